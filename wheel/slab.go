@@ -1,0 +1,88 @@
+package wheel
+
+import "sync"
+
+// chunkSize makes a chunk exactly 32 KiB, which Go allocates without waste.
+const chunkSize = 1024
+
+// A ref is an entry's position in its slab, at half the size of a pointer.
+type ref uint32
+
+// An entry is a pending timer or the head of a slot's circular list.
+type entry struct {
+	f          func()
+	when       instant
+	id         timerID // zero unless the entry is a pending timer
+	prev, next ref     // in a freed entry, next links the chunk's free list
+}
+
+// A slab allocates entries in chunks and lets go of each chunk that empties.
+type slab struct {
+	chunks []chunk
+	roomy  []ref // the number of every chunk that is not full
+}
+
+type chunk struct {
+	entries *[chunkSize]entry // nil while live is zero
+	live    uint16            // entries in use
+	touched uint16            // entries[:touched] are in use or on the free list
+	free    ref               // head of the free list, if live < touched
+}
+
+// emptyChunks spares a recurring peak its allocations, yet lets the garbage
+// collector take back the memory of a peak that has passed.
+var emptyChunks = sync.Pool{New: func() any { return new([chunkSize]entry) }}
+
+func (s *slab) at(r ref) *entry {
+	return &s.chunks[r/chunkSize].entries[r%chunkSize]
+}
+
+// idAt returns the timer at r, or zero. Unlike at, it accepts a stale ref.
+func (s *slab) idAt(r ref) timerID {
+	if n := int(r / chunkSize); n >= len(s.chunks) || s.chunks[n].entries == nil {
+		return 0
+	}
+	return s.at(r).id
+}
+
+// alloc returns an unused entry. A new slab counts up from zero.
+func (s *slab) alloc() (ref, *entry) {
+	if len(s.roomy) == 0 {
+		s.roomy = append(s.roomy, ref(len(s.chunks)))
+		s.chunks = append(s.chunks, chunk{})
+	}
+	top := len(s.roomy) - 1
+	n := s.roomy[top]
+	c := &s.chunks[n]
+	if c.entries == nil {
+		c.entries = emptyChunks.Get().(*[chunkSize]entry)
+	}
+
+	r := c.free
+	if c.live < c.touched {
+		c.free = c.entries[r%chunkSize].next
+	} else {
+		r = n*chunkSize + ref(c.touched)
+		c.touched++
+	}
+	c.live++
+	if c.live == chunkSize {
+		s.roomy = s.roomy[:top]
+	}
+	return r, &c.entries[r%chunkSize]
+}
+
+func (s *slab) free(r ref) {
+	n := r / chunkSize
+	c := &s.chunks[n]
+	c.entries[r%chunkSize] = entry{next: c.free}
+	c.free = r
+	if c.live == chunkSize {
+		s.roomy = append(s.roomy, n)
+	}
+	c.live--
+	if c.live == 0 {
+		emptyChunks.Put(c.entries)
+		*c = chunk{}
+	}
+}

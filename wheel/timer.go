@@ -1,0 +1,26 @@
+package wheel
+
+import "time"
+
+// A Timer is a handle on a scheduled callback. It is safe for concurrent use,
+// and its copies all stand for the same timer, also across Reset. On the zero
+// Timer, and once the wheel is closed, Stop and Reset just return false.
+type Timer struct {
+	shard *shard
+	f     func() // kept for Reset, as the wheel forgets a timer that is not pending
+	key   key
+}
+
+// Stop prevents the timer from firing. It returns false if the timer has
+// already fired or been stopped. Like [time.Timer.Stop], it does not wait for
+// the callback of a timer that has fired, which may not even have started.
+func (t Timer) Stop() bool {
+	return t.shard != nil && t.shard.stop(t.key)
+}
+
+// Reset makes the timer fire after d. If the timer was pending, Reset moves it
+// and returns true. Otherwise it schedules the callback again and returns
+// false; as with [time.Timer.Reset], that run may overlap the previous one.
+func (t Timer) Reset(d time.Duration) bool {
+	return t.shard != nil && t.shard.reset(t.key, t.shard.wheel.clock.after(d), t.f)
+}
