@@ -89,17 +89,20 @@ func TestNeverEarlyOnTheRealClock(t *testing.T) {
 	defer w.Close()
 	rng := newRand(t)
 	var wg sync.WaitGroup
-	for range 500 {
-		d := time.Duration(rng.Int64N(int64(100 * time.Millisecond)))
-		deadline := time.Now().Add(d)
-		check := func() {
+	notBefore := func(deadline time.Time) func() {
+		return func() {
 			assert.False(t, time.Now().Before(deadline))
 			wg.Done()
 		}
+	}
+	for range 500 {
+		d := time.Duration(rng.Int64N(int64(100 * time.Millisecond)))
+		deadline := time.Now().Add(d)
+		wallOnly := deadline.Round(0)
 		wg.Add(3)
-		w.AfterFunc(d, check)
-		w.AtFunc(deadline, check)
-		w.AtFunc(deadline.Round(0).Add(time.Microsecond), check)
+		w.AfterFunc(d, notBefore(deadline))
+		w.AtFunc(deadline, notBefore(deadline))
+		w.AtFunc(wallOnly, notBefore(wallOnly))
 	}
 	wg.Wait()
 }
