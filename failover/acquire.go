@@ -1,0 +1,89 @@
+package failover
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rota/rota/job"
+)
+
+// MaxRecoveries is how often a run is repeated after its owner died before it is parked.
+const MaxRecoveries = 3
+
+// RecoveryBackoff spaces the recoveries after the first. Its jitter separates a
+// run that kills its process from the bystanders that died with it.
+var RecoveryBackoff = job.Backoff{Min: 2 * time.Second}
+
+// acquire works towards owning the shard.
+func (s *Shard) acquire(env *Env) Action {
+	rules, r := env.Rules, &s.record
+	switch {
+	case !env.Wanted:
+		return Action{Kind: Forget}
+	case s.refused == rules.Revision || rules.frozen || rules.vacates(&Record{}):
+		return Action{}
+	case s.phase == unread:
+		s.io = reading
+		return Action{Kind: Read}
+	case s.phase == taken:
+		return Action{}
+	case s.revision == 0:
+		*r = rules.newRecord()
+	case rules.vacates(r):
+		return Action{}
+	}
+
+	former := r.Owner
+	if former == env.Self {
+		former = "" // This node forgot the shard, as when its job was removed by hand.
+	}
+	if former != "" && env.Alive(former) {
+		s.phase = taken
+		return Action{}
+	}
+	if r.Owner != "" {
+		s.recover(rules, env.Now)
+	}
+	r.Token, s.dirty = 0, true
+	s.name(rules)
+	s.settle(env)
+	action := s.write(env)
+	action.Write.Acquire, action.Write.IfRevision, action.Write.IfGone = true, s.revision, former
+	return action
+}
+
+// recover accounts for what a dead owner may have done without recording it.
+func (s *Shard) recover(rules *Rules, now time.Time) {
+	r := &s.record
+	// The leader fixed Cut after this owner died, and saw no doubt beyond it.
+	beyondCut := !rules.Cut.IsZero() && r.Next.After(rules.Cut)
+	switch {
+	case beyondCut:
+	case !r.mayHaveStarted(now):
+		r.Owed = r.Owed || !r.Next.IsZero() && !r.Next.After(now)
+	case rules.Spec.AtMostOnce:
+		s.close(rules, now, Attempt{Outcome: Lost, Started: r.Started, Error: "its node died during the run"})
+	default:
+		r.Doubt = true
+		if r.Crashes++; r.Crashes > 1 {
+			failures := min(r.Crashes-1, MaxRecoveries)
+			r.NotBefore = now.Add(RecoveryBackoff.Wait(failures, rules.scatter(s.index, now.UnixNano())))
+		}
+	}
+	r.State, r.Started = Held, time.Time{}
+}
+
+// parks reports whether the run has crashed too often to be tried by this build.
+// Each new build gets one try, in case it holds the fix.
+func (r *Record) parks(build string) bool {
+	return r.Crashes > MaxRecoveries && slices.Contains(strings.Fields(r.Builds), build)
+}
+
+func (r *Record) addBuild(build string) {
+	const keep = 8
+	builds := strings.Fields(r.Builds)
+	if !slices.Contains(builds, build) {
+		r.Builds = strings.Join(append(builds[max(0, len(builds)+1-keep):], build), " ")
+	}
+}

@@ -1,0 +1,87 @@
+package failover
+
+import (
+	"time"
+
+	"github.com/rota/rota/job"
+)
+
+// Env is what a shard's node knows at one moment.
+type Env struct {
+	// Self is the node's lease, and Build names its program.
+	Self, Build string
+	// Now is the wall clock, in UTC with no monotonic reading.
+	Now   time.Time
+	Rules *Rules
+	// Order is the stored order for this shard, if any.
+	Order Order
+	// Wanted means that the plan puts the shard here and the node is willing.
+	Wanted bool
+	// MayStart means that the guard allows a start, and that no earlier handler
+	// of this shard is still going in this process.
+	MayStart bool
+	// Slot means that the shard may run without passing MaxPerNode.
+	Slot bool
+	// Alive reports whether a node is registered. It may be out of date.
+	Alive func(node string) bool
+}
+
+// ActionKind says what the node must do for a shard.
+type ActionKind int
+
+const (
+	// Wait for the next event, or for Action.Wake.
+	Wait ActionKind = iota
+	// Read the record, then call Loaded.
+	Read
+	// Store Action.Write, then call Stored or Refused.
+	Store
+	// Queue for a slot, and step again when there is one.
+	Queue
+	// Start the handler with Action.Run, then call Ended.
+	Start
+	// Forget the shard: it is neither owned nor wanted.
+	Forget
+)
+
+// Action is the answer of Shard.Step.
+type Action struct {
+	Kind  ActionKind
+	Write *Write
+	Run   job.Run
+	// Wake, if set, is when to step again.
+	Wake time.Time
+	// Cancel, if set, is a cause to cancel the running handler with.
+	Cancel error
+	// Yield asks the running handler to yield.
+	Yield bool
+}
+
+// Write replaces a shard's record.
+type Write struct {
+	Record Record
+	// Notes go into history with it.
+	Notes []Note
+	// IfJob is the revision that the job must still have.
+	IfJob int64
+	// IfOrder, if set, is the revision of an order to compare and delete.
+	IfOrder int64
+	// Acquire also requires the record to be at IfRevision (0 for absent), and
+	// the node IfGone, if named, not to be registered.
+	Acquire    bool
+	IfRevision int64
+	IfGone     string
+	// Unhurried means that nothing waits for this write just yet.
+	Unhurried bool
+}
+
+// Refusal says which condition of a Write did not hold.
+type Refusal int
+
+// The conditions of a Write.
+const (
+	JobChanged Refusal = iota
+	OrderChanged
+	RecordChanged
+	OwnerAlive
+)

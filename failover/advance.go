@@ -1,0 +1,188 @@
+package failover
+
+import (
+	"time"
+
+	"github.com/rota/rota/job"
+)
+
+const (
+	// onTime is how late a recorded run may start without a second look at the
+	// catch-up policy, and so without a write.
+	onTime = time.Second
+	// noticeable is how long a run waits or goes before operators are told.
+	noticeable = time.Second
+	// StuckAfter is how long a cancelled handler has to return before it shows as stuck.
+	StuckAfter = 2 * time.Second
+	// leisure is how far off the next run must be for a write to be Unhurried.
+	leisure = 200 * time.Millisecond
+)
+
+// active is the attempt whose handler has not returned.
+type active struct {
+	going   bool
+	started time.Time
+	// cancelled is when its context was cancelled, or will be by its timeout.
+	cancelled time.Time
+	overrun   time.Time
+}
+
+// advance moves an owned shard with no handler running towards its next run.
+func (s *Shard) advance(env *Env) Action {
+	rules, r := env.Rules, &s.record
+	before := *r
+	if env.Order.Revision > s.obeyed {
+		s.obey(env)
+	}
+	if s.named != rules.Revision {
+		s.name(rules)
+	}
+	if !env.Wanted || rules.vacates(r) {
+		r.Owner, r.State, r.Started, r.Owed = "", Held, time.Time{}, r.Owed || s.queued
+		return s.write(env)
+	}
+	action := s.settle(env)
+	if s.dirty || *r != before {
+		unhurried := action.Kind == Wait && (action.Wake.IsZero() || action.Wake.Sub(env.Now) > leisure)
+		action = s.write(env)
+		action.Write.Unhurried = unhurried
+		return action
+	}
+	if action.Kind == Start {
+		// The durable record names this run, in a state that allows it to start.
+		s.active = active{going: true, started: env.Now, overrun: s.overrunAt(rules, env.Now)}
+		if rules.Spec.Timeout > 0 {
+			s.active.cancelled = env.Now.Add(rules.Spec.Timeout)
+		}
+		s.queued = false
+		action.Run, action.Wake = rules.run(s.index, r), s.nextLook(env.Now)
+	}
+	return action
+}
+
+// settle sets the record's state, and returns what to do once that is stored.
+func (s *Shard) settle(env *Env) Action {
+	rules, r, now := env.Rules, &s.record, env.Now
+	r.Owner, s.named = env.Self, rules.Revision
+	jitter := rules.jitter(s.index)
+	if !rules.halted() && env.MayStart && s.needsJudging(rules, now.Add(-jitter)) {
+		s.catchUp(rules, now.Add(-jitter))
+		s.judged = now.Add(-jitter)
+	}
+
+	due := latest(r.Next.Add(jitter), r.NotBefore)
+	// These runs are written as started first: one so that it is never repeated,
+	// the other so that only a crash during the run counts against it.
+	writeFirst := rules.Spec.AtMostOnce || r.Doubt
+	started := r.Started
+	r.State, r.Started = Ready, time.Time{}
+	if writeFirst {
+		r.State = Held
+	}
+	switch {
+	case r.parks(env.Build):
+		r.State = Parked
+		return Action{}
+	case r.Next.IsZero() || rules.halted():
+		r.State = Held
+		return Action{}
+	case now.Before(due):
+		return Action{Wake: due}
+	case !env.MayStart:
+		return Action{}
+	case !env.Slot:
+		s.queued = true
+		if now.Sub(due) < noticeable {
+			return Action{Kind: Queue, Wake: due.Add(noticeable)}
+		}
+		if !writeFirst {
+			r.State = Waiting
+		}
+		return Action{Kind: Queue}
+	case writeFirst:
+		r.State, r.Started = Running, earliest(started, now)
+		if r.Crashes > 0 {
+			r.addBuild(env.Build)
+		}
+	}
+	return Action{Kind: Start}
+}
+
+// needsJudging reports whether catchUp must look at the named run.
+func (s *Shard) needsJudging(rules *Rules, now time.Time) bool {
+	r := &s.record
+	if !s.negotiable(rules) || now.Before(r.Next) {
+		return false
+	}
+	if !s.queued && !s.judged.Before(r.Next) && now.Sub(s.judged) < onTime {
+		return false // The time since went into storing that judgement.
+	}
+	late := now.Sub(r.Next)
+	return s.dirty || late > onTime || rules.Spec.MaxLateness > 0 && late > rules.Spec.MaxLateness
+}
+
+// supervise watches over the running handler.
+func (s *Shard) supervise(env *Env) Action {
+	rules, r, now := env.Rules, &s.record, env.Now
+	var action Action
+	if s.active.going && now.Sub(s.active.started) >= noticeable {
+		state := Running
+		if c := s.active.cancelled; !c.IsZero() && now.Sub(c) >= StuckAfter {
+			state = Stuck
+		}
+		if r.State != state {
+			r.State, r.Started, s.dirty = state, s.active.started, true
+		}
+	}
+	if s.dirty && s.io == quiet && s.refused != rules.Revision {
+		action = s.write(env)
+	}
+
+	switch order := env.Order; {
+	case order.Revision > s.obeyed && order.Kind == Kill && order.Run.Equal(r.Next):
+		action.Cancel = job.ErrKilled
+	case !s.active.overrun.IsZero() && !now.Before(s.active.overrun):
+		action.Cancel = job.ErrOverrun
+	}
+	if action.Cancel != nil {
+		s.Cancelled(now)
+	}
+	action.Yield = !env.Wanted || rules.halted() || rules.vacates(r)
+	action.Wake = s.nextLook(now)
+	return action
+}
+
+// nextLook returns when supervise has something new to do, or zero.
+func (s *Shard) nextLook(now time.Time) (wake time.Time) {
+	moments := [3]time.Time{s.active.started.Add(noticeable), s.active.overrun}
+	if !s.active.cancelled.IsZero() {
+		moments[2] = s.active.cancelled.Add(StuckAfter)
+	}
+	for _, t := range moments {
+		if t.After(now) {
+			wake = earliest(wake, t)
+		}
+	}
+	return wake
+}
+
+// Cancelled says that the running handler's context has been cancelled.
+func (s *Shard) Cancelled(now time.Time) {
+	s.active.cancelled = earliest(s.active.cancelled, now)
+}
+
+// Checkpoint takes the running handler's checkpoint. It is durable once a write
+// that begins after this call has landed, or at once if the shard is Saved.
+func (s *Shard) Checkpoint(value string) {
+	if r := &s.record; r.Checkpoint != Bytes(value) {
+		r.Checkpoint, s.dirty = Bytes(value), true
+		if r.State != Stuck {
+			r.State, r.Started = Running, s.active.started
+		}
+	}
+}
+
+// WantsSlot reports whether the shard is running, or storing that it is about to.
+func (s *Shard) WantsSlot() bool {
+	return s.active.going || s.io == writing && (s.queued || s.record.State == Running)
+}

@@ -1,0 +1,172 @@
+package failover
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+)
+
+// RawSpec is a job.Spec as JSON, field by field. The leader may be an older
+// build than the nodes that declare a job, so it carries fields it cannot read.
+type RawSpec map[string]json.RawMessage
+
+var (
+	// timingFields decide the fire times. A change never fires the past.
+	timingFields = []string{"schedule", "timeZone", "start", "end", "exclude"}
+	// layoutFields decide how work is divided. They change only by a resize, so
+	// that all runs of one fire divide it the same way.
+	layoutFields = []string{"shards", "shardParams"}
+)
+
+// Equal reports whether two specs are stored the same.
+func (s RawSpec) Equal(other RawSpec) bool {
+	return maps.EqualFunc(s, other, func(a, b json.RawMessage) bool { return bytes.Equal(a, b) })
+}
+
+func (s RawSpec) differs(other RawSpec, fields []string) bool {
+	return slices.ContainsFunc(fields, func(f string) bool { return !bytes.Equal(s[f], other[f]) })
+}
+
+// set stores a field. An absent or null value removes it.
+func (s RawSpec) set(field string, value json.RawMessage) {
+	if value == nil || string(value) == "null" {
+		delete(s, field)
+		return
+	}
+	s[field] = value
+}
+
+// Job is the durable state of a job. Its transitions return a changed copy. The
+// leader and operators write it by compare-and-swap, and every write to one of
+// its shards compares its revision.
+type Job struct {
+	// Spec is in force.
+	Spec RawSpec `json:"spec"`
+	// Declared is what the code says, where that is not Spec.
+	Declared RawSpec `json:"declared,omitempty"`
+	// Override holds the fields that an operator has set.
+	Override RawSpec `json:"override,omitempty"`
+	Timeline
+}
+
+// Timeline is what a job's past means for its shards.
+type Timeline struct {
+	// Generation counts layouts, from 1. Each has its own shard records.
+	Generation int64 `json:"generation"`
+	// Created is when the job began to be owed fires.
+	Created time.Time `json:"created"`
+	// Since is where this generation's windows begin. Zero until a job that
+	// has run is resized.
+	Since time.Time `json:"since,omitzero"`
+	// Edited is when the fire times last changed.
+	Edited time.Time `json:"edited,omitzero"`
+	// Pauses holds the latest pauses in order. Only the last can be open.
+	Pauses []Pause `json:"pauses,omitempty"`
+	// Resizing is set from the start of a resize to its end.
+	Resizing bool `json:"resizing,omitempty"`
+	// Cut is the last fire of this generation, once a resize has fixed it.
+	Cut time.Time `json:"cut,omitzero"`
+	// Deleting asks owners to let go, so that the job can be removed.
+	Deleting bool `json:"deleting,omitempty"`
+}
+
+// Pause is a span (From, To] whose fires get no run. To is zero while it lasts.
+type Pause struct {
+	From time.Time `json:"from"`
+	To   time.Time `json:"to,omitzero"`
+}
+
+const maxPauses = 8
+
+// NewJob returns the record of a job that is first declared now.
+func NewJob(spec RawSpec, now time.Time) Job {
+	j := Job{Spec: spec, Timeline: Timeline{Generation: 1, Created: now}}
+	if string(spec["paused"]) == "true" {
+		// From the epoch, so that it also covers an @at time that has passed.
+		j.Pauses = []Pause{{From: epoch}}
+	}
+	return j
+}
+
+// Code returns the spec that the nodes last agreed on.
+func (j Job) Code() RawSpec {
+	if j.Declared != nil {
+		return j.Declared
+	}
+	return j.Spec
+}
+
+// Wanted returns the spec that is in force once any resize has ended.
+func (j Job) Wanted() RawSpec {
+	spec := RawSpec{}
+	maps.Copy(spec, j.Code())
+	for field, value := range j.Override {
+		spec.set(field, value)
+	}
+	return spec
+}
+
+// Declare takes the spec that all declaring nodes now agree on.
+func (j Job) Declare(spec RawSpec, now time.Time) Job {
+	j.Declared = spec
+	return j.converge(now)
+}
+
+// WithOverride replaces the operator's fields.
+func (j Job) WithOverride(override RawSpec, now time.Time) Job {
+	j.Override = override
+	return j.converge(now)
+}
+
+// converge puts the wanted spec in force, but for its layout, which starts a resize.
+func (j Job) converge(now time.Time) Job {
+	spec := j.Wanted()
+	if spec.differs(j.Spec, timingFields) {
+		j.Edited = latest(j.Edited, now)
+	}
+	if spec.differs(j.Spec, layoutFields) {
+		j.Resizing = true
+		for _, field := range layoutFields {
+			spec.set(field, j.Spec[field])
+		}
+	}
+	return j.enforce(spec)
+}
+
+func (j Job) enforce(spec RawSpec) Job {
+	j.Declared, j.Spec = j.Code(), spec
+	if j.Declared.Equal(spec) {
+		j.Declared = nil
+	}
+	return j
+}
+
+// Paused reports whether a pause is open.
+func (t *Timeline) Paused() bool {
+	return len(t.Pauses) > 0 && t.Pauses[len(t.Pauses)-1].To.IsZero()
+}
+
+// Pause opens a pause, unless one is open.
+func (j Job) Pause(now time.Time) Job {
+	if j.Paused() {
+		return j
+	}
+	if len(j.Pauses) == maxPauses {
+		// Like an edit, this keeps the forgotten pause's fires from ever running.
+		j.Edited = latest(j.Edited, j.Pauses[0].To)
+		j.Pauses = j.Pauses[1:]
+	}
+	j.Pauses = append(slices.Clone(j.Pauses), Pause{From: now})
+	return j
+}
+
+// Resume closes the open pause, if any.
+func (j Job) Resume(now time.Time) Job {
+	if j.Paused() {
+		j.Pauses = slices.Clone(j.Pauses)
+		j.Pauses[len(j.Pauses)-1].To = now
+	}
+	return j
+}

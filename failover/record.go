@@ -1,0 +1,154 @@
+package failover
+
+import "time"
+
+// State says what the owner may do with the run that a record names. After a
+// crash it is all that the next owner knows.
+type State string
+
+const (
+	// Held: the run will not start without another write.
+	Held State = "held"
+	// Parked: Held, because the run keeps killing its process.
+	Parked State = "parked"
+	// Ready: the run may start when due, with no further write.
+	Ready State = "ready"
+	// Waiting: Ready and due, but the node is at the job's MaxPerNode.
+	Waiting State = "waiting"
+	// Running: the run has started, or is about to.
+	Running State = "running"
+	// Stuck: Running, although it was cancelled a while ago.
+	Stuck State = "stuck"
+)
+
+// Record is the durable state of one shard. Only its owner writes it. Times are
+// in UTC with no monotonic reading, so that records compare with ==.
+type Record struct {
+	// Owner is the lease of the owning node, or "" after a release.
+	Owner string `json:"owner,omitempty"`
+	// Token is the revision of the write that acquired the shard. That write
+	// cannot know its own revision and stores 0.
+	Token int64 `json:"token,omitempty"`
+	State State `json:"state"`
+
+	// Since is the end of the last window that a run closed. It never moves
+	// back, except by an operator's reset.
+	Since time.Time `json:"since,omitzero"`
+	// Fresh means that no run has closed yet, so Since is only a starting point.
+	Fresh bool `json:"fresh,omitempty"`
+	// After, if set, is the time up to which fires are dealt with. Else Since is.
+	After time.Time `json:"after,omitzero"`
+
+	Pending
+
+	// Last is how the latest attempt ended.
+	Last Attempt `json:"last,omitzero"`
+	// Failures and Skips count the notes written to history.
+	Failures int `json:"failures,omitempty"`
+	Skips    int `json:"skips,omitempty"`
+}
+
+// Pending is the one run that a record names. It is cleared as a whole when
+// that run closes.
+type Pending struct {
+	// Next is the run's ScheduledAt, always after Since. Zero if there is none.
+	Next time.Time `json:"next,omitzero"`
+	// Folded is the run's Folded.
+	Folded int `json:"folded,omitempty"`
+	// Owed exempts the run from the catch-up policy, however late it gets.
+	Owed bool `json:"owed,omitempty"`
+	// Doubt means that the run may have started before. It survives a release.
+	Doubt bool `json:"doubt,omitempty"`
+	// Started is when the attempt began, while the state is Running or Stuck.
+	Started time.Time `json:"started,omitzero"`
+	// Failed counts the attempts that have failed.
+	Failed int `json:"failed,omitempty"`
+	// Crashes counts the owners that died while the run may have been going.
+	Crashes int `json:"crashes,omitempty"`
+	// Builds lists, between spaces, the builds that tried to recover the run.
+	Builds string `json:"builds,omitempty"`
+	// NotBefore is the end of a back-off.
+	NotBefore  time.Time `json:"notBefore,omitzero"`
+	Checkpoint Bytes     `json:"checkpoint,omitempty"`
+}
+
+// Attempt is how one attempt ended.
+type Attempt struct {
+	Outcome Outcome       `json:"outcome"`
+	Started time.Time     `json:"started,omitzero"`
+	Took    time.Duration `json:"took,omitempty"`
+	// Error is the handler's error, or the reason for a skip or a loss.
+	Error string `json:"error,omitempty"`
+}
+
+// Outcome is how an attempt ended, or why there was none.
+type Outcome string
+
+// After Retrying and Interrupted the run stays named. The others close it, but
+// for Skipped, whose fires fall into the next run's window.
+const (
+	Succeeded   Outcome = "succeeded"
+	Retrying    Outcome = "retrying"
+	Interrupted Outcome = "interrupted"
+	Failed      Outcome = "failed"
+	Lost        Outcome = "lost"
+	Skipped     Outcome = "skipped"
+)
+
+// Note is an entry of history: a run that ended badly, or fires that were skipped.
+type Note struct {
+	Attempt
+	Shard  int `json:"shard"`
+	Shards int `json:"shards"`
+	// Since and ScheduledAt are the run's window. For a skip, ScheduledAt is the
+	// last fire skipped, and Fires says how many there were.
+	Since       time.Time `json:"since,omitzero"`
+	ScheduledAt time.Time `json:"scheduledAt"`
+	Fires       int       `json:"fires,omitempty"`
+	Attempts    int       `json:"attempts,omitempty"`
+	// Seq numbers the shard's skips, and apart from them its other notes.
+	Seq int `json:"-"`
+}
+
+// Pinned reports whether the named run has been seen by a handler, or may have
+// been. It then keeps its ID and window whatever the spec now says.
+func (r *Record) Pinned() bool { return r.Doubt || r.Failed > 0 }
+
+// cursor is the time after which fires are still to be dealt with.
+func (r *Record) cursor() time.Time {
+	if r.After.IsZero() {
+		return r.Since
+	}
+	return r.After
+}
+
+// skewAllowance is how far a dead owner's clock is assumed to have been ahead.
+// It is well above the skew at which a node stands down.
+const skewAllowance = 30 * time.Second
+
+// mayHaveStarted reports whether a dead owner could have started the named run.
+func (r *Record) mayHaveStarted(now time.Time) bool {
+	switch r.State {
+	case Running, Stuck:
+		return true
+	case Ready, Waiting:
+		return !latest(r.Next, r.NotBefore).After(now.Add(skewAllowance))
+	default:
+		return false
+	}
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// earliest ignores a zero time, which stands for never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,168 @@
+package failover
+
+import (
+	"encoding/json"
+	"fmt"
+	"hash/fnv"
+	"strconv"
+	"time"
+
+	"github.com/rota/rota/internal/names"
+	"github.com/rota/rota/job"
+	"github.com/rota/rota/job/schedule"
+)
+
+var epoch = time.Unix(0, 0).UTC()
+
+// tick is the resolution of fire times.
+const tick = time.Millisecond
+
+// Rules is one revision of a Job, ready for its shards to follow. It is immutable.
+type Rules struct {
+	Spec job.Spec `json:"spec"`
+	Timeline
+	// Revision is that of the stored Job.
+	Revision int64 `json:"-"`
+
+	frozen   bool
+	times    *schedule.Schedule
+	idPrefix string
+}
+
+// ParseRules reads a stored Job.
+func ParseRules(namespace string, stored []byte, revision int64) (*Rules, error) {
+	r := &Rules{Revision: revision}
+	if err := json.Unmarshal(stored, r); err != nil {
+		return nil, err
+	}
+	if r.Generation < 1 || r.Spec.Shards < 1 || r.Spec.Shards > job.MaxShards {
+		return nil, fmt.Errorf("generation %d with %d shards is out of range", r.Generation, r.Spec.Shards)
+	}
+	var err error
+	if r.times, err = r.Spec.FireTimes(); err != nil {
+		return nil, err
+	}
+	r.idPrefix = names.Escape(namespace) + "/" + names.Escape(r.Spec.Name) + "/"
+	return r, nil
+}
+
+// Frozen stands in for a later revision that is unreadable or gone. Shards start
+// nothing under it, but can still record the run in hand and let go.
+func (r *Rules) Frozen(revision int64) *Rules {
+	frozen := *r
+	frozen.frozen, frozen.Revision = true, revision
+	return &frozen
+}
+
+// halted reports whether no run may start.
+func (r *Rules) halted() bool { return r.frozen || r.Paused() }
+
+// pauseAt returns the pause that covers t.
+func (r *Rules) pauseAt(t time.Time) (Pause, bool) {
+	for _, p := range r.Pauses {
+		if t.After(p.From) && (p.To.IsZero() || !t.After(p.To)) {
+			return p, true
+		}
+	}
+	return Pause{}, false
+}
+
+// fireAfter returns the first fire after t that is owed a run, or zero.
+func (r *Rules) fireAfter(t time.Time) time.Time {
+	t = latest(t, r.Edited)
+	for {
+		fire := r.times.Next(t).UTC()
+		p, paused := r.pauseAt(fire)
+		if !paused {
+			return fire
+		}
+		if p.To.IsZero() {
+			return time.Time{}
+		}
+		t = p.To
+	}
+}
+
+// fireBy returns the last fire up to t that is owed a run, or zero.
+func (r *Rules) fireBy(t time.Time) time.Time {
+	for {
+		fire := r.times.Latest(t).UTC()
+		if !fire.After(r.Edited) {
+			return time.Time{}
+		}
+		p, paused := r.pauseAt(fire)
+		if !paused {
+			return fire
+		}
+		t = p.From
+	}
+}
+
+// beginning returns where the window of a job's first fire begins: at the fire
+// time before it, as if the schedule had no bounds.
+func (r *Rules) beginning(first time.Time) time.Time {
+	// The spec was parsed once already, so this cannot fail.
+	if unbounded, err := schedule.Parse(r.Spec.Schedule, r.times.Location()); err == nil {
+		if before := unbounded.Latest(first.Add(-tick)); !before.IsZero() {
+			return before.UTC()
+		}
+	}
+	return earliest(r.Created.Truncate(tick), first.Add(-tick))
+}
+
+// newRecord returns the record of a shard that has never had an owner.
+func (r *Rules) newRecord() Record {
+	switch {
+	case !r.Since.IsZero():
+		return Record{Since: r.Since}
+	case r.times.Kind() == schedule.At:
+		// A one-off whose time passed before it was deployed is still owed.
+		return Record{Fresh: true, After: epoch}
+	default:
+		return Record{Fresh: true, After: r.Created}
+	}
+}
+
+// jitter is the shard's fixed delay.
+func (r *Rules) jitter(shard int) time.Duration {
+	if r.Spec.Jitter == 0 {
+		return 0
+	}
+	return time.Duration(r.scatter(shard, 0) * float64(r.Spec.Jitter)).Truncate(tick)
+}
+
+// scatter returns a number in [0, 1) that looks random, but is the same on every
+// node. Steps of the golden ratio spread any number of shards evenly.
+func (r *Rules) scatter(shard int, salt int64) float64 {
+	h := fnv.New64a()
+	h.Write(strconv.AppendInt(nil, salt, 10))
+	h.Write([]byte(r.idPrefix))
+	return float64((h.Sum64()+uint64(shard))*0x9E3779B97F4A7C15>>11) / (1 << 53)
+}
+
+// run describes the run that rec names.
+func (r *Rules) run(shard int, rec *Record) job.Run {
+	id := append(make([]byte, 0, 96), r.idPrefix...)
+	id = append(strconv.AppendInt(id, int64(shard), 10), '/')
+	run := job.Run{
+		Job:         r.Spec.Name,
+		ID:          string(rec.Next.AppendFormat(id, "2006-01-02T15:04:05.000Z")),
+		Shard:       shard,
+		Shards:      r.Spec.Shards,
+		Param:       r.Spec.Param,
+		Since:       rec.Since.In(r.times.Location()),
+		ScheduledAt: rec.Next.In(r.times.Location()),
+		Folded:      rec.Folded,
+		Attempt:     rec.Failed + 1,
+		Recovered:   rec.Doubt,
+		Checkpoint:  string(rec.Checkpoint),
+		Token:       rec.Token,
+	}
+	if shard < len(r.Spec.ShardParams) {
+		run.ShardParam = r.Spec.ShardParams[shard]
+	}
+	return run
+}
+
+// isDelay reports whether fires count from the end of the previous run.
+func (r *Rules) isDelay() bool { return r.times.Kind() == schedule.Delay }

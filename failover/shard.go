@@ -1,0 +1,157 @@
+package failover
+
+import "time"
+
+// Shard is one node's side of one shard, for one lease and one generation. It is
+// not safe for concurrent use. Call Step after every event and change of Env.
+type Shard struct {
+	index int
+	phase phase
+	io    io
+
+	// record is as last read until the shard is owned. From then on it is the
+	// truth, and etcd's copy equals it unless dirty is set or a write is in flight.
+	record   Record
+	revision int64
+	dirty    bool
+	// notes are yet to be stored; the write in flight carries the first sentNotes.
+	notes     []Note
+	sentNotes int
+
+	// stale means that the read or acquire in flight may be out of date already.
+	stale bool
+	// named is the job revision that record.Next follows. sent is the one that the
+	// last write compared, and refused one that is known to be out of date.
+	named, sent, refused int64
+	// obeyed is the revision of the last order carried out.
+	obeyed        int64
+	orderToDelete bool
+
+	// judged is when catchUp last let the named run stand.
+	judged time.Time
+	// queued means that the named run has been waiting for a slot.
+	queued bool
+	active active
+}
+
+type phase uint8
+
+const (
+	unread phase = iota
+	read
+	taken // by a live node; wait for Stale
+	owned
+)
+
+type io uint8
+
+const (
+	quiet io = iota
+	reading
+	writing
+	releasing
+)
+
+// NewShard returns a shard that knows nothing yet.
+func NewShard(index int) Shard { return Shard{index: index, refused: -1} }
+
+// Step decides what to do next. At most one read or write is in flight, and no
+// run starts while one is.
+func (s *Shard) Step(env *Env) Action {
+	switch {
+	case s.active.going:
+		return s.supervise(env)
+	case s.io != quiet:
+		return Action{}
+	case s.phase != owned:
+		return s.acquire(env)
+	case s.refused == env.Rules.Revision:
+		return Action{}
+	default:
+		return s.advance(env)
+	}
+}
+
+// Owned reports whether the node owns the shard.
+func (s *Shard) Owned() bool { return s.phase == owned }
+
+// Idle reports whether the shard is neither owned nor about to be.
+func (s *Shard) Idle() bool { return s.phase != owned && s.io == quiet }
+
+// Saved reports whether etcd holds all that the shard knows.
+func (s *Shard) Saved() bool { return !s.dirty && s.io == quiet }
+
+// Record returns the shard's record. The caller must not change or keep it.
+func (s *Shard) Record() *Record { return &s.record }
+
+// Stale says that the stored record, or the life of its owner, may have changed.
+func (s *Shard) Stale() {
+	switch {
+	case s.phase == owned:
+	case s.io != quiet:
+		s.stale = true
+	default:
+		s.phase = unread
+	}
+}
+
+// Loaded delivers the stored record; a revision of 0 means that there is none.
+func (s *Shard) Loaded(record Record, revision int64) {
+	s.record, s.revision = record, revision
+	s.unowned(read)
+}
+
+// Unreadable says that the stored record is corrupt. The shard waits for Stale.
+func (s *Shard) Unreadable() { s.unowned(taken) }
+
+// unowned ends a read, a release or a failed acquire.
+func (s *Shard) unowned(next phase) {
+	if s.stale {
+		next = unread
+	}
+	*s = Shard{index: s.index, phase: next, record: s.record, revision: s.revision, refused: s.refused, obeyed: s.obeyed}
+}
+
+// Stored says that the write landed, at this revision.
+func (s *Shard) Stored(revision int64) {
+	if s.io == releasing {
+		s.unowned(unread)
+		return
+	}
+	if s.phase != owned {
+		s.phase, s.record.Token, s.stale = owned, revision, false
+	}
+	s.io, s.orderToDelete = quiet, false
+	if s.notes = s.notes[s.sentNotes:]; len(s.notes) == 0 {
+		s.notes = nil
+	}
+}
+
+// Refused says that the write did not land, and never will.
+func (s *Shard) Refused(why Refusal) {
+	if why == JobChanged {
+		s.refused = s.sent
+	}
+	switch {
+	case s.phase == owned:
+		s.io, s.dirty = quiet, true
+		s.orderToDelete = s.orderToDelete && why != OrderChanged
+	case why == OwnerAlive:
+		s.unowned(taken)
+	default:
+		s.unowned(unread)
+	}
+}
+
+// write stores the record as it now is.
+func (s *Shard) write(env *Env) Action {
+	w := &Write{Record: s.record, Notes: s.notes, IfJob: env.Rules.Revision}
+	if s.orderToDelete {
+		w.IfOrder = s.obeyed
+	}
+	s.io, s.dirty, s.sent, s.sentNotes = writing, false, w.IfJob, len(s.notes)
+	if s.record.Owner == "" {
+		s.io = releasing
+	}
+	return Action{Kind: Store, Write: w}
+}

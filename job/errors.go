@@ -1,0 +1,43 @@
+package job
+
+import "errors"
+
+// Why a run's context was cancelled, as told by [context.Cause].
+var (
+	// ErrShutdown: the node is stopping and its drain timeout has passed. The
+	// run resumes elsewhere, and spends no retry.
+	ErrShutdown = errors.New("node is shutting down")
+	// ErrLeaseLost: the node can no longer prove that it owns the shard. The
+	// run is repeated, and spends no retry.
+	ErrLeaseLost = errors.New("node lost its lease")
+	// ErrTimeout: the attempt took longer than its Timeout, and has failed.
+	ErrTimeout = errors.New("attempt timed out")
+	// ErrKilled: an operator ended the run. It is not retried.
+	ErrKilled = errors.New("run was killed by an operator")
+	// ErrOverrun: the next fire is due and the job has CancelOverrun. The run
+	// is not retried.
+	ErrOverrun = errors.New("run was overtaken by the next fire")
+)
+
+// ErrYield is returned by a handler that stops early because [Yielding] asked
+// it to. The run resumes from its checkpoint, with Recovered set, and spends no
+// retry. Returned unasked, it is a failure like any other.
+var ErrYield = errors.New("run yielded")
+
+// Permanent marks err as one that a retry will not cure. Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanentError{err}
+}
+
+// IsPermanent reports whether err, or an error that it wraps, came from Permanent.
+func IsPermanent(err error) bool {
+	_, ok := errors.AsType[permanentError](err)
+	return ok
+}
+
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }

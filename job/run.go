@@ -1,0 +1,45 @@
+package job
+
+import (
+	"context"
+	"time"
+)
+
+// Handler does the work of one run. An error or a panic fails the attempt.
+type Handler func(ctx context.Context, run Run) error
+
+// Middleware wraps a handler, for logging, tracing and the like.
+type Middleware func(next Handler) Handler
+
+// Run describes one attempt at one shard of one fire.
+type Run struct {
+	// Job is the job's name.
+	Job string
+	// ID is the same for every attempt and repeat of this run, and differs for
+	// all others: "<namespace>/<job>/<shard>/<ScheduledAt>", with the time in
+	// UTC as 2006-01-02T15:04:05.000Z, and "%" and "/" in names as %25 and %2F.
+	// The format never changes.
+	ID string
+	// Shard counts from 0 to Shards-1.
+	Shard, Shards int
+	// ShardParam and Param come from the Spec.
+	ShardParam, Param string
+	// TaskID is set for a delayed task.
+	TaskID string
+
+	// Since and ScheduledAt, in the job's zone, bound the window
+	// (Since, ScheduledAt] that this run covers. A shard's windows tile time.
+	Since, ScheduledAt time.Time
+	// Folded counts earlier fires in the window that got no run of their own.
+	Folded int
+
+	// Attempt counts from 1, and grows only when an attempt fails.
+	Attempt int
+	// Recovered means that this run may have started before, here or elsewhere.
+	Recovered bool
+	// Checkpoint is the last value that this run gave to SaveCheckpoint.
+	Checkpoint string
+	// Token grows with every change of the shard's owner. A database that
+	// refuses tokens lower than the highest it has seen shuts out a former owner.
+	Token int64
+}
