@@ -1,0 +1,59 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+)
+
+const keepAliveEvery = 500 * time.Millisecond
+
+// keepAlive renews the lease and reports when the guard lapses.
+//
+// The client's own loop stays with one member, even a frozen one. Here each
+// renewal is a call of its own, which goes to the next member in turn, and does
+// not wait for the one before. So its deadline can be long enough for any link.
+func (s *Session) keepAlive() {
+	ticker := time.NewTicker(keepAliveEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-s.lapse.C:
+			if !s.Guard().Holds(time.Now()) {
+				s.config.Lapsed(s)
+			}
+		case <-ticker.C:
+			if s.config.Working() {
+				s.wg.Go(s.renew)
+			}
+		}
+	}
+}
+
+func (s *Session) renew() {
+	ctx, cancel := context.WithTimeout(s.ctx, min(s.config.TTL, 10*time.Second))
+	defer cancel()
+	defer time.AfterFunc(keepAliveEvery, s.store.reconnect).Stop()
+	sent := time.Now()
+	resp, err := s.store.client.KeepAliveOnce(ctx, s.lease)
+	switch {
+	case err == nil:
+		s.revision.Store(resp.GetRevision())
+		s.renewed(sent, resp.TTL)
+	case errors.Is(err, rpctypes.ErrLeaseNotFound):
+		s.end()
+	}
+}
+
+// renewed takes the TTL that etcd granted, which may be more than was asked for.
+func (s *Session) renewed(sent time.Time, ttl int64) {
+	s.renewal.Lock()
+	defer s.renewal.Unlock()
+	guard := s.guard.Load().Renewed(sent, time.Duration(ttl)*time.Second)
+	s.guard.Store(&guard)
+	s.lapse.Reset(guard.Left(time.Now()))
+}

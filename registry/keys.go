@@ -1,0 +1,57 @@
+package registry
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/rota/rota/internal/names"
+)
+
+// Keys, relative to the namespace's prefix.
+//
+// Those from jobsDir to releasedKey sort next to each other, so one watch gives
+// a node all of them in one order. Nothing written once per fire may sort there.
+const (
+	declaredDir = "declared/"
+	formatKey   = "format"
+	historyDir  = "history/"
+
+	jobsDir     = "jobs/"
+	leaderKey   = "leader"
+	nodesDir    = "nodes/"
+	ordersDir   = "orders/"
+	planDir     = "plan/"
+	pulseDir    = "pulse/"
+	releasedKey = "released"
+
+	seqDir    = "seq/"
+	shardsDir = "shards/"
+)
+
+// ShardID names a shard of a job, in whichever generation.
+type ShardID struct {
+	Job   string `json:"job"`
+	Index int    `json:"shard"`
+}
+
+func jobKey(job string) string   { return jobsDir + names.Escape(job) }
+func planKey(job string) string  { return planDir + names.Escape(job) }
+func orderKey(id ShardID) string { return jobDir(ordersDir, id.Job) + strconv.Itoa(id.Index) }
+
+// jobDir ends in a separator, so that "pay" is no prefix of "pay-eu".
+func jobDir(dir, job string) string { return dir + names.Escape(job) + "/" }
+
+func generationDir(job string, generation int64) string {
+	return jobDir(shardsDir, job) + strconv.FormatInt(generation, 10) + "/"
+}
+
+func shardKey(id ShardID, generation int64) string {
+	return generationDir(id.Job, generation) + strconv.Itoa(id.Index)
+}
+
+// splitNumber splits "<name>/<number>".
+func splitNumber(key string) (name string, number int, ok bool) {
+	name, digits, _ := strings.Cut(key, "/")
+	number, err := strconv.Atoi(digits)
+	return names.Unescape(name), number, err == nil
+}

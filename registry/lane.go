@@ -1,0 +1,155 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+var errUnregistered = errors.New("the node's registration is gone")
+
+// lane sends batches one after another, each guarded by the node's registration
+// and by a sequence key that it compares and replaces. So of all copies of a
+// batch that were sent, at most one lands, and none after the lane has moved on.
+type lane struct {
+	session *Session
+	key     string
+	batch   *batch
+	// stored is the sequence key's value, and issued the last number given to a batch.
+	stored, issued int
+}
+
+func (s *Session) seqKey(lane int) string { return seqDir + s.id + "/" + strconv.Itoa(lane) }
+
+func (l *lane) run() {
+	s := l.session
+	var writes []*write
+	for {
+		if writes = s.writer.ready.take(s.ctx, writes, maxOps-reserved); writes == nil {
+			return
+		}
+		sent, left := l.pack(writes)
+		again, err := l.commit(sent)
+		if err != nil {
+			s.end()
+			return
+		}
+		writes = slices.Concat(again, left)
+	}
+}
+
+func (l *lane) pack(writes []*write) (sent, left []*write) {
+	l.batch.reset()
+	for i, w := range writes {
+		if w.build != nil {
+			w.change, w.build = w.build(), nil
+		}
+		if !l.batch.add(&w.change) {
+			return writes[:i], writes[i:]
+		}
+	}
+	return writes, nil
+}
+
+// commit settles the packed batch. It is all or nothing, so when a guard does not
+// hold, it refuses the writes that rely on it and returns the others.
+func (l *lane) commit(writes []*write) (again []*write, err error) {
+	revision, err := l.land()
+	if err != nil {
+		return nil, err
+	}
+	if revision != 0 {
+		for _, w := range writes {
+			w.done(revision, 0)
+		}
+		return nil, nil
+	}
+
+	broken, err := l.session.store.brokenGuards(l.session.ctx, l.batch.guards)
+	if err != nil {
+		return nil, err
+	}
+	for _, w := range writes {
+		if i := slices.IndexFunc(w.change.guards, func(g guard) bool { return broken[g] }); i >= 0 {
+			w.done(0, i)
+		} else {
+			again = append(again, w)
+		}
+	}
+	return again, nil
+}
+
+// land returns the revision at which the batch landed, or 0 if it never will.
+func (l *lane) land() (int64, error) {
+	compares, ops := l.batch.etcd(l.session.lease)
+	l.issued++
+	number := l.issued
+	revision, unsure, err := l.send(number, compares, ops)
+	if err != nil || revision != 0 || !unsure {
+		return revision, err
+	}
+	// A copy that timed out may still be on its way, and a guard that fails now
+	// may hold by then, as when a former owner's lease expires. Move the sequence
+	// on with an empty batch; if the copy got there first, it has landed after all.
+	l.issued++
+	revision, _, err = l.send(l.issued, nil, nil)
+	if l.stored != number {
+		revision = 0
+	}
+	return revision, err
+}
+
+// send repeats one transaction until etcd answers. It returns the revision at
+// which the sequence moved, or 0 if it has not, and whether a try went unanswered.
+func (l *lane) send(number int, compares []clientv3.Cmp, ops []clientv3.Op) (revision int64, unsure bool, err error) {
+	s := l.session
+	registration := s.store.prefix + nodesDir + s.id
+	compares = append(compares,
+		clientv3.Compare(clientv3.CreateRevision(registration), ">", 0),
+		clientv3.Compare(clientv3.Value(l.key), "=", strconv.Itoa(l.stored)))
+	ops = append(ops, clientv3.OpPut(l.key, strconv.Itoa(number), clientv3.WithLease(s.lease)))
+
+	var resp *clientv3.TxnResponse
+	err = s.store.persist(s.ctx, writing, func(ctx context.Context) (err error) {
+		resp, err = s.store.client.Txn(ctx).If(compares...).Then(ops...).
+			Else(clientv3.OpGet(registration), clientv3.OpGet(l.key)).Commit()
+		unsure = unsure || err != nil
+		return err
+	})
+	if err != nil {
+		return 0, unsure, err
+	}
+	if resp.Succeeded {
+		l.stored = number
+		return resp.Header.Revision, unsure, nil
+	}
+	sequence := entryAt(resp, 1)
+	stored, err := strconv.Atoi(string(sequence.Value))
+	// A sequence that went back means a restore from backup: what the node
+	// believes to be stored no longer is.
+	if err != nil || !entryAt(resp, 0).Exists() || stored < l.stored || stored > l.issued {
+		return 0, unsure, errUnregistered
+	}
+	if stored == l.stored {
+		return 0, unsure, nil
+	}
+	l.stored = stored
+	return sequence.Revision, unsure, nil
+}
+
+// brokenGuards returns those of the guards that do not hold now.
+func (s *Store) brokenGuards(ctx context.Context, guards []guard) (map[guard]bool, error) {
+	keys := make([]string, len(guards))
+	for i, g := range guards {
+		keys[i] = g.key
+	}
+	entries, err := s.get(ctx, keys...)
+	broken := map[guard]bool{}
+	for i, g := range guards {
+		broken[g] = entries[i].Revision != g.revision
+	}
+	return broken, err
+}

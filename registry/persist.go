@@ -1,0 +1,83 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// activity is a kind of call, with the bounds of its deadline.
+type activity struct {
+	name        string
+	least, most time.Duration
+	// small calls are alike enough to teach the store how slow the link is.
+	small bool
+}
+
+var (
+	reading = activity{"read from etcd", 400 * time.Millisecond, 10 * time.Second, true}
+	writing = activity{"write to etcd", 400 * time.Millisecond, 10 * time.Second, true}
+	listing = activity{"list keys in etcd", 1500 * time.Millisecond, time.Minute, false}
+)
+
+// persist repeats a call until it succeeds or ctx ends.
+//
+// The first deadline is short, so that a frozen member costs little: the client
+// sends the next try to another. It follows the link's usual speed and grows
+// with each failure, so that a slow etcd is not buried in repeats.
+func (s *Store) persist(ctx context.Context, a activity, call func(context.Context) error) error {
+	timeout := min(max(a.least, 4*time.Duration(s.usual.Load())), a.most)
+	pause := 5 * time.Millisecond
+	var last error
+	for first := time.Now(); ; timeout, pause = min(timeout*3/2, a.most), min(pause*2, 500*time.Millisecond) {
+		start := time.Now()
+		tryCtx, cancel := context.WithTimeout(ctx, timeout)
+		err := call(tryCtx)
+		cancel()
+		if err == nil {
+			if usual := s.usual.Load(); a.small {
+				s.usual.Store(usual + (int64(time.Since(start))-usual)/8)
+			}
+			s.report(a.name, nil)
+			return nil
+		}
+		if ctx.Err() == nil || last == nil {
+			last = s.explain(err)
+		}
+		if ctx.Err() == nil && time.Since(first) >= a.least*2 {
+			s.report(a.name, last)
+			s.reconnect()
+		}
+		if !sleep(ctx, pause) {
+			return fmt.Errorf("%s: %w (%w)", a.name, context.Cause(ctx), last)
+		}
+	}
+}
+
+// explain names the address in place of a bare timeout.
+func (s *Store) explain(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("no answer from %s", strings.Join(s.client.Endpoints(), ", "))
+	}
+	return err
+}
+
+// reconnect cuts short gRPC's back-off, which grows to two minutes. A restarted
+// etcd renews every lease, but only for one TTL.
+func (s *Store) reconnect() {
+	if conn := s.client.ActiveConnection(); conn != nil {
+		conn.ResetConnectBackoff()
+	}
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,170 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/rota/rota/failover"
+)
+
+// NodeInfo is a node's registration.
+type NodeInfo struct {
+	Name   string            `json:"name"`
+	Host   string            `json:"host"`
+	PID    int               `json:"pid"`
+	Build  string            `json:"build"`
+	Weight int               `json:"weight"`
+	Labels map[string]string `json:"labels,omitempty"`
+	// Pages is how many pages of declarations follow the registration. The
+	// leader leaves the node out until it has seen that many.
+	Pages int `json:"pages"`
+	// Draining, if set, says why the node takes no shards.
+	Draining string `json:"draining,omitempty"`
+}
+
+// SessionConfig sets up a Session. Its functions must not block.
+type SessionConfig struct {
+	TTL  time.Duration
+	Node NodeInfo
+	// Working is asked before each keep-alive. While it says no, the lease runs down.
+	Working func() bool
+	// Lapsed is called when the guard stops holding.
+	Lapsed func(*Session)
+}
+
+// Session is one lease and the registration under it. It is a node's identity:
+// once it has ended, the node must join again as a new one.
+//
+// The callbacks of its reads and writes run on its own goroutines and must not
+// block. Those still pending when it ends are never called.
+type Session struct {
+	store  *Store
+	config SessionConfig
+	lease  clientv3.LeaseID
+	id     string
+
+	ctx context.Context
+	end context.CancelFunc
+	wg  sync.WaitGroup
+
+	// guard is written under renewal, which also orders resets of lapse.
+	guard   atomic.Pointer[failover.Guard]
+	renewal sync.Mutex
+	lapse   *time.Timer
+	// revision is the newest that a keep-alive has seen.
+	revision atomic.Int64
+
+	writer writer
+	reads  queue[pendingRead]
+}
+
+// Join takes a lease and registers under it, trying until ctx ends. It returns
+// ErrFormat if the namespace is newer than this build.
+func (s *Store) Join(ctx context.Context, config SessionConfig) (*Session, error) {
+	for {
+		if err := s.CheckFormat(ctx); err != nil {
+			return nil, err
+		}
+		session, err := s.grant(ctx, config)
+		if err != nil {
+			return nil, err
+		}
+		if err = session.register(ctx); err == nil {
+			session.wg.Go(session.serveReads)
+			session.writer.start(session)
+			return session, nil
+		}
+		session.Close()
+		if ctx.Err() != nil {
+			session.Revoke()
+			return nil, err
+		}
+	}
+}
+
+func (s *Store) grant(ctx context.Context, config SessionConfig) (*Session, error) {
+	var sent time.Time
+	var granted *clientv3.LeaseGrantResponse
+	err := s.persist(ctx, writing, func(ctx context.Context) (err error) {
+		sent = time.Now()
+		granted, err = s.client.Grant(ctx, int64(config.TTL/time.Second))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	session := &Session{store: s, config: config, lease: granted.ID, id: fmt.Sprintf("%016x", int64(granted.ID))}
+	session.ctx, session.end = context.WithCancel(context.WithoutCancel(ctx))
+	session.guard.Store(&failover.Guard{})
+	session.lapse = time.NewTimer(config.TTL)
+	session.renewed(sent, granted.TTL)
+	session.wg.Go(session.keepAlive)
+	return session, nil
+}
+
+// register creates the registration and the lanes' sequence keys. A try that
+// timed out and lands late finds them there, and changes nothing.
+func (s *Session) register(ctx context.Context) error {
+	prefix, leased := s.store.prefix, clientv3.WithLease(s.lease)
+	ops := []clientv3.Op{
+		clientv3.OpTxn([]clientv3.Cmp{guard{key: formatKey}.compare(prefix)},
+			[]clientv3.Op{clientv3.OpPut(prefix+formatKey, encode(format{Format}))}, nil),
+		clientv3.OpPut(prefix+nodesDir+s.id, encode(s.config.Node), leased),
+	}
+	for lane := range lanes {
+		ops = append(ops, clientv3.OpPut(prefix+s.seqKey(lane), "0", leased))
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.ctx, cancel)()
+	return s.store.persist(ctx, writing, func(ctx context.Context) error {
+		_, err := s.store.client.Txn(ctx).If(guard{key: s.seqKey(0)}.compare(prefix)).Then(ops...).Commit()
+		return err
+	})
+}
+
+// ID is the lease in hexadecimal, as etcdctl shows it.
+func (s *Session) ID() string { return s.id }
+
+// Context ends when the session does.
+func (s *Session) Context() context.Context { return s.ctx }
+
+// End ends the session without waiting, as when its registration is seen to be gone.
+func (s *Session) End() { s.end() }
+
+// Guard returns the lease guard, which has lapsed for good once the session has ended.
+func (s *Session) Guard() failover.Guard {
+	if s.ctx.Err() != nil {
+		return failover.Guard{}
+	}
+	return *s.guard.Load()
+}
+
+// Close ends the session and waits for its goroutines. The lease is left to
+// expire, unless Revoke follows.
+func (s *Session) Close() {
+	s.end()
+	s.wg.Wait()
+}
+
+// Revoke ends the lease now, if etcd answers soon. Other nodes may then take the
+// session's shards, so none of its handlers may still be running.
+func (s *Session) Revoke() {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), time.Second)
+	defer cancel()
+	// On failure the lease expires by itself.
+	_ = s.store.persist(ctx, writing, func(ctx context.Context) error {
+		_, err := s.store.client.Revoke(ctx, s.lease)
+		if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+			return nil
+		}
+		return err
+	})
+}

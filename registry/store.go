@@ -1,0 +1,143 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/rota/rota/internal/names"
+)
+
+// Format is the version of what this build stores.
+const Format = 1
+
+// ErrFormat means that the namespace holds data that this build must not touch.
+var ErrFormat = errors.New("unsupported storage format")
+
+// Store is one namespace in etcd.
+type Store struct {
+	client *clientv3.Client
+	prefix string
+	report Reporter
+	// usual is a moving average of the time that a small call takes, in nanoseconds.
+	usual atomic.Int64
+}
+
+// Reporter hears that an activity keeps failing, and with a nil error that it
+// works. It must not block.
+type Reporter func(activity string, err error)
+
+// NewStore returns the namespace's store. The caller owns the client. The
+// reporter may be nil.
+func NewStore(client *clientv3.Client, namespace string, report Reporter) *Store {
+	if report == nil {
+		report = func(string, error) {}
+	}
+	return &Store{client: client, prefix: "/rota/" + names.Escape(namespace) + "/", report: report}
+}
+
+// Entry is a stored value. The zero Entry is an absent key.
+type Entry struct {
+	Value []byte
+	// Revision is that of the last write, and Created that of the first.
+	Revision, Created int64
+}
+
+// Exists reports whether the key is present.
+func (e Entry) Exists() bool { return e.Revision != 0 }
+
+func entryOf(kv *mvccpb.KeyValue) Entry {
+	return Entry{Value: kv.Value, Revision: kv.ModRevision, Created: kv.CreateRevision}
+}
+
+// entryAt returns the answer to the i-th operation of a transaction, a get.
+func entryAt(resp *clientv3.TxnResponse, i int) Entry {
+	if kvs := resp.Responses[i].GetResponseRange().GetKvs(); len(kvs) > 0 {
+		return entryOf(kvs[0])
+	}
+	return Entry{}
+}
+
+// get reads up to maxOps keys at one revision.
+func (s *Store) get(ctx context.Context, keys ...string) ([]Entry, error) {
+	ops := make([]clientv3.Op, len(keys))
+	for i, key := range keys {
+		ops[i] = clientv3.OpGet(s.prefix + key)
+	}
+	entries := make([]Entry, len(keys))
+	return entries, s.persist(ctx, reading, func(ctx context.Context) error {
+		resp, err := s.client.Txn(ctx).Then(ops...).Commit()
+		if err != nil {
+			return err
+		}
+		for i := range entries {
+			entries[i] = entryAt(resp, i)
+		}
+		return nil
+	})
+}
+
+// list reads the keys in [from, to) at one revision, which it returns.
+func (s *Store) list(ctx context.Context, from, to string) (entries map[string]Entry, revision int64, err error) {
+	const page = 10_000
+	err = s.persist(ctx, listing, func(ctx context.Context) error {
+		entries, revision = map[string]Entry{}, 0
+		for next := s.prefix + from; ; {
+			resp, err := s.client.Get(ctx, next,
+				clientv3.WithRange(s.prefix+to), clientv3.WithRev(revision), clientv3.WithLimit(page))
+			if err != nil {
+				return err
+			}
+			if revision == 0 {
+				revision = resp.Header.Revision
+			}
+			for _, kv := range resp.Kvs {
+				entries[string(kv.Key[len(s.prefix):])] = entryOf(kv)
+			}
+			if !resp.More {
+				return nil
+			}
+			next = string(resp.Kvs[len(resp.Kvs)-1].Key) + "\x00"
+		}
+	})
+	return entries, revision, err
+}
+
+func (s *Store) listDir(ctx context.Context, dir string) (map[string]Entry, error) {
+	entries, _, err := s.list(ctx, dir, clientv3.GetPrefixRangeEnd(dir))
+	return entries, err
+}
+
+type format struct {
+	Version int `json:"version"`
+}
+
+// CheckFormat returns ErrFormat if the namespace is in a format that this build
+// does not know. An unused namespace passes.
+func (s *Store) CheckFormat(ctx context.Context) error {
+	entries, err := s.get(ctx, formatKey)
+	if err != nil || !entries[0].Exists() {
+		return err
+	}
+	var stored format
+	if err := json.Unmarshal(entries[0].Value, &stored); err != nil {
+		return fmt.Errorf("%w: %s%s: %w", ErrFormat, s.prefix, formatKey, err)
+	}
+	if stored.Version != Format {
+		return fmt.Errorf("%w: %s is in format %d and this build knows format %d; upgrade Rota",
+			ErrFormat, s.prefix, stored.Version, Format)
+	}
+	return nil
+}
+
+// encode marshals one of Rota's own types, none of which can fail to marshal
+// once its times are within the years 0 to 9999.
+func encode[T any](v T) string {
+	data, _ := json.Marshal(v)
+	return string(data)
+}
