@@ -51,7 +51,7 @@ type Action struct {
 	Run   job.Run
 	// Wake, if set, is when to step again.
 	Wake time.Time
-	// Cancel, if set, is a cause to cancel the running handler with.
+	// Cancel, if set, is a cause to cancel the running handler with; then call Cancelled.
 	Cancel error
 	// Yield asks the running handler to yield.
 	Yield bool

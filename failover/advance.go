@@ -125,7 +125,7 @@ func (s *Shard) needsJudging(rules *Rules, now time.Time) bool {
 func (s *Shard) supervise(env *Env) Action {
 	rules, r, now := env.Rules, &s.record, env.Now
 	var action Action
-	if s.active.going && now.Sub(s.active.started) >= noticeable {
+	if now.Sub(s.active.started) >= noticeable {
 		state := Running
 		if c := s.active.cancelled; !c.IsZero() && now.Sub(c) >= StuckAfter {
 			state = Stuck
@@ -143,9 +143,6 @@ func (s *Shard) supervise(env *Env) Action {
 		action.Cancel = job.ErrKilled
 	case !s.active.overrun.IsZero() && !now.Before(s.active.overrun):
 		action.Cancel = job.ErrOverrun
-	}
-	if action.Cancel != nil {
-		s.Cancelled(now)
 	}
 	action.Yield = !env.Wanted || rules.halted() || rules.vacates(r)
 	action.Wake = s.nextLook(now)
@@ -166,13 +163,15 @@ func (s *Shard) nextLook(now time.Time) (wake time.Time) {
 	return wake
 }
 
-// Cancelled says that the running handler's context has been cancelled.
-func (s *Shard) Cancelled(now time.Time) {
+// Cancelled says that the running handler's context has been cancelled, and
+// returns when to step again.
+func (s *Shard) Cancelled(now time.Time) (wake time.Time) {
 	s.active.cancelled = earliest(s.active.cancelled, now)
+	return s.nextLook(now)
 }
 
-// Checkpoint takes the running handler's checkpoint. It is durable once a write
-// that begins after this call has landed, or at once if the shard is Saved.
+// Checkpoint takes the running handler's checkpoint. It is durable once the
+// next write has landed if the shard is Dirty, else once the one in flight has.
 func (s *Shard) Checkpoint(value string) {
 	if r := &s.record; r.Checkpoint != Bytes(value) {
 		r.Checkpoint, s.dirty = Bytes(value), true

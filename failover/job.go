@@ -70,6 +70,8 @@ type Timeline struct {
 	Cut time.Time `json:"cut,omitzero"`
 	// Deleting asks owners to let go, so that the job can be removed.
 	Deleting bool `json:"deleting,omitempty"`
+	// Disputed means that the nodes declare different specs, so Spec stays.
+	Disputed bool `json:"disputed,omitempty"`
 }
 
 // Pause is a span (From, To] whose fires get no run. To is zero while it lasts.
@@ -110,7 +112,7 @@ func (j Job) Wanted() RawSpec {
 
 // Declare takes the spec that all declaring nodes now agree on.
 func (j Job) Declare(spec RawSpec, now time.Time) Job {
-	j.Declared = spec
+	j.Declared, j.Disputed = spec, false
 	return j.converge(now)
 }
 

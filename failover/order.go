@@ -48,3 +48,8 @@ func (s *Shard) obey(env *Env) {
 	}
 	s.obeyed, s.orderToDelete, s.dirty = env.Order.Revision, true, true
 }
+
+// InHand reports whether the named run may be going, or waits to go again.
+func (r *Record) InHand(now time.Time) bool {
+	return r.Pinned() || !r.Started.IsZero() || !r.Next.IsZero() && !r.Next.After(now)
+}

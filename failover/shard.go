@@ -78,6 +78,9 @@ func (s *Shard) Owned() bool { return s.phase == owned }
 // Idle reports whether the shard is neither owned nor about to be.
 func (s *Shard) Idle() bool { return s.phase != owned && s.io == quiet }
 
+// Dirty reports whether the shard knows something that no write has taken yet.
+func (s *Shard) Dirty() bool { return s.dirty }
+
 // Saved reports whether etcd holds all that the shard knows.
 func (s *Shard) Saved() bool { return !s.dirty && s.io == quiet }
 

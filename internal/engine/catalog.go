@@ -1,0 +1,150 @@
+package engine
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/rota/rota/job"
+)
+
+const (
+	// MaxJobs is the most jobs that a node can declare.
+	MaxJobs = 200_000
+	// MaxSpec is the largest spec, as JSON. A job's record may hold three, and
+	// must fit one etcd request.
+	MaxSpec = 400 << 10
+
+	// pageSize is where a page stops taking more specs.
+	pageSize = 64 << 10
+)
+
+// catalog is what the node declares, and how that is cut into pages.
+type catalog struct {
+	mu   sync.Mutex
+	jobs map[string]declaration
+	// unpaged are filed in name order, so that replicas of one build write the
+	// same pages in whatever order they register.
+	unpaged map[string]json.RawMessage
+	pages   []*page
+}
+
+type declaration struct {
+	handler job.Handler
+	page    *page
+}
+
+type page struct {
+	specs map[string]json.RawMessage
+	size  int
+	dirty bool
+}
+
+// Register declares a job, given its spec as JSON.
+func (e *Engine) Register(name string, spec json.RawMessage, handler job.Handler) error {
+	if err := e.catalog.add(name, spec, handler); err != nil {
+		return err
+	}
+	e.redeclared(name)
+	return nil
+}
+
+// Unregister withdraws a job, and reports whether it was declared.
+func (e *Engine) Unregister(name string) bool {
+	if !e.catalog.remove(name) {
+		return false
+	}
+	e.redeclared(name)
+	return true
+}
+
+func (e *Engine) redeclared(name string) {
+	if e.session.Load() != nil {
+		e.editJob(name, func(*jobState) {})
+	}
+	e.chores.raise()
+}
+
+func (c *catalog) add(name string, spec json.RawMessage, handler job.Handler) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch _, taken := c.jobs[name]; {
+	case taken:
+		return fmt.Errorf("job %q: Name: is already registered on this node", name)
+	case len(c.jobs) >= MaxJobs:
+		return fmt.Errorf("job %q: this node already has the limit of %d jobs", name, MaxJobs)
+	case len(spec) > MaxSpec:
+		return fmt.Errorf("job %q: the spec with its ShardParams takes %d bytes; the limit is %d", name, len(spec), MaxSpec)
+	case c.jobs == nil:
+		c.jobs = map[string]declaration{}
+	}
+	if c.unpaged == nil {
+		c.unpaged = map[string]json.RawMessage{}
+	}
+	c.jobs[name], c.unpaged[name] = declaration{handler: handler}, spec
+	return nil
+}
+
+func (c *catalog) remove(name string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	d, ok := c.jobs[name]
+	if p := d.page; p != nil {
+		p.size, p.dirty = p.size-len(p.specs[name]), true
+		delete(p.specs, name)
+	}
+	delete(c.jobs, name)
+	delete(c.unpaged, name)
+	return ok
+}
+
+func (c *catalog) handler(name string) job.Handler {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.jobs[name].handler
+}
+
+// restart marks every page as unsent, and returns how many there are.
+func (c *catalog) restart() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.file()
+	for _, p := range c.pages {
+		p.dirty = true
+	}
+	return len(c.pages)
+}
+
+// unsent returns the pages that changed since the last call, by number.
+func (c *catalog) unsent() map[int]string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.file()
+	pages := map[int]string{}
+	for number, p := range c.pages {
+		if p.dirty {
+			// The specs came from json.Marshal, so they marshal again.
+			content, _ := json.Marshal(p.specs)
+			pages[number], p.dirty = string(content), false
+		}
+	}
+	return pages
+}
+
+func (c *catalog) file() {
+	number := 0
+	for _, name := range slices.Sorted(maps.Keys(c.unpaged)) {
+		for number < len(c.pages) && c.pages[number].size >= pageSize {
+			number++
+		}
+		if number == len(c.pages) {
+			c.pages = append(c.pages, &page{specs: map[string]json.RawMessage{}})
+		}
+		p, spec := c.pages[number], c.unpaged[name]
+		p.specs[name], p.size, p.dirty = spec, p.size+len(spec), true
+		c.jobs[name] = declaration{c.jobs[name].handler, p}
+	}
+	c.unpaged = nil
+}

@@ -1,0 +1,160 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/registry"
+)
+
+// beatEvery bounds how long a clock step or a renewed guard goes unnoticed.
+const beatEvery = 200 * time.Millisecond
+
+// coordinate passes news from etcd and from the clock on to the shards.
+func (e *Engine) coordinate(ctx context.Context, feed *registry.Feed) {
+	// The beat goes through the wheel, so the watchdog covers that too.
+	beat := newSignal()
+	beat.raise()
+	last, live := e.clock.Read(), false
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-feed.Ready():
+			update := feed.Take()
+			e.absorb(update)
+			if update.Live && !live {
+				live = true
+				close(e.live)
+			}
+		case <-beat:
+			e.wheel.AfterFunc(beatEvery, beat.raise)
+			e.beat.Store(new(time.Now()))
+		}
+
+		now := e.clock.Read()
+		e.reportClock(now.Trusted)
+		stepped := now.Steps != last.Steps
+		if last = now; stepped {
+			e.pulse.raise()
+			e.chores.raise()
+		}
+		session := e.session.Load()
+		open := session != nil && session.Guard().AllowsStart(now.Mono)
+		if open {
+			e.lapsed.Store(false)
+		}
+		if open && e.blocked.Swap(false) || stepped {
+			e.sweep(false)
+		}
+	}
+}
+
+func (e *Engine) absorb(u registry.Update) {
+	left := e.absorbPeers(u)
+	// A relist may hide a leader that came and went, and the campaign that it won.
+	if seen := e.leader.Load().entry; u.Leader != nil {
+		e.setLeader(*u.Leader)
+	} else if u.Relisted && !seen.Exists() {
+		e.setLeader(seen)
+	}
+
+	for name, entry := range u.Jobs {
+		plan, replanned := u.Plans[name]
+		delete(u.Plans, name)
+		e.editJob(name, func(j *jobState) {
+			if j.entry = entry; replanned {
+				j.plan = plan
+			}
+		})
+	}
+	for name, entry := range u.Plans {
+		e.editJob(name, func(j *jobState) { j.plan = entry })
+	}
+	for id, entry := range u.Orders {
+		e.editJob(id.Job, func(j *jobState) { j.setOrder(id.Index, entry) })
+	}
+
+	if left || u.Relisted {
+		e.sweep(true)
+		return
+	}
+	for id := range u.Released {
+		if s := e.find(id); s != nil {
+			s.poke(true)
+		}
+	}
+}
+
+// absorbPeers reports whether a node left.
+func (e *Engine) absorbPeers(u registry.Update) (left bool) {
+	self := ""
+	if session := e.session.Load(); session != nil {
+		self = session.ID()
+		if entry, changed := u.Nodes[self]; changed && !entry.Exists() {
+			session.End()
+		}
+	}
+	for id, pulse := range u.Pulses {
+		if id != self {
+			e.clock.Observe(id, pulse.Wall, pulse.Seen)
+		}
+	}
+	if len(u.Nodes) > 0 {
+		var next *peers
+		next, left = e.peers.Load().with(u.Nodes)
+		e.peers.Store(next)
+		e.pulse.raise()
+	}
+	if len(u.Nodes) > 0 || len(u.Pulses) > 0 {
+		e.clock.Retain(e.peers.Load().alive)
+		e.chores.raise()
+	}
+	return left
+}
+
+func (e *Engine) jobNames() []string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Collect(maps.Keys(e.jobs))
+}
+
+func (e *Engine) find(id registry.ShardID) *shard {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if j := e.jobs[id.Job]; j != nil {
+		return j.shards[id.Index]
+	}
+	return nil
+}
+
+func (e *Engine) allShards() []*shard {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	shards := make([]*shard, 0, e.shards.Load())
+	for _, j := range e.jobs {
+		for _, s := range j.shards {
+			shards = append(shards, s)
+		}
+	}
+	return shards
+}
+
+// sweep steps every shard. If stale is set, those that wait read their record again.
+func (e *Engine) sweep(stale bool) {
+	for _, s := range e.allShards() {
+		s.poke(stale)
+	}
+}
+
+func (j *jobState) setOrder(index int, entry registry.Entry) {
+	if j.orders == nil {
+		j.orders = map[int]*failover.Order{}
+	}
+	if j.orders[index] = new(registry.DecodeOrder(entry)); !entry.Exists() {
+		delete(j.orders, index)
+	}
+}

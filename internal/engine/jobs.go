@@ -1,0 +1,140 @@
+package engine
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
+)
+
+// jobState is what the node knows of one job. Engine.mu guards all but view and slots.
+type jobState struct {
+	name        string
+	entry, plan registry.Entry
+	orders      map[int]*failover.Order
+	// shards holds those that are planned here, owned, or still running.
+	shards map[int]*shard
+
+	// view is set whenever there are shards. Other nodes' jobs are not parsed.
+	view  atomic.Pointer[jobView]
+	slots slots
+}
+
+// jobView is what shards read without Engine.mu. It is immutable.
+type jobView struct {
+	rules   *failover.Rules
+	handler job.Handler
+	// created tells a job from an earlier one of the same name.
+	created int64
+}
+
+// editJob changes what is known of a job, and lets its shards act on that.
+func (e *Engine) editJob(name string, edit func(*jobState)) {
+	e.mu.Lock()
+	j := e.jobs[name]
+	if j == nil {
+		j = &jobState{name: name}
+		e.jobs[name] = j
+	}
+	edit(j)
+	e.refresh(j)
+	shards := slices.Collect(maps.Values(j.shards))
+	e.tidy(j)
+	e.mu.Unlock()
+
+	for _, s := range shards {
+		s.poke(false)
+	}
+}
+
+// refresh makes the job's shards match its plan.
+func (e *Engine) refresh(j *jobState) {
+	var planned []int
+	var handler job.Handler
+	if session := e.session.Load(); session != nil && bytes.Contains(j.plan.Value, []byte(session.ID())) {
+		if handler = e.catalog.handler(j.name); handler != nil {
+			planned = registry.DecodePlan(j.plan)[session.ID()]
+		}
+	}
+	if len(planned) == 0 && len(j.shards) == 0 {
+		j.view.Store(nil)
+		e.warnings.Set(jobTopic(j.name), nil)
+		return
+	}
+	view := e.parse(j, handler)
+	if view == nil {
+		return
+	}
+	j.view.Store(view)
+
+	wanted := make(map[int]bool, len(planned))
+	for _, index := range planned {
+		// The plan may lag behind a resize.
+		if wanted[index] = index < view.rules.Spec.Shards && j.entry.Exists(); wanted[index] && j.shards[index] == nil {
+			if j.shards == nil {
+				j.shards = map[int]*shard{}
+			}
+			j.shards[index] = newShard(e, j, index)
+			e.shards.Add(1)
+		}
+	}
+	for index, s := range j.shards {
+		s.planned.Store(wanted[index])
+		s.order.Store(j.orders[index])
+	}
+}
+
+func jobTopic(name string) string { return fmt.Sprintf("job %q", name) }
+
+var errDisputed = errors.New("the nodes declare different specs; the stored one stays in force until they agree")
+
+// parse returns the job's new view, or nil if there has never been a usable one.
+func (e *Engine) parse(j *jobState, handler job.Handler) *jobView {
+	before := j.view.Load()
+	if before != nil && before.rules.Revision == j.entry.Revision {
+		return &jobView{before.rules, handler, before.created}
+	}
+	var trouble error
+	defer func() { e.warnings.Set(jobTopic(j.name), trouble) }()
+	if j.entry.Exists() {
+		rules, err := failover.ParseRules(e.config.Namespace, j.entry.Value, j.entry.Revision)
+		if err == nil {
+			if rules.Disputed {
+				trouble = errDisputed
+			}
+			return &jobView{rules, handler, j.entry.Created}
+		}
+		trouble = fmt.Errorf("its stored record is invalid, so it does not run: %w", err)
+	}
+	if before == nil {
+		return nil
+	}
+	return &jobView{before.rules.Frozen(j.entry.Revision), handler, before.created}
+}
+
+// forget drops a shard that has nothing left to do here.
+func (e *Engine) forget(s *shard) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if j := s.job; j.shards[s.index] == s && s.retire() {
+		delete(j.shards, s.index)
+		e.shards.Add(-1)
+		e.progress.raise()
+		if len(j.shards) == 0 && !s.planned.Load() {
+			e.warnings.Set(jobTopic(j.name), nil)
+		}
+		e.tidy(j)
+	}
+}
+
+func (e *Engine) tidy(j *jobState) {
+	if !j.entry.Exists() && !j.plan.Exists() && len(j.shards) == 0 && len(j.orders) == 0 {
+		delete(e.jobs, j.name)
+	}
+}

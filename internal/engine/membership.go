@@ -1,0 +1,170 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rota/rota/internal/leader"
+	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
+)
+
+// belong keeps the node registered, with a new lease whenever one is lost. It
+// joins while joining lasts, and stays while staying does, which covers the
+// drain. It returns an error only if the node must not join at all.
+func (e *Engine) belong(joining, staying context.Context) error {
+	for rejoined := false; ; rejoined = true {
+		session, info, err := e.join(joining)
+		if errors.Is(err, registry.ErrFormat) {
+			return fmt.Errorf("rota: %w", err)
+		} else if err != nil {
+			return nil
+		}
+		e.log.Info("joined", zap.String("lease", session.ID()))
+		e.setSession(session)
+
+		ctx, cancel := context.WithCancel(session.Context())
+		stop := context.AfterFunc(staying, cancel)
+		e.serve(ctx, session, info, rejoined)
+		stop()
+		cancel()
+
+		if staying.Err() == nil {
+			e.log.Warn("lost the lease; joining again", zap.String("lease", session.ID()))
+			e.leaseLost(session)
+		}
+		session.Close()
+		e.setSession(nil)
+		// If only the registration was deleted, the lease may still hold the leader key.
+		if staying.Err() == nil || e.running.Load() == 0 && e.shouldRevoke.Load() {
+			session.Revoke()
+		}
+	}
+}
+
+func (e *Engine) join(ctx context.Context) (*registry.Session, registry.NodeInfo, error) {
+	info := e.config.Node
+	if err := errors.Join(ctx.Err(), e.store.CheckFormat(ctx)); err != nil {
+		return nil, info, err
+	}
+	// Shards are handed over as soon as the node shows up, so it must be listening.
+	select {
+	case <-e.live:
+	case <-ctx.Done():
+		return nil, info, ctx.Err()
+	}
+	info.Pages = e.catalog.restart()
+	session, err := e.store.Join(ctx, registry.SessionConfig{
+		TTL: e.config.LeaseTTL, Node: info, Working: e.working, Lapsed: e.leaseLost,
+	})
+	return session, info, err
+}
+
+// working is the watchdog: a node that cannot schedule lets its lease run out.
+func (e *Engine) working() bool { return time.Since(*e.beat.Load()) < e.config.LeaseTTL }
+
+// leaseLost cancels the node's runs when its guard lapses or its session ends.
+func (e *Engine) leaseLost(session *registry.Session) {
+	// Not on the caller's goroutine, which keeps the lease alive.
+	go e.sweep(false)
+	if !e.lapsed.Swap(true) {
+		e.log.Warn("the lease may have expired; cancelling all runs", zap.String("lease", session.ID()))
+		e.emit(job.Event{Kind: job.LeaseLost, At: time.Now()})
+	}
+}
+
+func (e *Engine) setSession(session *registry.Session) {
+	e.session.Store(session)
+	for _, name := range e.jobNames() {
+		e.editJob(name, func(*jobState) {})
+	}
+}
+
+// serve keeps what etcd says of this node true, until ctx ends.
+func (e *Engine) serve(ctx context.Context, session *registry.Session, info registry.NodeInfo, rejoined bool) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { e.showClock(ctx, session) })
+	wg.Go(func() { e.contend(ctx, session, rejoined) })
+	// The leader plans for a node only once it has declared.
+	e.awaitClocks(ctx, session)
+	// These calls fail only when ctx has ended.
+	for ctx.Err() == nil {
+		if reason := e.whyDraining(); reason != info.Draining {
+			info.Draining = reason
+			_ = session.Announce(ctx, info)
+		}
+		_ = session.Declare(ctx, e.catalog.unsent())
+		select {
+		case <-ctx.Done():
+		case <-e.chores:
+		}
+	}
+}
+
+func (e *Engine) whyDraining() string {
+	switch {
+	case e.stage.Load() >= draining:
+		return "shutting down"
+	case !e.clock.Read().Trusted:
+		return "its clock is wrong"
+	default:
+		return ""
+	}
+}
+
+// contend stands for election whenever there is no leader, and leads when it wins.
+// A draining leader stays on until it leaves: it plans its own hand-over soonest.
+func (e *Engine) contend(ctx context.Context, session *registry.Session, rejoined bool) {
+	config := leader.Config{
+		Store: e.store, Cluster: e.cluster, Warnings: e.warnings, Strategies: e.config.Strategies,
+		Now: func() time.Time { return e.clock.Read().Wall }, Compact: e.config.Compact, Quota: e.config.Quota,
+	}
+	joined := time.Now()
+	for ctx.Err() == nil {
+		seen := e.leader.Load()
+		if term := session.Term(seen.entry); term != nil {
+			if rejoined {
+				config.HoldSpecs = e.config.LeaseTTL - time.Since(joined)
+			}
+			e.lead(ctx, seen.replaced, term, config)
+		} else if !seen.entry.Exists() && e.stage.Load() < draining {
+			_ = session.Campaign(ctx)
+		}
+		select {
+		case <-ctx.Done():
+		case <-seen.replaced.Done():
+		}
+	}
+}
+
+func (e *Engine) lead(ctx, replaced context.Context, term *registry.Term, config leader.Config) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(replaced, cancel)()
+	e.log.Info("leading")
+	e.term.Store(term)
+	defer e.term.Store(nil)
+	leader.Run(ctx, term, config)
+}
+
+// leaderKey is the leader entry as last seen.
+type leaderKey struct {
+	entry registry.Entry
+	// replaced ends when a newer leaderKey has been stored.
+	replaced context.Context
+	replace  context.CancelFunc
+}
+
+func (e *Engine) setLeader(entry registry.Entry) {
+	next := &leaderKey{entry: entry}
+	next.replaced, next.replace = context.WithCancel(context.Background())
+	if before := e.leader.Swap(next); before != nil {
+		before.replace()
+	}
+}

@@ -1,0 +1,200 @@
+package engine
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/clock"
+	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
+	"github.com/rota/rota/wheel"
+)
+
+// shard carries out the decisions of a failover.Shard. It outlives leases and
+// generations for as long as its handler runs, which is how a process never
+// overlaps itself.
+type shard struct {
+	engine *Engine
+	job    *jobState
+	index  int
+	// planned and order are written under Engine.mu.
+	planned atomic.Bool
+	order   atomic.Pointer[failover.Order]
+	// ticket is guarded by job.slots.
+	ticket ticket
+
+	mu      sync.Mutex
+	machine failover.Shard
+	// life is what machine belongs to. Callbacks from another life are ignored.
+	life    life
+	retired bool
+	// attempt is the handler that has not returned, perhaps from an earlier life.
+	attempt *attempt
+	// savers wait for the next write, and saving for the one in flight.
+	savers, saving []chan error
+	// trouble is what the health board says of this shard.
+	trouble string
+	corrupt error
+
+	timer wheel.Timer
+	// wake is when timer fires, by the wall clock as of wakeSteps.
+	wake      time.Time
+	wakeSteps int
+	onTimer   func()
+}
+
+type life struct {
+	session             *registry.Session
+	created, generation int64
+}
+
+// turn is one visit to a shard, under its lock.
+type turn struct {
+	failover.Env
+	clock clock.Reading
+	view  *jobView
+	guard failover.Guard
+}
+
+func newShard(e *Engine, j *jobState, index int) *shard {
+	s := &shard{engine: e, job: j, index: index, machine: failover.NewShard(index)}
+	s.onTimer = func() {
+		t := s.lock()
+		s.wake = time.Time{}
+		// The wheel lets callbacks block, so an on-time run needs no goroutine of its own.
+		if a := s.unlock(&t); a != nil {
+			a.call()
+		}
+	}
+	return s
+}
+
+func (s *shard) id() registry.ShardID { return registry.ShardID{Job: s.job.name, Index: s.index} }
+
+// poke steps the shard after a change around it.
+func (s *shard) poke(stale bool) {
+	t := s.lock()
+	if stale {
+		s.machine.Stale()
+	}
+	s.leave(&t)
+}
+
+// leave is unlock for callers that must not block.
+func (s *shard) leave(t *turn) {
+	if a := s.unlock(t); a != nil {
+		go a.call()
+	}
+}
+
+// lock begins a turn, first starting a new life if the lease or generation has changed.
+func (s *shard) lock() turn {
+	e := s.engine
+	t := turn{clock: e.clock.Read()}
+	s.mu.Lock()
+	if s.retired {
+		return t
+	}
+	t.view = s.job.view.Load()
+	session := e.session.Load()
+	if now := (life{session, t.view.created, t.view.rules.Generation}); now != s.life {
+		s.restart(now, &t)
+	}
+	t.Env = failover.Env{Build: e.config.Node.Build, Now: t.clock.Wall, Rules: t.view.rules, Alive: e.peers.Load().alive}
+	if order := s.order.Load(); order != nil {
+		t.Order = *order
+	}
+	if session == nil {
+		return t
+	}
+	t.Self, t.guard = session.ID(), session.Guard()
+	t.Wanted = s.planned.Load() && t.view.handler != nil && t.clock.Trusted && e.stage.Load() == serving
+	// The guard is checked by a time read after any wait for the lock.
+	if t.MayStart = t.guard.AllowsStart(time.Now()); !t.MayStart {
+		e.blocked.Store(true)
+	}
+	return t
+}
+
+func (s *shard) restart(next life, t *turn) {
+	if s.machine.Owned() {
+		s.changedHands(job.Released, t)
+	}
+	if s.attempt != nil {
+		s.attempt.orphaned = true
+		s.attempt.stop(job.ErrLeaseLost, t.clock.Wall)
+	}
+	s.machine, s.life, s.corrupt = failover.NewShard(s.index), next, nil
+	s.answerSavers(job.ErrLeaseLost)
+}
+
+// unlock steps the machine and ends the turn. It returns an attempt that the
+// caller must call, if one is to start.
+func (s *shard) unlock(t *turn) *attempt {
+	if s.retired {
+		s.mu.Unlock()
+		return nil
+	}
+	action := s.step(t)
+	var started *attempt
+	switch action.Kind {
+	case failover.Read:
+		s.read()
+	case failover.Store:
+		s.store(action.Write)
+	case failover.Start:
+		started = s.start(t, action.Run)
+	}
+	if s.attempt != nil && started == nil {
+		s.attempt.steer(t, &action)
+	}
+	s.checkUp(t, &action)
+	s.arm(t, action.Wake)
+	done := action.Kind == failover.Forget && s.attempt == nil
+	s.mu.Unlock()
+	if done {
+		s.engine.forget(s)
+	}
+	return started
+}
+
+// step asks the machine what to do, and sees to the slot that it needs for that.
+func (s *shard) step(t *turn) failover.Action {
+	limit, slots := t.Rules.Spec.MaxPerNode, &s.job.slots
+	t.MayStart = t.MayStart && s.attempt == nil
+	t.Slot = limit == 0 || slots.holds(s)
+	action := s.machine.Step(&t.Env)
+	if action.Kind == failover.Queue && slots.take(s, limit) {
+		t.Slot = true
+		action = s.machine.Step(&t.Env)
+	}
+	if action.Kind != failover.Queue && !s.machine.WantsSlot() && s.attempt == nil {
+		slots.give(s, limit)
+	}
+	return action
+}
+
+func (s *shard) arm(t *turn, wake time.Time) {
+	if wake.Equal(s.wake) && t.clock.Steps == s.wakeSteps {
+		return
+	}
+	s.timer.Stop()
+	s.timer, s.wake, s.wakeSteps = wheel.Timer{}, wake, t.clock.Steps
+	if !wake.IsZero() {
+		s.timer = s.engine.wheel.AtFunc(t.clock.Mono.Add(wake.Sub(t.clock.Wall)), s.onTimer)
+	}
+}
+
+// retire reports whether the shard is still of no use, and if so ends it.
+func (s *shard) retire() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	unwanted := !s.planned.Load() || s.engine.stage.Load() != serving
+	if s.retired = unwanted && s.machine.Idle() && s.attempt == nil; s.retired {
+		s.timer.Stop()
+		s.setTrouble("")
+	}
+	return s.retired
+}

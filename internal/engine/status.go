@@ -1,0 +1,48 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+)
+
+// Status is what rota.Health reports.
+type Status struct {
+	Lease              string
+	Leader             bool
+	Shards, Running    int
+	Problems, Warnings []string
+}
+
+// Status describes the node now, with no I/O.
+func (e *Engine) Status() Status {
+	status := Status{
+		Leader: e.term.Load() != nil, Shards: int(e.owned.Load()), Running: int(e.running.Load()),
+		Warnings: e.warnings.List(),
+	}
+	session := e.session.Load()
+	if session != nil {
+		status.Lease = session.ID()
+	}
+	problem := ""
+	switch stage := e.stage.Load(); {
+	case stage == created || stage == stopped:
+		status.Problems = []string{"not running"}
+		return status
+	case stage != serving:
+		problem = "shutting down"
+	case !e.working():
+		problem = "the engine is stuck, so it lets its lease expire"
+	case session == nil:
+		problem = "not registered in etcd"
+	case !session.Guard().Holds(time.Now()):
+		problem = "etcd has not renewed the lease, so no run starts"
+	}
+	if problem != "" {
+		status.Problems = []string{problem}
+	}
+	status.Problems = append(status.Problems, e.problems.List()...)
+	if n := e.events.Dropped(); n > 0 {
+		status.Warnings = append(status.Warnings, fmt.Sprintf("the event hook is too slow: %d events were dropped", n))
+	}
+	return status
+}

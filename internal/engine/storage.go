@@ -1,0 +1,55 @@
+package engine
+
+import (
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
+)
+
+func (s *shard) read() {
+	life := s.life
+	life.session.LoadShard(s.id(), life.generation, func(stored registry.StoredShard) {
+		t := s.lock()
+		if s.life == life {
+			if s.corrupt = stored.Err; stored.Err != nil {
+				s.machine.Unreadable()
+			} else {
+				s.machine.Loaded(stored.Record, stored.Revision)
+			}
+		}
+		s.leave(&t)
+	})
+}
+
+func (s *shard) store(w *failover.Write) {
+	life := s.life
+	s.saving, s.savers = append(s.saving, s.savers...), nil
+	life.session.StoreShard(s.id(), life.generation, w, func(revision int64, why failover.Refusal) {
+		t := s.lock()
+		switch {
+		case s.life != life:
+		case revision == 0:
+			s.machine.Refused(why)
+		default:
+			s.stored(&t, w, revision)
+		}
+		s.leave(&t)
+	})
+}
+
+func (s *shard) stored(t *turn, w *failover.Write, revision int64) {
+	if w.Record.Owner == "" {
+		s.changedHands(job.Released, t)
+	}
+	s.machine.Stored(revision)
+	if w.Acquire {
+		s.changedHands(job.Acquired, t)
+	}
+	for _, saver := range s.saving {
+		saver <- nil
+	}
+	s.saving = nil
+	for _, note := range w.Notes {
+		s.tell(t, note)
+	}
+}

@@ -1,0 +1,139 @@
+// Package leader does what one node does for all: it stores the spec that the
+// nodes agree on, plans shards, and sees resizes and deletions through.
+//
+// It is level-triggered. Each round compares what is stored with what should be,
+// so a new leader needs nothing from the last. Its plans are only advice.
+package leader
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/rota/rota/internal/health"
+	"github.com/rota/rota/registry"
+	"github.com/rota/rota/sharding"
+)
+
+// Config is what a leader borrows from its node.
+type Config struct {
+	Store      *registry.Store
+	Cluster    *registry.Cache
+	Now        func() time.Time
+	Warnings   *health.Board
+	Strategies map[string]sharding.Strategy
+	// Compact lets the leader compact etcd, whose quota is Quota unless it tells its own.
+	Compact bool
+	Quota   int64
+	// HoldSpecs is how long to leave changed specs alone. After an outage, the first
+	// node back must not pass for all of them.
+	HoldSpecs time.Duration
+}
+
+// topic starts each of the leader's warnings.
+const topic = "leader: "
+
+type leader struct {
+	Config
+	term    *registry.Term
+	members members
+	jobs    map[string]*jobState
+	plans   map[string]*planState
+
+	// holding is true while HoldSpecs lasts.
+	holding bool
+	// changed means that specs and plans need another look.
+	changed bool
+	// inspect holds the jobs whose resize or deletion may be able to go on.
+	inspect map[string]struct{}
+}
+
+// Run leads until ctx ends.
+func Run(ctx context.Context, term *registry.Term, config Config) {
+	defer config.Warnings.Clear(topic)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	declarations := config.Store.Declarations()
+	cluster, pages := config.Cluster.Subscribe(), declarations.Subscribe()
+	defer cluster.Close()
+	wg.Go(func() { declarations.Run(ctx) })
+	if config.Compact {
+		wg.Go(func() {
+			term.KeepSpace(ctx, config.Quota, func(err error) { config.Warnings.Set(topic+"etcd space", err) })
+		})
+	}
+
+	l := &leader{
+		Config: config, term: term, members: newMembers(), holding: config.HoldSpecs > 0,
+		jobs: map[string]*jobState{}, plans: map[string]*planState{}, inspect: map[string]struct{}{},
+	}
+	l.loop(ctx, cluster, pages)
+}
+
+func (l *leader) loop(ctx context.Context, cluster, pages *registry.Feed) {
+	hold := time.After(l.HoldSpecs)
+	// A round waits until the last one's writes have come back through the cache.
+	// One that removed nothing never does, hence the timeout.
+	var written int64
+	var echo <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-hold:
+			l.holding, l.changed = false, true
+		case <-echo:
+			written = 0
+		case <-cluster.Ready():
+		case <-pages.Ready():
+		}
+		fromCluster, fromPages := cluster.Take(), pages.Take()
+		l.absorb(fromCluster)
+		l.changed = l.members.update(fromCluster.Nodes, fromPages.Pages) || l.changed
+		if fromPages.Revision == 0 || fromCluster.Revision < max(written, 1) {
+			continue
+		}
+
+		edits := l.round(ctx)
+		var err error
+		if written, err = l.term.Apply(ctx, edits); err != nil {
+			return
+		}
+		if echo = nil; written != 0 {
+			echo = time.After(time.Second)
+		}
+	}
+}
+
+func (l *leader) absorb(u registry.Update) {
+	for name, entry := range u.Jobs {
+		l.setJob(name, entry)
+	}
+	for name, entry := range u.Plans {
+		if l.plans[name] = (&planState{entry: entry}); !entry.Exists() {
+			delete(l.plans, name)
+		}
+	}
+	l.changed = l.changed || len(u.Jobs) > 0 || len(u.Plans) > 0
+
+	for id := range u.Released {
+		l.watch(id.Job)
+	}
+	if u.Relisted || len(u.Nodes) > 0 {
+		for name := range l.jobs {
+			l.watch(name)
+		}
+	}
+}
+
+func (l *leader) round(ctx context.Context) (edits []registry.Edit) {
+	if l.changed {
+		l.changed = false
+		edits = l.storeSpecs()
+		edits = append(edits, l.plan()...)
+	}
+	return append(edits, l.advance(ctx)...)
+}

@@ -1,0 +1,136 @@
+package leader
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rota/rota/registry"
+	"github.com/rota/rota/sharding"
+)
+
+// members is who is registered and what they declare.
+//
+// Replicas of one build declare the same pages, so pages are read once by
+// content, and nodes with the same pages are surveyed as one group.
+type members struct {
+	nodes    map[string]registry.NodeInfo
+	pages    map[string]map[int]*page
+	contents map[string]*page
+
+	// declared and active follow from the fields above. Nil means out of date.
+	declared map[string]declaration
+	active   []sharding.Node
+}
+
+type page struct {
+	content string
+	specs   map[string]json.RawMessage
+	users   int
+}
+
+// declaration is what the live nodes say of one job.
+type declaration struct {
+	spec     json.RawMessage
+	disputed bool
+	// by lists the declaring nodes. Jobs declared by the same nodes share it.
+	by *[]string
+}
+
+func newMembers() members {
+	return members{nodes: map[string]registry.NodeInfo{}, pages: map[string]map[int]*page{}, contents: map[string]*page{}}
+}
+
+func (m *members) alive(node string) bool {
+	_, ok := m.nodes[node]
+	return ok
+}
+
+// update reports whether anything changed.
+func (m *members) update(nodes map[string]registry.Entry, pages map[registry.PageID]registry.Entry) bool {
+	if len(nodes) == 0 && len(pages) == 0 {
+		return false
+	}
+	for id, entry := range nodes {
+		info, err := registry.DecodeNode(id, entry)
+		if err != nil {
+			info.Draining = "its registration is corrupt"
+		}
+		if m.nodes[id] = info; !entry.Exists() {
+			delete(m.nodes, id)
+		}
+	}
+	for id, entry := range pages {
+		m.setPage(id, entry)
+	}
+	m.declared, m.active = nil, nil
+	return true
+}
+
+func (m *members) setPage(id registry.PageID, entry registry.Entry) {
+	if old := m.pages[id.Node][id.Page]; old != nil {
+		if old.users--; old.users == 0 {
+			delete(m.contents, old.content)
+		}
+		if delete(m.pages[id.Node], id.Page); len(m.pages[id.Node]) == 0 {
+			delete(m.pages, id.Node)
+		}
+	}
+	if !entry.Exists() {
+		return
+	}
+	p := m.contents[string(entry.Value)]
+	if p == nil {
+		p = &page{content: string(entry.Value)}
+		_ = json.Unmarshal(entry.Value, &p.specs) // A corrupt page declares nothing.
+		m.contents[p.content] = p
+	}
+	p.users++
+	if m.pages[id.Node] == nil {
+		m.pages[id.Node] = map[int]*page{}
+	}
+	m.pages[id.Node][id.Page] = p
+}
+
+// survey brings declared and active up to date. A draining node still has a say
+// in the spec, since it may still be running it.
+func (m *members) survey() {
+	if m.declared != nil {
+		return
+	}
+	m.declared = map[string]declaration{}
+	groups := map[string][]string{}
+	for _, id := range slices.Sorted(maps.Keys(m.nodes)) {
+		info, pages := m.nodes[id], m.pages[id]
+		if len(pages) < info.Pages {
+			continue
+		}
+		if info.Draining == "" {
+			m.active = append(m.active, sharding.Node{ID: id, Name: info.Name, Weight: info.Weight, Labels: info.Labels})
+		}
+		var signature []byte
+		for _, number := range slices.Sorted(maps.Keys(pages)) {
+			signature = fmt.Appendf(signature, "%p", pages[number])
+		}
+		groups[string(signature)] = append(groups[string(signature)], id)
+	}
+	for _, group := range groups {
+		m.addGroup(group)
+	}
+}
+
+func (m *members) addGroup(group []string) {
+	joined := map[*[]string]*[]string{nil: &group}
+	for _, p := range m.pages[group[0]] {
+		for name, spec := range p.specs {
+			d := m.declared[name]
+			by := joined[d.by]
+			if by == nil {
+				by = new(slices.Concat(*d.by, group))
+				joined[d.by] = by
+			}
+			m.declared[name] = declaration{spec, d.disputed || d.by != nil && string(d.spec) != string(spec), by}
+		}
+	}
+}

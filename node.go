@@ -1,0 +1,119 @@
+package rota
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/rota/rota/internal/engine"
+	"github.com/rota/rota/internal/leader"
+	"github.com/rota/rota/job"
+	"github.com/rota/rota/sharding"
+)
+
+// Node is one replica's part in running jobs. It is safe for concurrent use.
+type Node struct {
+	engine     *engine.Engine
+	middleware []job.Middleware
+	strategies map[string]sharding.Strategy
+}
+
+var errNoClient = errors.New("rota: the etcd client is nil")
+
+// NewNode checks the config and returns a node that has not yet touched etcd.
+// The caller owns the client, and closes it after Run has returned.
+func NewNode(client *clientv3.Client, config Config) (*Node, error) {
+	if client == nil {
+		return nil, errNoClient
+	}
+	host, _ := os.Hostname() // Only a label.
+	config = config.withDefaults(host)
+	if err := config.validate(); err != nil {
+		return nil, fmt.Errorf("rota: Config.%w", err)
+	}
+	settings := config.forEngine(host)
+	return &Node{engine.New(client, settings), slices.Clone(config.Middleware), settings.Strategies}, nil
+}
+
+// Register declares a job on this node, before or during Run. The job runs only
+// on nodes that declare it. A changed spec takes effect once all of them agree.
+//
+// A node can declare 200,000 jobs, and a spec can take 400 KiB as JSON.
+func (n *Node) Register(spec job.Spec, handler job.Handler) error {
+	if err := spec.Validate(); err != nil {
+		return err
+	}
+	if handler == nil {
+		return fmt.Errorf("job %q: the handler is nil", spec.Name)
+	}
+	if _, ok := leader.Strategy(spec.Strategy, n.strategies); !ok {
+		return fmt.Errorf("job %q: Strategy: %q is not %s, %s, %s, %s or in Config.Strategies", spec.Name, spec.Strategy,
+			sharding.Sticky, sharding.AvgAllocation, sharding.Odevity, sharding.RoundRobin)
+	}
+	declared, err := json.Marshal(spec.WithDefaults())
+	if err != nil {
+		return fmt.Errorf("job %q: %w", spec.Name, err)
+	}
+	return n.engine.Register(spec.Name, declared, n.wrap(handler))
+}
+
+func (n *Node) wrap(handler job.Handler) job.Handler {
+	for _, middleware := range slices.Backward(n.middleware) {
+		handler = middleware(handler)
+	}
+	return handler
+}
+
+// Unregister withdraws a job from this node. It does not wait: runs in hand go on
+// to their end, and their shards are then handed over. The job's records stay in
+// etcd until Client.DeleteJob. It returns ErrNotFound if the job is not registered.
+func (n *Node) Unregister(name string) error {
+	if !n.engine.Unregister(name) {
+		return fmt.Errorf("job %q: %w", name, ErrNotFound)
+	}
+	return nil
+}
+
+// Run joins the cluster and runs this node's shards until ctx ends. It then
+// drains, hands its shards over and returns nil. While etcd is unreachable it
+// keeps trying, and says so in the log and in Health.
+//
+// It returns an error if etcd holds a newer format than this build knows, or if
+// a handler has still not returned after the drain. A node runs only once.
+// Handlers' contexts carry the values of ctx.
+func (n *Node) Run(ctx context.Context) error { return n.engine.Run(ctx) }
+
+// Health is a node's view of itself.
+type Health struct {
+	// Lease is the node's identity in etcd, or "" while it has none.
+	Lease string `json:"lease"`
+	// Leader tells whether this node plans for all.
+	Leader bool `json:"leader"`
+	// Shards counts the shards that it owns, and Running its handlers in progress.
+	Shards  int `json:"shards"`
+	Running int `json:"running"`
+	// Problems say why the node cannot work, such as etcd being unreachable or full.
+	Problems []string `json:"problems,omitempty"`
+	// Warnings need an operator but do not stop the node, such as a parked shard.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Err returns the Problems as one error, or nil if there are none.
+func (h Health) Err() error {
+	if len(h.Problems) == 0 {
+		return nil
+	}
+	return errors.New("rota: " + strings.Join(h.Problems, "; "))
+}
+
+// Health reports on the node at once, without calling etcd.
+func (n *Node) Health() Health {
+	status := n.engine.Status()
+	return Health{status.Lease, status.Leader, status.Shards, status.Running, status.Problems, status.Warnings}
+}

@@ -1,0 +1,57 @@
+package rota
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/registry"
+)
+
+// KillRun fails a shard's run for good: one that is going, whose context is
+// cancelled with job.ErrKilled, or one that is parked or waiting for a retry.
+// The schedule moves on. It returns ErrNotFound if no run is due.
+//
+// Like ResumeShard and ResetShard, it returns once the order is stored. The
+// shard's owner carries it out, and a later order replaces one still waiting.
+func (c *Client) KillRun(ctx context.Context, name string, shard int) error {
+	return c.order(ctx, name, shard, failover.Kill)
+}
+
+// ResumeShard lets a parked shard try its run again.
+func (c *Client) ResumeShard(ctx context.Context, name string, shard int) error {
+	return c.order(ctx, name, shard, failover.Unpark)
+}
+
+// ResetShard makes a shard start over from the present. It is for a record that
+// is corrupt, or that a wrong clock has moved into the future. The run in hand is
+// dropped, and fires that ran ahead of their time run again.
+func (c *Client) ResetShard(ctx context.Context, name string, shard int) error {
+	return c.order(ctx, name, shard, failover.Reset)
+}
+
+func (c *Client) order(ctx context.Context, name string, shard int, kind failover.OrderKind) error {
+	return c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
+		rules, err := failover.ParseRules(c.namespace, entry.Value, entry.Revision)
+		if err != nil {
+			return err
+		}
+		if shard < 0 || shard >= rules.Spec.Shards {
+			return fmt.Errorf("shard %d: %w; the job has shards 0 to %d", shard, ErrNotFound, rules.Spec.Shards-1)
+		}
+		id := registry.ShardID{Job: name, Index: shard}
+		stored, err := c.store.Shard(ctx, id, rules.Generation)
+		switch {
+		case err != nil:
+			return err
+		case stored.Err != nil && kind == failover.Reset:
+			return c.apply(ctx, registry.ReplaceShard(id, rules.Generation, stored.Revision,
+				failover.Record{State: failover.Held, Fresh: true, After: now()}))
+		case stored.Err != nil:
+			return stored.Err
+		case kind == failover.Kill && !stored.InHand(now()):
+			return fmt.Errorf("a run of shard %d to kill: %w", shard, ErrNotFound)
+		}
+		return c.apply(ctx, registry.PutOrder(id, entry, failover.Order{Kind: kind, Run: stored.Next}))
+	})
+}

@@ -1,0 +1,147 @@
+package rota
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/engine"
+	"github.com/rota/rota/internal/leader"
+	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
+)
+
+// editJob replaces a job's record by compare-and-swap. No leader is needed, so
+// the change binds every node from the moment it is stored.
+func (c *Client) editJob(ctx context.Context, name string, edit func(failover.Job) (failover.Job, error)) error {
+	return c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
+		j, err := registry.DecodeJob(name, entry)
+		if err == nil {
+			j, err = edit(j)
+		}
+		if err != nil {
+			return err
+		}
+		return c.apply(ctx, registry.PutJob(name, entry, j))
+	})
+}
+
+// Pause stops a job from starting runs. Runs in hand go on, and each shard may
+// still start the one run that it had recorded. A pause survives deploys.
+func (c *Client) Pause(ctx context.Context, name string) error {
+	return c.editJob(ctx, name, func(j failover.Job) (failover.Job, error) { return j.Pause(now()), nil })
+}
+
+// Resume ends a pause. Fires that fell in it get no run; the next run's window covers them.
+func (c *Client) Resume(ctx context.Context, name string) error {
+	return c.editJob(ctx, name, func(j failover.Job) (failover.Job, error) { return j.Resume(now()), nil })
+}
+
+// Override holds an operator's settings for a job. A zero field is left as it is.
+type Override struct {
+	Schedule string `json:"schedule,omitempty"`
+	TimeZone string `json:"timeZone,omitempty"`
+	// Shards and ShardParams are overridden together: the one not given keeps
+	// its present value, whatever the code later says. A change starts a resize.
+	Shards      int      `json:"shards,omitempty"`
+	ShardParams []string `json:"shardParams,omitzero"`
+	Param       *string  `json:"param,omitempty"`
+}
+
+// Override puts settings in force over those that the code declares, until
+// Restore. They survive deploys. A new schedule never fires the past.
+func (c *Client) Override(ctx context.Context, name string, override Override) error {
+	fields, err := convert[failover.RawSpec](override)
+	if err != nil {
+		return err
+	}
+	return c.editJob(ctx, name, func(j failover.Job) (failover.Job, error) {
+		merged := failover.RawSpec{}
+		maps.Copy(merged, j.Override)
+		if override.Shards != 0 || override.ShardParams != nil {
+			wanted := j.Wanted()
+			merged["shards"], merged["shardParams"] = wanted["shards"], wanted["shardParams"]
+		}
+		maps.Copy(merged, fields)
+		j = j.WithOverride(merged, now())
+		return j, check(j.Wanted())
+	})
+}
+
+func check(raw failover.RawSpec) error {
+	if data, _ := json.Marshal(raw); len(data) > engine.MaxSpec {
+		return fmt.Errorf("the spec would take %d bytes; the limit is %d", len(data), engine.MaxSpec)
+	}
+	spec, err := convert[job.Spec](raw)
+	if err != nil {
+		return err
+	}
+	return errors.Unwrap(spec.Validate()) // The caller names the job.
+}
+
+// convert changes a value's type by way of its JSON.
+func convert[To, From any](from From) (to To, err error) {
+	data, err := json.Marshal(from)
+	if err == nil {
+		err = json.Unmarshal(data, &to)
+	}
+	return to, err
+}
+
+// Restore drops a job's overrides, so that what the code declares is in force.
+func (c *Client) Restore(ctx context.Context, name string) error {
+	return c.editJob(ctx, name, func(j failover.Job) (failover.Job, error) { return j.WithOverride(nil, now()), nil })
+}
+
+// DeleteJob removes a job with its records and history, and returns when it is
+// gone. It waits for runs in hand; if ctx ends first, the leader finishes the
+// deletion. A job that a node still declares then starts afresh.
+func (c *Client) DeleteJob(ctx context.Context, name string) error {
+	var created int64
+	err := c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
+		if created != 0 && created != entry.Created {
+			return nil
+		}
+		created = entry.Created
+		j, err := registry.DecodeJob(name, entry)
+		if err != nil {
+			j = failover.Job{Timeline: failover.Timeline{Generation: 1}}
+		}
+		if !j.Deleting {
+			j.Deleting = true
+			return cmp.Or(c.apply(ctx, registry.PutJob(name, entry, j)), errConflict)
+		}
+		return c.remove(ctx, name, entry)
+	})
+	if created != 0 && errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// remove does the leader's part of a deletion, as there may be no leader.
+func (c *Client) remove(ctx context.Context, name string, entry registry.Entry) error {
+	nodes, err := c.store.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	alive := func(node string) bool { _, ok := nodes[node]; return ok }
+	edit, ready, err := leader.Advance(ctx, c.store, name, entry, alive, now())
+	switch {
+	case err != nil:
+		return err
+	case ready:
+		return c.apply(ctx, edit)
+	}
+	select {
+	case <-ctx.Done():
+		return fmt.Errorf("it is marked for deletion, and goes when its runs have ended: %w", ctx.Err())
+	case <-time.After(10 * time.Millisecond):
+		return errConflict
+	}
+}
