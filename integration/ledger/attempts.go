@@ -1,0 +1,52 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/rota/rota/job"
+)
+
+// Attempt is one call of a handler.
+type Attempt struct {
+	job.Run
+	Process, Build string
+	// Start and End are by the machine's clock. End is zero if the handler has not returned.
+	Start, End time.Time
+	// Clock is the node's wall clock at the start.
+	Clock   time.Time
+	Outcome Outcome
+	Cause   Cause
+	Saves   []Save
+}
+
+// Save is a checkpoint that the node acknowledged.
+type Save struct {
+	Began time.Time
+	Steps int
+}
+
+// Lateness is how long after its time the attempt started, by its node's clock.
+func (a *Attempt) Lateness() time.Duration { return a.Clock.Sub(a.ScheduledAt) }
+
+// Attempts pairs starts with their ends, in the order of the starts.
+func Attempts(events []Event) []*Attempt {
+	type call struct{ process, id string }
+	var attempts []*Attempt
+	going := map[call]*Attempt{}
+	for i := range events {
+		e := &events[i]
+		key := call{e.Process, e.Run.ID}
+		switch a := going[key]; {
+		case e.Kind == Started:
+			going[key] = &Attempt{Run: e.Run, Process: e.Process, Build: e.Build, Start: e.At, Clock: e.Clock}
+			attempts = append(attempts, going[key])
+		case a == nil:
+		case e.Kind == Saved:
+			a.Saves = append(a.Saves, Save{e.Began, Steps(e.Run)})
+		case e.Kind == Ended:
+			a.End, a.Outcome, a.Cause = e.At, e.Outcome, e.Cause
+			delete(going, key)
+		}
+	}
+	return attempts
+}

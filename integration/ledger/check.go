@@ -1,0 +1,108 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rota/rota/job"
+)
+
+// Promise names what a Violation breaks.
+type Promise string
+
+// The promises that a history can show.
+const (
+	OneOwner       Promise = "P1 one owner"
+	NoGaps         Promise = "P2 no gaps"
+	BoundedRepeats Promise = "P3 bounded repeats"
+	Fencing        Promise = "P4 fencing"
+	Undisturbed    Promise = "P5 undisturbed"
+	OneShardCount  Promise = "P6 one shard count"
+	NeverEarly     Promise = "P7 never early"
+	Contained      Promise = "P8 contained"
+	Pauses         Promise = "a pause holds"
+	Recovers       Promise = "running again"
+)
+
+// Violation is one broken promise.
+type Violation struct {
+	Promise Promise
+	Job     string
+	Shard   int
+	At      time.Time
+	Detail  string
+}
+
+// shard is the history of one shard number of one job, through all resizes.
+type shard struct {
+	spec job.Spec
+	// started is in the order of the ledger. owned holds the same attempts by
+	// token, which puts a frozen owner's late start where it belongs.
+	started, owned []*Attempt
+	// runs is owned, split wherever the ID changes.
+	runs [][]*Attempt
+}
+
+type checker struct {
+	History
+	fates   map[string]*fate
+	mishaps []mishap
+	report  Report
+}
+
+// Check judges a history.
+func Check(h History) Report {
+	c := &checker{History: h, fates: map[string]*fate{}}
+	c.gatherMishaps()
+	byJob := map[string][]*Attempt{}
+	for _, a := range Attempts(h.Events) {
+		byJob[a.Job] = append(byJob[a.Job], a)
+	}
+	for _, spec := range h.Jobs {
+		shards := splitShards(spec, byJob[spec.Name])
+		for _, index := range slices.Sorted(maps.Keys(shards)) {
+			for _, check := range []func(*shard){
+				c.checkOverlap, c.checkTokens, c.checkRuns, c.checkRepeats,
+				c.checkCancellations, c.checkEarly, c.checkParking, c.checkPauses,
+			} {
+				check(shards[index])
+			}
+		}
+		c.checkWindows(spec, c.layouts(byJob[spec.Name]), shards)
+	}
+	for _, rest := range h.Rests {
+		c.report.Violations = append(c.report.Violations, Unsettled(h, rest)...)
+	}
+	slices.SortStableFunc(c.report.Violations, func(a, b Violation) int { return a.At.Compare(b.At) })
+	c.report.history = h
+	return c.report
+}
+
+func splitShards(spec job.Spec, attempts []*Attempt) map[int]*shard {
+	shards := map[int]*shard{}
+	for _, a := range attempts {
+		if shards[a.Shard] == nil {
+			shards[a.Shard] = &shard{spec: spec}
+		}
+		shards[a.Shard].started = append(shards[a.Shard].started, a)
+	}
+	for _, s := range shards {
+		s.owned = slices.Clone(s.started)
+		slices.SortStableFunc(s.owned, func(a, b *Attempt) int { return cmp.Compare(a.Token, b.Token) })
+		from := 0
+		for i, a := range s.owned {
+			if i+1 == len(s.owned) || s.owned[i+1].ID != a.ID {
+				s.runs, from = append(s.runs, s.owned[from:i+1]), i+1
+			}
+		}
+	}
+	return shards
+}
+
+func (c *checker) fail(promise Promise, a *Attempt, format string, args ...any) {
+	detail := fmt.Sprintf("%s on %s %s", a.ID, a.Process, fmt.Sprintf(format, args...))
+	c.report.Violations = append(c.report.Violations, Violation{promise, a.Job, a.Shard, a.Start, detail})
+}

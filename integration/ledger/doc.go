@@ -1,0 +1,10 @@
+// Package ledger judges Rota's promises by what handlers saw.
+//
+// Every replica appends its handlers' starts and ends to one file through a
+// [Writer]. [Check] takes those events and the harness's own list of what it did,
+// and reads nothing from etcd, so a bug cannot hide by recording itself wrongly.
+//
+// All processes must share one machine, as events are compared by its clock. The
+// history must begin with every shard's first run, jobs must not be deleted or
+// reset, and handlers must return promptly once they are cancelled.
+package ledger

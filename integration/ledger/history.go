@@ -1,0 +1,78 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/rota/rota/job"
+)
+
+// History is all that Check goes by.
+type History struct {
+	// Seed is printed with a failure.
+	Seed uint64
+	// Jobs are as the replicas declare them.
+	Jobs []job.Spec
+	// LeaseTTL and DrainTimeout are the same on every replica.
+	LeaseTTL, DrainTimeout time.Duration
+	// Events are in the order of the file.
+	Events []Event
+	Acts   []Act
+	Rests  []Rest
+}
+
+// Act is something that the harness did.
+type Act struct {
+	Kind ActKind
+	// Target is a process, or for an operator's act a job.
+	Target string
+	// Shard is set for Unpark.
+	Shard    int
+	From, To time.Time
+}
+
+// ActKind says what an Act was. Check knows those below. Any other, such as a
+// partition, excuses nothing by itself and only appears in a failure's history.
+type ActKind string
+
+const (
+	// Kill is from just before kill -9 until the process is gone.
+	Kill ActKind = "kill"
+	// Stop is from just before SIGTERM until the process is gone.
+	Stop ActKind = "stop"
+	// Freeze is from just after SIGSTOP until SIGCONT.
+	Freeze ActKind = "freeze"
+	// Pause is from Client.Pause's return until Client.Resume is called.
+	Pause ActKind = "pause"
+	// Resume spans a call of Client.Resume.
+	Resume ActKind = "resume"
+	// Edit spans a call that changes a schedule.
+	Edit ActKind = "edit"
+	// Unpark spans a call of Client.ResumeShard.
+	Unpark ActKind = "unpark"
+)
+
+// Rest is a time with no faults, by the end of which all must be well.
+type Rest struct {
+	From time.Time
+	// Events is how many events the ledger held at its end.
+	Events int
+	// Processes are the replicas that were up.
+	Processes []string
+}
+
+// slack is how long a busy process may take to notice something and write it down.
+const slack = 2 * time.Second
+
+type span struct{ from, to time.Time }
+
+func (a Act) span() span { return span{a.From, a.To} }
+
+// meets reports whether the span reaches past from and begins by to. The two may
+// be in either order, as a frozen process writes its events late.
+func (s span) meets(from, to time.Time) bool { return !s.to.Before(from) && !s.from.After(to) }
+
+func (s span) holds(t time.Time) bool { return s.meets(t, t) }
+
+func (s span) widen(before, after time.Duration) span {
+	return span{s.from.Add(-before), s.to.Add(after)}
+}

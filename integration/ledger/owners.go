@@ -1,0 +1,79 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+)
+
+// checkOverlap is P1: two handlers of a shard run at once only if the former
+// owner was frozen, and then it gives up as soon as it wakes.
+func (c *checker) checkOverlap(s *shard) {
+	var going []*Attempt
+	for _, a := range s.started {
+		going = slices.DeleteFunc(going, func(b *Attempt) bool { return c.over(b, a.Start) })
+		for _, b := range going {
+			former, successor := b, a
+			if a.Token < b.Token {
+				former, successor = a, b
+			}
+			if !c.over(a, b.Start) && (a.Process == b.Process || !c.sleptThrough(former, successor.Start)) {
+				c.fail(OneOwner, a, "started while %s was going on %s", b.ID, b.Process)
+			}
+		}
+		going = append(going, a)
+	}
+}
+
+// over reports whether the attempt had ended, or its process died, by then.
+func (c *checker) over(a *Attempt, by time.Time) bool {
+	end := a.End
+	if end.IsZero() {
+		end = c.fate(a.Process).died
+	}
+	return !end.IsZero() && !end.After(by)
+}
+
+// sleptThrough reports whether the attempt's process was frozen at the takeover,
+// and the attempt did not carry on once it was awake.
+func (c *checker) sleptThrough(a *Attempt, takeover time.Time) bool {
+	frozenAt := func(t time.Time) bool {
+		return slices.ContainsFunc(c.fate(a.Process).freezes, func(f span) bool { return f.widen(0, slack).holds(t) })
+	}
+	return frozenAt(takeover) && (a.End.IsZero() || frozenAt(a.End))
+}
+
+// checkTokens is P4, and P1's check of the lease before each run.
+func (c *checker) checkTokens(s *shard) {
+	var newest *Attempt
+	// takeovers holds the first attempt under each token that was the highest yet.
+	var takeovers []*Attempt
+	for _, a := range s.started {
+		switch {
+		case a.Token <= 0:
+			c.fail(Fencing, a, "has no token")
+		case newest == nil || a.Token > newest.Token:
+			newest, takeovers = a, append(takeovers, a)
+		case a.Token == newest.Token && a.Process != newest.Process:
+			c.fail(Fencing, a, "has token %d, as %s had", a.Token, newest.Process)
+		case a.Token < newest.Token && !c.frozenOnItsWay(a):
+			c.fail(Fencing, a, "started with token %d after %s had started with %d", a.Token, newest.Process, newest.Token)
+		}
+	}
+	for _, a := range s.started {
+		for _, save := range a.Saves {
+			if slices.ContainsFunc(takeovers, func(b *Attempt) bool { return b.Token > a.Token && b.Start.Before(save.Began) }) {
+				c.fail(Fencing, a, "saved a checkpoint after its successor had started")
+			}
+		}
+	}
+}
+
+// frozenOnItsWay reports whether a freeze can have come between the node's check
+// of its lease and the handler. That needs the run to have been due beforehand.
+func (c *checker) frozenOnItsWay(a *Attempt) bool {
+	const signalDelay = 100 * time.Millisecond
+	due := a.Start.Add(-a.Lateness())
+	return slices.ContainsFunc(c.fate(a.Process).freezes, func(f span) bool {
+		return f.widen(0, slack).holds(a.Start) && due.Before(f.from.Add(signalDelay))
+	})
+}

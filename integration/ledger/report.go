@@ -1,0 +1,93 @@
+package ledger
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Report is Check's verdict.
+type Report struct {
+	// Violations are oldest first.
+	Violations []Violation
+	// Runs counts distinct runs. Repeats, Retries and Yields count further starts of them.
+	Runs, Repeats, Retries, Yields int
+	// Cancelled counts attempts cancelled by a lapse or a drain timeout.
+	Cancelled int
+	// Lost counts the places where at-most-once runs were cut short or never started.
+	Lost int
+
+	history History
+}
+
+// String gives the counts.
+func (r Report) String() string {
+	return fmt.Sprintf("%d runs, %d repeats, %d retries, %d yields, %d cancelled, %d lost at most once, %d violations",
+		r.Runs, r.Repeats, r.Retries, r.Yields, r.Cancelled, r.Lost, len(r.Violations))
+}
+
+// Err returns nil if every promise was kept. Otherwise it gives the seed, the first
+// violations, and the history of the first one's shard.
+func (r Report) Err() error {
+	const listed = 10
+	if len(r.Violations) == 0 {
+		return nil
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "seed %d: %d violations\n", r.history.Seed, len(r.Violations))
+	for _, v := range r.Violations[:min(len(r.Violations), listed)] {
+		fmt.Fprintln(&b, v)
+	}
+	first := r.Violations[0]
+	fmt.Fprintf(&b, "history of %s shard %d:\n", first.Job, first.Shard)
+	for _, line := range r.history.around(first) {
+		fmt.Fprintf(&b, "  %s  %s\n", stamp(line.at), line.text)
+	}
+	return errors.New(b.String())
+}
+
+func (v Violation) String() string {
+	return fmt.Sprintf("%s  %s: %s shard %d: %s", stamp(v.At), v.Promise, v.Job, v.Shard, v.Detail)
+}
+
+type line struct {
+	at   time.Time
+	text string
+}
+
+// around returns the shard's attempts near a violation, and all that befell the
+// cluster meanwhile.
+func (h History) around(v Violation) []line {
+	const before, after = 20, 5
+	attempts := slices.DeleteFunc(Attempts(h.Events), func(a *Attempt) bool { return a.Job != v.Job || a.Shard != v.Shard })
+	i, _ := slices.BinarySearchFunc(attempts, v.At, func(a *Attempt, t time.Time) int { return a.Start.Compare(t) })
+	shown := span{v.At, v.At}
+	var lines []line
+	for _, a := range attempts[max(0, i-before):min(len(attempts), i+after)] {
+		text := fmt.Sprintf("%s runs (%s, %s] shards=%d token=%d attempt=%d recovered=%t checkpoint=%q",
+			a.Process, stamp(a.Since), stamp(a.ScheduledAt), a.Shards, a.Token, a.Attempt, a.Recovered, a.Checkpoint)
+		if !a.End.IsZero() {
+			text += fmt.Sprintf(": %s at %s %s", a.Outcome, stamp(a.End), a.Cause)
+		}
+		if lines = append(lines, line{a.Start, text}); a.Start.Before(shown.from) {
+			shown.from = a.Start
+		}
+	}
+	shown = shown.widen(h.LeaseTTL, h.LeaseTTL)
+	for _, act := range h.Acts {
+		if shown.meets(act.From, act.To) {
+			lines = append(lines, line{act.From, fmt.Sprintf("* %s %s until %s", act.Kind, act.Target, stamp(act.To))})
+		}
+	}
+	for _, e := range h.Events {
+		if e.Run.ID == "" && shown.holds(e.At) {
+			lines = append(lines, line{e.At, fmt.Sprintf("* %s %s", e.Process, e.Kind)})
+		}
+	}
+	slices.SortStableFunc(lines, func(a, b line) int { return a.at.Compare(b.at) })
+	return lines
+}
+
+func stamp(t time.Time) string { return t.UTC().Format("15:04:05.000") }
