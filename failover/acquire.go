@@ -80,6 +80,14 @@ func (r *Record) parks(build string) bool {
 	return r.Crashes > MaxRecoveries && slices.Contains(strings.Fields(r.Builds), build)
 }
 
+// refundTry takes back the try that a new build was charged when the run was
+// written as started. Its owner is still alive, and only a crash spends the try.
+func (r *Record) refundTry() {
+	if r.Crashes > MaxRecoveries && !r.Started.IsZero() {
+		r.Builds = r.Builds[:max(0, strings.LastIndexByte(r.Builds, ' '))]
+	}
+}
+
 func (r *Record) addBuild(build string) {
 	const keep = 8
 	builds := strings.Fields(r.Builds)

@@ -31,6 +31,7 @@ type active struct {
 func (s *Shard) advance(env *Env) Action {
 	rules, r := env.Rules, &s.record
 	before := *r
+	r.refundTry()
 	if env.Order.Revision > s.obeyed {
 		s.obey(env)
 	}
@@ -44,8 +45,9 @@ func (s *Shard) advance(env *Env) Action {
 	action := s.settle(env)
 	if s.dirty || *r != before {
 		unhurried := action.Kind == Wait && (action.Wake.IsZero() || action.Wake.Sub(env.Now) > leisure)
+		starting := action.Kind == Start
 		action = s.write(env)
-		action.Write.Unhurried = unhurried
+		action.Write.Unhurried, s.starting = unhurried, starting
 		return action
 	}
 	if action.Kind == Start {
@@ -114,11 +116,15 @@ func (s *Shard) needsJudging(rules *Rules, now time.Time) bool {
 	if !s.negotiable(rules) || now.Before(r.Next) {
 		return false
 	}
-	if !s.queued && !s.judged.Before(r.Next) && now.Sub(s.judged) < onTime {
-		return false // The time since went into storing that judgement.
-	}
 	late := now.Sub(r.Next)
-	return s.dirty || late > onTime || rules.Spec.MaxLateness > 0 && late > rules.Spec.MaxLateness
+	switch {
+	case rules.Spec.MaxLateness > 0 && late > rules.Spec.MaxLateness:
+		return true
+	case !s.judged.Before(r.Next) && now.Sub(s.judged) < onTime+s.lag.allowance():
+		return false // The time since went into storing that judgement.
+	default:
+		return s.dirty || late > onTime
+	}
 }
 
 // supervise watches over the running handler.
@@ -183,5 +189,5 @@ func (s *Shard) Checkpoint(value string) {
 
 // WantsSlot reports whether the shard is running, or storing that it is about to.
 func (s *Shard) WantsSlot() bool {
-	return s.active.going || s.io == writing && (s.queued || s.record.State == Running)
+	return s.active.going || s.io == writing && (s.queued || s.starting || s.record.State == Running)
 }

@@ -72,6 +72,7 @@ func (s *Shard) Ended(rules *Rules, now time.Time, ending Ending) Outcome {
 		}
 	}
 
+	r.refundTry()
 	r.Last, r.State, r.Started = attempt, Held, time.Time{}
 	switch attempt.Outcome {
 	case Interrupted:
@@ -98,7 +99,8 @@ func (s *Shard) close(rules *Rules, now time.Time, attempt Attempt) {
 		})
 	}
 	r.Last, r.State = attempt, Held
-	r.Since, r.After, r.Fresh, r.Pending = r.Next, time.Time{}, false, Pending{}
+	r.Since, r.After, r.Fresh = r.Next, time.Time{}, false
+	s.dropRun()
 	if rules.isDelay() {
 		r.After = latest(now, r.Since)
 	}

@@ -38,11 +38,16 @@ func (s *Shard) setNext(rules *Rules, next time.Time) {
 	if next.Equal(r.Next) {
 		return
 	}
-	r.Pending = Pending{Next: next}
-	s.judged, s.queued = time.Time{}, false
+	s.dropRun()
+	r.Next = next
 	if first := rules.times.Next(r.Since); next.After(first) && !first.IsZero() && !rules.isDelay() {
 		r.Folded = rules.times.Count(r.Since, next.Add(-tick))
 	}
+}
+
+// dropRun forgets the named run, and all that the shard knew of it.
+func (s *Shard) dropRun() {
+	s.record.Pending, s.judged, s.queued = Pending{}, time.Time{}, false
 }
 
 // catchUp applies MaxLateness and the catch-up policy to a run that is due. The
@@ -50,12 +55,13 @@ func (s *Shard) setNext(rules *Rules, next time.Time) {
 func (s *Shard) catchUp(rules *Rules, now time.Time) {
 	r := &s.record
 	if limit := rules.Spec.MaxLateness; limit > 0 && now.Sub(r.Next) > limit {
-		s.skip(rules, now.Add(-limit-1), reasonStale)
+		// Fires that will be too late by the time this is stored go with it.
+		s.skip(rules, now.Add(s.lag.allowance()-limit-1), reasonStale)
 	}
 	if !s.negotiable(rules) || r.Owed || s.queued || r.Next.After(now) || rules.Spec.CatchUp == job.CatchUpAll {
 		return
 	}
-	if rules.Spec.CatchUp == job.CatchUpNone && now.Sub(r.Next) > grace(rules, r.Next) {
+	if rules.Spec.CatchUp == job.CatchUpNone && now.Sub(r.Next) > grace(rules, r.Next)+s.lag.allowance() {
 		s.skip(rules, now, reasonMissed)
 		return
 	}
@@ -103,6 +109,7 @@ func (s *Shard) skip(rules *Rules, through time.Time, reason string) {
 		Shard:   s.index, Shards: rules.Spec.Shards,
 		ScheduledAt: last, Fires: fires, Seq: r.Skips,
 	})
-	r.After, r.Pending = through, Pending{}
+	r.After = through
+	s.dropRun()
 	s.name(rules)
 }

@@ -43,7 +43,8 @@ func (s *Shard) obey(env *Env) {
 		}
 	case Reset:
 		now := env.Now.Truncate(tick)
-		r.Since, r.After, r.Pending = earliest(r.Since, now), now, Pending{}
+		r.Since, r.After = earliest(r.Since, now), now
+		s.dropRun()
 		s.name(rules)
 	}
 	s.obeyed, s.orderToDelete, s.dirty = env.Order.Revision, true, true

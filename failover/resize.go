@@ -61,8 +61,10 @@ func (t *Timeline) allAtCut(records []Record, shards int) bool {
 	return len(records) >= shards
 }
 
+// atCut reports whether the shard has made its last run. A Fresh one has made
+// none, wherever its Since lies.
 func (t *Timeline) atCut(r *Record) bool {
-	return !t.Cut.IsZero() && !r.Since.Before(t.Cut)
+	return !t.Cut.IsZero() && !r.Fresh && !r.Since.Before(t.Cut)
 }
 
 // vacates reports whether the shard with this record must have no owner.

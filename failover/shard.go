@@ -31,7 +31,10 @@ type Shard struct {
 	judged time.Time
 	// queued means that the named run has been waiting for a slot.
 	queued bool
-	active active
+	// starting means that the run starts as soon as the write in flight has landed.
+	starting bool
+	lag      lag
+	active   active
 }
 
 type phase uint8
@@ -58,6 +61,9 @@ func NewShard(index int) Shard { return Shard{index: index, refused: -1} }
 // Step decides what to do next. At most one read or write is in flight, and no
 // run starts while one is.
 func (s *Shard) Step(env *Env) Action {
+	if s.io == quiet {
+		s.lag.answered(env.Now)
+	}
 	switch {
 	case s.active.going:
 		return s.supervise(env)
@@ -153,6 +159,7 @@ func (s *Shard) write(env *Env) Action {
 		w.IfOrder = s.obeyed
 	}
 	s.io, s.dirty, s.sent, s.sentNotes = writing, false, w.IfJob, len(s.notes)
+	s.starting, s.lag.sent = false, env.Now
 	if s.record.Owner == "" {
 		s.io = releasing
 	}
