@@ -1,0 +1,237 @@
+package failover_test
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/job"
+)
+
+// ledger judges one job, from its creation to its removal. It goes by what
+// handlers saw, and by history for the runs that failed or never began.
+type ledger struct {
+	*world
+	shards [mostShards]account
+	// layouts holds the Shards that each fire was run with.
+	layouts map[int64]int
+	// reset waives the promises about windows, as a Reset order does.
+	reset bool
+}
+
+type account struct {
+	last *attempt
+	// covered is the end of the windows that succeeded or are in history, and is
+	// zero before the first.
+	covered time.Time
+	// outdated is the last revision of the job that a run started under too late.
+	outdated int64
+	// kills counts the processes that last's run has killed, and killers lists the
+	// builds that died recovering it.
+	kills    int
+	killers  []string
+	unparked bool
+}
+
+func newLedger(w *world) *ledger { return &ledger{world: w, layouts: map[int64]int{}} }
+
+func (l *ledger) ordered(shard int, kind failover.OrderKind) {
+	l.reset = l.reset || kind == failover.Reset
+	l.shards[shard].unparked = l.shards[shard].unparked || kind == failover.Unpark
+}
+
+func (l *ledger) killed(a *attempt) {
+	s := &l.shards[a.Shard]
+	if s.kills++; s.kills > 1 {
+		s.killers = append(s.killers, a.node.build)
+	}
+}
+
+func (l *ledger) started(a *attempt, rules *failover.Rules) {
+	l.totals.Runs++
+	s := &l.shards[a.Shard]
+	l.checkOwner(a, s.last)
+	late := a.node.clock().Sub(a.ScheduledAt)
+	if late < 0 {
+		l.failf("P7: %s starts %v early", a.ID, -late)
+	}
+	l.checkRules(a, rules, late)
+	if !l.reset {
+		if shards, seen := l.layouts[a.ScheduledAt.UnixMilli()]; seen && shards != a.Shards {
+			l.failf("P6: %s sees %d shards, and a sibling saw %d", a.ID, a.Shards, shards)
+		}
+		l.layouts[a.ScheduledAt.UnixMilli()] = a.Shards
+		if s.last != nil && s.last.ID == a.ID {
+			l.checkRepeat(a, s)
+		} else {
+			l.checkFirst(a, s)
+		}
+	}
+	s.last = a
+}
+
+// checkRules checks a start against the spec, as its node knows it.
+func (l *ledger) checkRules(a *attempt, rules *failover.Rules, late time.Duration) {
+	spec, s := &rules.Spec, &l.shards[a.Shard]
+	exempt := a.Recovered || a.Attempt > 1 || a.ScheduledAt.Equal(rules.Cut)
+	undisturbed := len(rules.Pauses) == 0 && rules.Edited.IsZero() && !l.reset
+	switch {
+	case rules.Paused():
+		l.failf("%s starts on a node that knows of the pause", a.ID)
+	case spec.MaxLateness > 0 && !exempt && late > spec.MaxLateness+spec.Jitter:
+		l.failf("%s starts %v late, past its MaxLateness", a.ID, late)
+	case spec.CatchUp == job.CatchUpAll && spec.MaxLateness == 0 && undisturbed && a.Folded > 0:
+		l.failf("%s folds %d fires, though each is owed a run", a.ID, a.Folded)
+	case rules.Revision == s.outdated:
+		l.failf("%s is the second run to start since the job changed, under its old rules", a.ID)
+	case rules.Revision != l.etcd.jobRevision():
+		s.outdated = rules.Revision
+	}
+}
+
+func (l *ledger) checkOwner(a, last *attempt) {
+	if owner := l.etcd.records[a.Shard].Owner; owner != a.life.lease || !l.etcd.registered(owner) {
+		l.failf("P1: %s starts %s without owning it", a.life.lease, a.ID)
+	}
+	for _, n := range l.nodes {
+		other := n.shards[a.Shard].attempt
+		if other != nil && (n == a.node || other.Cause == nil && n.frozenUntil < l.now) {
+			l.failf("P1: %s starts while %s runs %s", a.ID, n.name, other.ID)
+		}
+	}
+	if last != nil && (a.Token < last.Token || a.Token == last.Token && a.life != last.life) {
+		l.failf("P4: %s has token %d after %d", a.ID, a.Token, last.Token)
+	}
+}
+
+func (l *ledger) checkFirst(a *attempt, s *account) {
+	l.checkWindow(s, a.Since, a.ScheduledAt)
+	if a.Attempt != 1 || a.Checkpoint != "" {
+		l.failf("%s begins at attempt %d with checkpoint %q", a.ID, a.Attempt, a.Checkpoint)
+	}
+	s.kills, s.killers = 0, nil
+}
+
+// end returns where the shard's next window must begin, or zero for anywhere.
+func (s *account) end() time.Time {
+	if a := s.last; a != nil && a.returned && a.Err == nil && a.ScheduledAt.After(s.covered) {
+		s.covered = a.ScheduledAt
+	}
+	if s.covered.IsZero() && s.last != nil {
+		return s.last.Since
+	}
+	return s.covered
+}
+
+func (l *ledger) checkWindow(s *account, since, through time.Time) {
+	if end := s.end(); !since.Before(through) || !end.IsZero() && !since.Equal(end) {
+		l.failf("P2: the window (%v, %v] follows one that ended at %v", since, through, end)
+	}
+	if s.last != nil && !through.After(s.last.ScheduledAt) {
+		l.failf("P3: the run for %v comes after %s", through, s.last.ID)
+	}
+}
+
+func (l *ledger) checkRepeat(a *attempt, s *account) {
+	last := s.last
+	_, unrevoked := l.etcd.expiries[last.life.lease]
+	expired := unrevoked && !l.etcd.registered(last.life.lease)
+	failed := last.returned && last.Err != nil
+	yielded := errors.Is(last.Err, job.ErrYield)
+	interrupted := failed && (errors.Is(last.Cause, job.ErrLeaseLost) || errors.Is(last.Cause, job.ErrShutdown))
+	switch {
+	case !a.Since.Equal(last.Since):
+		l.failf("P2: %s is repeated with another window", a.ID)
+	case a.Checkpoint < last.saved:
+		l.failf("%s has checkpoint %q, though %q was saved", a.ID, a.Checkpoint, last.saved)
+	case s.kills > failover.MaxRecoveries && slices.Contains(s.killers, a.node.build) && !s.unparked:
+		l.failf("P8: %s starts after killing %d processes", a.ID, s.kills)
+	case a.Attempt != last.Attempt:
+		l.totals.Retries++
+		if a.Attempt != last.Attempt+1 || a.Attempt > l.spec.Retries+1 || !failed || job.IsPermanent(last.Err) {
+			l.failf("%s makes attempt %d after attempt %d ended with %v", a.ID, a.Attempt, last.Attempt, last.Err)
+		}
+	case !a.Recovered:
+		l.failf("P3: %s is repeated without Recovered", a.ID)
+	case l.spec.AtMostOnce && !yielded:
+		l.failf("P3: %s is repeated, though at most once", a.ID)
+	case !expired && !interrupted && !yielded:
+		l.failf("P3: %s is repeated with no crash, lapse or drain timeout", a.ID)
+	default:
+		l.totals.Repeats++
+	}
+}
+
+// resized checks that the old shards all ended where the new ones begin.
+func (l *ledger) resized(shards int, since time.Time) {
+	l.totals.Resizes++
+	for i := range l.shards {
+		s := &l.shards[i]
+		if i < shards && !l.reset && !s.end().Equal(since) {
+			l.failf("P2: old shard %d ends at %v, and the new ones begin at %v", i, s.end(), since)
+		}
+		s.covered = since
+	}
+}
+
+// written checks a write that etcd has accepted, and takes its notes.
+func (l *ledger) written(lease string, shard int, was *failover.Record, write *failover.Write) {
+	l.totals.Writes++
+	r, s := &write.Record, &l.shards[shard]
+	l.checkRecord(r)
+	switch {
+	case l.etcd.job == nil:
+		l.failf("%s writes shard %d of a job that is gone", lease, shard)
+	case write.Acquire && was.Owner != lease && l.etcd.registered(was.Owner):
+		l.failf("P1: %s takes shard %d from %s, which is alive", lease, shard, was.Owner)
+	case !write.Acquire && (was.Owner != lease || was.Token != r.Token):
+		l.failf("P4: %s overwrites shard %d of %q", lease, shard, was.Owner)
+	case !l.reset && !was.Fresh && r.Since.Before(was.Since):
+		l.failf("shard %d's Since moves back", shard)
+	case r.Failures+r.Skips != was.Failures+was.Skips+len(write.Notes):
+		l.failf("shard %d's counts do not match its notes", shard)
+	case r.State == failover.Parked && was.State != failover.Parked:
+		l.totals.Parked++
+	}
+	for _, note := range write.Notes {
+		if note.Outcome == failover.Skipped {
+			l.totals.Skips++
+			continue
+		}
+		if note.Outcome == failover.Lost {
+			l.totals.Lost++
+		}
+		if a := s.last; !l.reset && (a == nil || !a.ScheduledAt.Equal(note.ScheduledAt) || !a.Since.Equal(note.Since)) {
+			l.checkWindow(s, note.Since, note.ScheduledAt)
+		}
+		s.covered = note.ScheduledAt
+	}
+}
+
+// checkRecord checks what must be true of a record at any moment.
+func (l *ledger) checkRecord(r *failover.Record) {
+	going := r.State == failover.Running || r.State == failover.Stuck
+	var wrong string
+	switch {
+	case r.Since.IsZero() && r.After.IsZero():
+		wrong = "it does not say where the shard stands"
+	case r.Next.IsZero() && (r.Pending != failover.Pending{} || r.State != failover.Held):
+		wrong = "it describes a run that it does not name"
+	case !r.Next.IsZero() && (r.Since.IsZero() || !r.Next.After(r.Since)):
+		wrong = "Next is not after Since"
+	case going == r.Started.IsZero():
+		wrong = "Started does not match the state"
+	case r.Owner == "" && r.State != failover.Held:
+		wrong = "it is released but not held"
+	case r.Crashes > 0 && !r.Doubt, r.Checkpoint != "" && !going && !r.Pinned():
+		wrong = "a run that has begun is not pinned"
+	case r.State == failover.Parked && r.Crashes <= failover.MaxRecoveries:
+		wrong = "it is parked too soon"
+	case r.Since.Location() != time.UTC || r.Next.Location() != time.UTC:
+		wrong = "a time is not in UTC"
+	default:
+		return
+	}
+	l.failf("bad record: %s: %s", wrong, mustJSON(r))
+}
