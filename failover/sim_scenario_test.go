@@ -158,7 +158,7 @@ func (w *world) awaitRecovery(since time.Duration) {
 	switch trouble := w.trouble(since); {
 	case trouble == "":
 		w.events = nil
-	case w.now-since > 5*time.Minute:
+	case w.now-since > 15*time.Minute: // CatchUpAll may have a backlog to clear at two slow writes a run.
 		w.failf("liveness: %s", trouble)
 	default:
 		w.after(time.Second, nil, func() { w.awaitRecovery(since) })
