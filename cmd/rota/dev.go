@@ -1,0 +1,39 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rota/rota/internal/embedded"
+)
+
+func devCommand() *cobra.Command {
+	var config embedded.Config
+	cmd := &cobra.Command{
+		Use:   "dev",
+		Short: "Run an etcd on this machine, for development",
+		Long: `Runs a one-member etcd until Ctrl-C, and keeps its data in a folder for next time.
+It has no authentication, so it listens only on loopback.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			server, err := embedded.Start(config)
+			if err != nil {
+				return fmt.Errorf("%w (see --listen and --data-dir)", err)
+			}
+			defer server.Close()
+			_, _ = fmt.Fprintf(cmd.OutOrStdout(), "etcd is listening on %s, with its data in %s. Ctrl-C stops it.\n",
+				server.Endpoint(), config.Dir)
+			select {
+			case <-cmd.Context().Done():
+				return nil
+			case <-server.Stopped():
+				return errors.New("etcd stopped by itself")
+			}
+		},
+	}
+	cmd.Flags().StringVar(&config.Listen, "listen", "127.0.0.1:2379", "loopback address for clients")
+	cmd.Flags().StringVar(&config.Dir, "data-dir", ".rota-dev", "folder that keeps the data")
+	return cmd
+}

@@ -1,0 +1,140 @@
+// Package demo is `rota demo`: an etcd and some replicas, each a copy of this
+// executable, and a script that kills one replica and adds another.
+//
+// Every child ends when its standard input closes, and the etcd child owns the
+// data folder. So nothing is left behind, even after kill -9 of the demo itself.
+package demo
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+)
+
+const (
+	// MinDuration leaves room for start-up, a lease to expire and a replica to join.
+	MinDuration = 10 * time.Second
+	// minFires is what the script needs, however slow the start was.
+	minFires = 7
+
+	// leaseTTL is the least that Rota allows, to keep the wait short.
+	leaseTTL = 3 * time.Second
+	// work is how long a run takes: long enough to be killed in.
+	work = 150 * time.Millisecond
+	// patience bounds the wait for what should take a moment.
+	patience = 20 * time.Second
+)
+
+// cities are the job's shard parameters.
+var cities = []string{"Berlin", "Cairo", "Lima", "Mumbai", "Seoul", "Sydney"}
+
+// Config sets up a demo.
+type Config struct {
+	// Duration is at least MinDuration. The demo overruns it only on a machine
+	// too busy to start in two seconds, or to wait for runs that are missing.
+	Duration time.Duration
+	Out      io.Writer
+	// ChildArgs make this executable call Child with the arguments that follow.
+	ChildArgs []string
+}
+
+// Run plays the demo. It returns an error if a run was lost.
+func Run(ctx context.Context, config Config) error {
+	end := time.Now().Add(config.Duration)
+	s := newStage(config.ChildArgs, newScreen(config.Out))
+	defer s.close()
+	if err := s.open(ctx, "A", "B", "C"); err != nil {
+		return err
+	}
+	first := time.Now().Truncate(time.Second).Add(time.Second)
+	due := window{first: first, fires: max(minFires, int(end.Sub(first)/time.Second)), shards: len(cities)}
+	if err := s.play(ctx, due); err != nil {
+		return err
+	}
+	if _, err := s.await(ctx, time.Now().Add(patience), func() bool { return s.ledger.tally(due).lost == 0 }); err != nil {
+		return err
+	}
+	count := s.ledger.tally(due)
+	s.screen.summary(due, count)
+	return count.err()
+}
+
+// open starts etcd and the replicas, and returns once they share the job evenly.
+func (s *stage) open(ctx context.Context, replicas ...string) error {
+	s.screen.intro()
+	if err := s.start(etcdRole); err != nil {
+		return err
+	}
+	if err := s.expect(ctx, "etcd did not start", func() bool { return s.endpoint != "" }); err != nil {
+		return err
+	}
+	s.screen.started("etcd", s.children[etcdRole].pid(), "on "+s.endpoint)
+	for _, name := range replicas {
+		if err := s.start(name, s.endpoint); err != nil {
+			return err
+		}
+	}
+	err := s.expect(ctx, "the replicas did not share the job", func() bool {
+		for _, name := range replicas {
+			if s.standing[name].Shards != len(cities)/len(replicas) {
+				return false
+			}
+		}
+		return s.leader != ""
+	})
+	if err != nil {
+		return err
+	}
+	for _, name := range replicas {
+		remark := ""
+		if name == s.leader {
+			remark = "leader: it decides who runs which shard"
+		}
+		s.screen.started("replica "+name, s.children[name].pid(), remark)
+	}
+	return nil
+}
+
+// play shows each fire as a row, with the crash and the join between them.
+func (s *stage) play(ctx context.Context, due window) error {
+	crashAt := due.fires / 5
+	joinAt := max(crashAt+int(leaseTTL/time.Second)+1, due.fires*3/5)
+	s.screen.header()
+	s.playing = true
+	for n := range due.fires {
+		fire := due.fire(n)
+		// The row goes out as soon as it is full, which lets the crash come in mid-run.
+		_, err := s.await(ctx, fire.Add(700*time.Millisecond), func() bool { return s.ledger.allStarted(fire, due.shards) })
+		if err != nil {
+			return err
+		}
+		s.screen.row(fire, s.ledger.runners(fire, due.shards))
+		switch n {
+		case crashAt:
+			err = s.crash()
+		case joinAt:
+			err = s.join("D")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *stage) crash() error {
+	if s.leader == "" {
+		return errors.New("no replica leads")
+	}
+	s.victim, s.crashed = s.leader, time.Now()
+	s.children[s.victim].kill()
+	s.screen.alarm("kill -9 %s, the leader, in the middle of its runs.", s.victim)
+	s.screen.note("Its shards wait for its %v lease to expire. The others carry on.", leaseTTL)
+	return nil
+}
+
+func (s *stage) join(name string) error {
+	s.screen.note("Replica %s joins. Only its share moves, and no run is cut short.", name)
+	return s.start(name, s.endpoint)
+}
