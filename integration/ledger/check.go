@@ -50,7 +50,9 @@ type checker struct {
 	History
 	fates   map[string]*fate
 	mishaps []mishap
-	report  Report
+	// unguarded is when a node may still trust a lease that was revoked.
+	unguarded []span
+	report    Report
 }
 
 // Check judges a history.

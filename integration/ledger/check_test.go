@@ -22,6 +22,11 @@ func TestBadHistories(t *testing.T) {
 			s.note(Lapsed, "a", 16)
 			s.run("b", 10, during(15, 17), recovered)
 		}, func(s *script) { s.act(Freeze, "a", 11, 16) }},
+		{"overlap with a node awake", OneOwner, func(s *script) {
+			s.run("a", 10, during(10, 16))
+			s.note(Lapsed, "a", 16)
+			s.run("b", 10, during(15, 17), recovered)
+		}, func(s *script) { s.act(Revoke, "etcd", 14, 15) }},
 		{"carrying on after a thaw", OneOwner, func(s *script) {
 			s.run("a", 10, during(10, 19))
 			s.act(Freeze, "a", 11, 16)

@@ -41,6 +41,9 @@ const (
 	Stop ActKind = "stop"
 	// Freeze is from just after SIGSTOP until SIGCONT.
 	Freeze ActKind = "freeze"
+	// Revoke is when etcd may end any node's lease early, as its leader can on
+	// waking from a freeze.
+	Revoke ActKind = "revoke"
 	// Pause is from Client.Pause's return until Client.Resume is called.
 	Pause ActKind = "pause"
 	// Resume spans a call of Client.Resume.

@@ -56,6 +56,8 @@ func (c *checker) gatherMishaps() {
 			}
 		case Freeze:
 			c.fate(act.Target).addFreeze(act.span())
+		case Revoke:
+			c.unguarded = append(c.unguarded, act.span().widen(0, c.LeaseTTL+slack))
 		}
 	}
 	lapses := map[string][]time.Time{}
@@ -95,8 +97,16 @@ func (c *checker) gatherLapses(process string, freezes []span, reports []time.Ti
 		c.mishaps = append(c.mishaps, mishap{process, true, freeze})
 	}
 	for _, at := range reports {
-		c.mishaps = append(c.mishaps, mishap{process, true, span{at, at}.widen(slack, slack)})
+		lapse := span{at, at}.widen(slack, slack)
+		if c.revoked(at) {
+			lapse = lapse.widen(c.LeaseTTL, 0)
+		}
+		c.mishaps = append(c.mishaps, mishap{process, true, lapse})
 	}
+}
+
+func (c *checker) revoked(at time.Time) bool {
+	return slices.ContainsFunc(c.unguarded, func(s span) bool { return s.holds(at) })
 }
 
 // allowance hands out each mishap at most once, for one shard.

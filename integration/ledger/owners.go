@@ -6,7 +6,7 @@ import (
 )
 
 // checkOverlap is P1: two handlers of a shard run at once only if the former
-// owner was frozen, and then it gives up as soon as it wakes.
+// owner was frozen, and gives up as soon as it wakes, or had its lease revoked.
 func (c *checker) checkOverlap(s *shard) {
 	var going []*Attempt
 	for _, a := range s.started {
@@ -16,7 +16,8 @@ func (c *checker) checkOverlap(s *shard) {
 			if a.Token < b.Token {
 				former, successor = a, b
 			}
-			if !c.over(a, b.Start) && (a.Process == b.Process || !c.sleptThrough(former, successor.Start)) {
+			excused := a.Process != b.Process && (c.sleptThrough(former, successor.Start) || c.revoked(a.Start))
+			if !excused && !c.over(a, b.Start) {
 				c.fail(OneOwner, a, "started while %s was going on %s", b.ID, b.Process)
 			}
 		}
@@ -55,7 +56,7 @@ func (c *checker) checkTokens(s *shard) {
 			newest, takeovers = a, append(takeovers, a)
 		case a.Token == newest.Token && a.Process != newest.Process:
 			c.fail(Fencing, a, "has token %d, as %s had", a.Token, newest.Process)
-		case a.Token < newest.Token && !c.frozenOnItsWay(a):
+		case a.Token < newest.Token && !c.frozenOnItsWay(a) && !c.revoked(a.Start):
 			c.fail(Fencing, a, "started with token %d after %s had started with %d", a.Token, newest.Process, newest.Token)
 		}
 	}

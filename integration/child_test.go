@@ -1,0 +1,158 @@
+//go:build unix
+
+package integration
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"go.uber.org/goleak"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/integration/ledger"
+	"github.com/rota/rota/internal/etcdtest"
+	"github.com/rota/rota/job"
+)
+
+// replicaVariable makes the test binary a replica. It holds settings as JSON.
+const replicaVariable = "ROTA_TEST_REPLICA"
+
+type settings struct {
+	Name, Namespace, Build string
+	// Dir holds the ledger and the switches.
+	Dir                    string
+	Endpoints              []string
+	LeaseTTL, DrainTimeout time.Duration
+	// Skew is how far the wall clock is ahead at first.
+	Skew time.Duration
+	Jobs []work
+}
+
+// request comes on the replica's standard input, and gets a status on its output.
+type request struct {
+	// Step moves the wall clock.
+	Step time.Duration
+	// Measure asks for Heap, which takes a collection.
+	Measure bool
+}
+
+type status struct {
+	rota.Health
+	Heap       uint64
+	Goroutines int
+}
+
+// child is a replica as seen from within its process.
+type child struct {
+	settings
+	ledger *ledger.Writer
+	node   *rota.Node
+	skew   atomic.Int64
+}
+
+// serve runs a node until SIGTERM, and fails if it leaves a goroutine behind.
+func serve(encoded string) error {
+	c := &child{}
+	if err := json.Unmarshal([]byte(encoded), &c.settings); err != nil {
+		return err
+	}
+	c.skew.Store(int64(c.Skew))
+	file, err := os.OpenFile(filepath.Join(c.Dir, ledgerFile), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	c.ledger = &ledger.Writer{File: file, Process: c.Name, Build: c.Build, Now: c.now}
+	client, err := etcdtest.Dial(c.Endpoints)
+	if err != nil {
+		return err
+	}
+	if c.node, err = rota.NewNode(client, c.config()); err != nil {
+		return err
+	}
+	for _, w := range c.Jobs {
+		if err := c.node.Register(w.Spec, c.handler(w)); err != nil {
+			return err
+		}
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	var started sync.WaitGroup
+	for _, f := range []func(){c.answer, c.watchForStalls} {
+		started.Add(1)
+		go func() { started.Done(); f() }()
+	}
+	started.Wait()
+	own := goleak.IgnoreCurrent()
+	return errors.Join(c.node.Run(ctx), client.Close(), goleak.Find(own))
+}
+
+func (c *child) now() time.Time { return time.Now().Add(time.Duration(c.skew.Load())) }
+
+func (c *child) config() rota.Config {
+	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+	// Run returns nil even if etcd did not take the hand-over; only the log tells.
+	abandoned := zap.Hooks(func(e zapcore.Entry) error {
+		if strings.HasPrefix(e.Message, "etcd did not take the hand-over") {
+			c.ledger.Write(ledger.Event{Kind: ledger.Abandoned})
+		}
+		return nil
+	})
+	return rota.Config{
+		Namespace: c.Namespace, NodeID: c.Name, Build: c.Build, LeaseTTL: c.LeaseTTL, DrainTimeout: c.DrainTimeout,
+		Logger:     zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.InfoLevel), abandoned),
+		Now:        c.now,
+		Middleware: []job.Middleware{c.ledger.Record},
+		OnEvent: func(e job.Event) {
+			if e.Kind == job.LeaseLost {
+				c.ledger.Write(ledger.Event{Kind: ledger.Lapsed})
+			}
+		},
+	}
+}
+
+// answer serves requests, and ends the process once the test has gone.
+func (c *child) answer() {
+	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+	for {
+		var r request
+		if in.Decode(&r) != nil {
+			os.Exit(1)
+		}
+		if r.Step != 0 {
+			c.ledger.Write(ledger.Event{Kind: ledger.Stepped, Step: r.Step})
+			c.skew.Add(int64(r.Step))
+		}
+		var memory runtime.MemStats
+		if r.Measure {
+			runtime.GC()
+			runtime.ReadMemStats(&memory)
+		}
+		_ = out.Encode(status{c.node.Health(), memory.HeapAlloc, runtime.NumGoroutine()})
+	}
+}
+
+// watchForStalls tells the checker when a busy machine has frozen this process.
+func (c *child) watchForStalls() {
+	const every, stall = 50 * time.Millisecond, 400 * time.Millisecond
+	for last := time.Now(); ; {
+		time.Sleep(every)
+		now := time.Now()
+		if now.Sub(last) > stall {
+			c.ledger.Write(ledger.Event{Kind: ledger.Stalled, Began: last.Add(every)})
+		}
+		last = now
+	}
+}

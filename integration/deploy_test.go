@@ -1,0 +1,52 @@
+//go:build unix
+
+package integration
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/integration/ledger"
+)
+
+const resize ledger.ActKind = "resize"
+
+func TestEveryReplicaReplacedWhileBusy(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, 3, setup{ttl: defaultTTL, jobs: []work{tick, busy}})
+	began := time.Now()
+	for _, old := range f.live() {
+		f.join()
+		f.rest()
+		old.stop()
+		f.rest()
+	}
+	ended := time.Now()
+	f.finishUnharmed()
+	t.Log("lateness of short runs:", f.attempts("tick").between(began, ended).lateness())
+	t.Log("lateness of long runs:", f.attempts("busy").between(began, ended).lateness())
+}
+
+func TestLeaderKilledInMidResize(t *testing.T) {
+	t.Parallel()
+	resized := work{Spec: every(250*time.Millisecond, "resized", 4), Gated: true, Takes: 100 * time.Millisecond}
+	f := startFleet(t, 3, setup{ttl: shortTTL, jobs: []work{tick, resized}})
+	for _, shards := range []int{7, 2} {
+		// Runs in hand keep the resize from ending before the leader is dead.
+		_, open := f.holdRuns(resized)
+		leader := f.leader()
+		f.override(resize, "resized", rota.Override{Shards: shards})
+		require.True(t, f.status("resized").Resizing)
+		leader.kill()
+		open()
+		f.join()
+		f.await("the resize to end", func() bool { return len(f.status("resized").Shards) == shards })
+		f.rest()
+		require.Equal(t, shards, f.attempts("resized").latest()[0].Shards)
+		resized.Spec.Shards = shards
+	}
+	f.finish()
+}

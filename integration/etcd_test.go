@@ -1,0 +1,69 @@
+//go:build unix
+
+package integration
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota/integration/proxy"
+	"github.com/rota/rota/internal/etcdtest"
+)
+
+func TestOneEtcdMemberFails(t *testing.T) {
+	t.Parallel()
+	for name, fail := range map[string]func(*fleet, *etcdtest.Member) (mend func()){
+		"frozen": (*fleet).freezeMember,
+		"killed": func(f *fleet, m *etcdtest.Member) func() { return f.killMembers(m) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := startFleet(t, 3, setup{etcd: etcdtest.New(t, 3), ttl: defaultTTL, jobs: []work{tick, gated}})
+			_, open := f.holdRuns(gated)
+			for _, leader := range []bool{false, true} {
+				member := f.member(leader)
+				mend := fail(f, member)
+				f.awaitFires("tick", f.ttl+2*time.Second)
+				if leader {
+					// Woken, it could revoke live leases. TestStorm covers that.
+					mend = f.killMembers(member)
+				}
+				mend()
+			}
+			open()
+			f.finishUnharmed()
+		})
+	}
+}
+
+func TestEtcdDownForLongerThanTheLease(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, 3, setup{etcd: etcdtest.New(t, 3), ttl: shortTTL, jobs: []work{tick, gated}})
+	held, open := f.holdRuns(gated)
+	restart := f.killMembers(f.etcd.Members...)
+	outage := time.After(2 * f.ttl)
+	f.await("every node to give up its lease", func() bool { return len(f.lapsed()) == 3 })
+	<-outage
+	restart()
+	for _, a := range held {
+		f.awaitRecovery(a)
+	}
+	open()
+	require.GreaterOrEqual(t, f.finish().Cancelled, len(held))
+}
+
+func TestSlowLinkToEtcd(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, 3, setup{ttl: defaultTTL, jobs: []work{tick, busy}})
+	for _, delay := range []time.Duration{0, 50 * time.Millisecond} {
+		for _, r := range f.live() {
+			r.links.set(proxy.Faults{Delay: delay})
+		}
+		began := time.Now()
+		f.awaitFires("tick", f.ttl)
+		t.Logf("lateness with %v of delay each way: %s", delay, f.attempts("tick").between(began, time.Now()).lateness())
+	}
+	f.finishUnharmed()
+}

@@ -1,0 +1,166 @@
+//go:build unix
+
+package integration
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/integration/ledger"
+	"github.com/rota/rota/integration/proxy"
+	"github.com/rota/rota/internal/etcdtest"
+)
+
+const (
+	shortTTL   = 3 * time.Second
+	defaultTTL = 10 * time.Second
+	// patience bounds every wait. It is only ever spent on a failure.
+	patience = 90 * time.Second
+)
+
+// setup describes a fleet.
+type setup struct {
+	// etcd defaults to the shared one, and drain to 20 s.
+	etcd       *etcdtest.Cluster
+	ttl, drain time.Duration
+	jobs       []work
+	seed       uint64
+}
+
+// fleet is the replicas of one namespace, and the record of what was done to them.
+type fleet struct {
+	setup
+	t              *testing.T
+	dir, namespace string
+	// direct and operator reach etcd with no proxy.
+	direct   *clientv3.Client
+	operator *rota.Client
+	// ledger and rests belong to the test's goroutine.
+	ledger *ledger.Reader
+	rests  []ledger.Rest
+
+	mu       sync.Mutex
+	replicas []*replica
+	acts     []ledger.Act
+}
+
+// newFleet returns a fleet with no replicas. Its folder is kept if the test fails.
+func newFleet(t *testing.T, s setup) *fleet {
+	s.etcd, s.drain = cmp.Or(s.etcd, shared), cmp.Or(s.drain, 20*time.Second)
+	dir, err := os.MkdirTemp("", "rota-fleet-")
+	require.NoError(t, err)
+	file, err := os.Create(filepath.Join(dir, ledgerFile))
+	require.NoError(t, err)
+	f := &fleet{setup: s, t: t, dir: dir, namespace: filepath.Base(dir), ledger: &ledger.Reader{File: file}}
+	t.Cleanup(func() {
+		for _, r := range f.live() {
+			_ = r.cmd.Process.Kill()
+			<-r.gone
+		}
+		_ = file.Close()
+		if t.Failed() {
+			t.Log("the ledger and the replicas' logs are in", dir)
+		} else {
+			_ = os.RemoveAll(dir)
+		}
+	})
+	f.direct = etcdtest.Client(t, s.etcd.Endpoints())
+	f.operator, err = rota.NewClient(f.direct, f.namespace)
+	require.NoError(t, err)
+	return f
+}
+
+// startFleet returns a fleet at rest.
+func startFleet(t *testing.T, replicas int, s setup) *fleet {
+	f := newFleet(t, s)
+	for range replicas {
+		f.join()
+	}
+	f.rest()
+	return f
+}
+
+// links are a replica's three ways to etcd: one to each member, or all to a lone one.
+type links [3]*proxy.Proxy
+
+func (f *fleet) newLinks() (l links) {
+	for i := range l {
+		p, err := proxy.Start(f.etcd.Members[i%len(f.etcd.Members)].Endpoint)
+		require.NoError(f.t, err)
+		f.t.Cleanup(p.Close)
+		l[i] = p
+	}
+	return l
+}
+
+func (l links) set(faults proxy.Faults) {
+	for _, p := range l {
+		p.Set(faults)
+	}
+}
+
+func (f *fleet) join() *replica { return f.spawn(f.newLinks(), settings{}) }
+
+// spawn starts a replica, with the Build and Skew that are given.
+func (f *fleet) spawn(l links, s settings) *replica {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	s.Name, s.Namespace, s.Dir = fmt.Sprint("r", len(f.replicas)), f.namespace, f.dir
+	s.LeaseTTL, s.DrainTimeout, s.Jobs = f.ttl, f.drain, f.jobs
+	for _, p := range l {
+		s.Endpoints = append(s.Endpoints, p.Address())
+	}
+	r := &replica{name: s.Name, fleet: f, links: l}
+	require.NoError(f.t, r.launch(s))
+	f.replicas = append(f.replicas, r)
+	return r
+}
+
+func (f *fleet) live() []*replica {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(f.replicas), func(r *replica) bool { return !r.alive() })
+}
+
+func (f *fleet) leader() (leader *replica) {
+	f.await("a leader", func() bool {
+		return slices.ContainsFunc(f.live(), func(r *replica) bool {
+			leader = r
+			return r.ask(request{}).Leader
+		})
+	})
+	return leader
+}
+
+// begin notes an act, which lasts until the returned function is called.
+func (f *fleet) begin(kind ledger.ActKind, target string) (end func()) {
+	return f.beginAct(ledger.Act{Kind: kind, Target: target})
+}
+
+func (f *fleet) beginAct(act ledger.Act) (end func()) {
+	act.From = time.Now()
+	return func() {
+		act.To = time.Now()
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.acts = append(f.acts, act)
+	}
+}
+
+// turnOn sets a switch that handlers see.
+func (f *fleet) turnOn(name string) (turnOff func()) {
+	path := filepath.Join(f.dir, name)
+	require.NoError(f.t, os.WriteFile(path, nil, 0o600))
+	return func() { assert.NoError(f.t, os.Remove(path)) }
+}

@@ -1,0 +1,107 @@
+//go:build unix
+
+package integration
+
+import (
+	"cmp"
+	"flag"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/rota/rota/integration/ledger"
+	"github.com/rota/rota/registry"
+)
+
+var (
+	soakFaults = flag.Int("soak", 0, "run TestSoak with this many faults")
+	seedFlag   = flag.Uint64("seed", 0, "seed of TestStorm and TestSoak (default random)")
+)
+
+func seed() uint64 { return cmp.Or(*seedFlag, rand.Uint64()) }
+
+// TestStorm deals one round, which holds every kind of fault.
+func TestStorm(t *testing.T) {
+	t.Parallel()
+	s := newStorm(t, seed(), 400*time.Millisecond)
+	s.rage(len(newRound()))
+	s.finish()
+}
+
+func TestSoak(t *testing.T) {
+	const phases = 5
+	if *soakFaults <= 0 {
+		t.Skip("needs -soak=<faults>")
+	}
+	began := time.Now()
+	s := newStorm(t, seed(), 80*time.Millisecond)
+	var sizes []size
+	for phase := range phases {
+		s.rage((*soakFaults + phase) / phases)
+		s.rest()
+		report := ledger.Check(s.history())
+		if err := report.Err(); err != nil {
+			t.Fatal(err)
+		}
+		sizes = append(sizes, s.measure())
+		t.Logf("%v: %v; at rest %+v", time.Since(began).Round(time.Second), report, sizes[phase])
+	}
+	s.finish()
+	total := 0
+	for _, f := range faults {
+		t.Logf("%5d %s", s.dealt[f.name], f.name)
+		total += s.dealt[f.name]
+	}
+	t.Logf("%5d faults in %v", total, time.Since(began).Round(time.Second))
+
+	// The first phase warms pools and buffers up. The margins are far below what a
+	// leak of one goroutine or key a fault, or of some bytes a run, would add.
+	first, last := sizes[0], sizes[phases-1]
+	assert.LessOrEqual(t, last.HeapKiB, first.HeapKiB+first.HeapKiB/4+512, "heap")
+	assert.LessOrEqual(t, last.Goroutines, first.Goroutines+10, "goroutines")
+	assert.LessOrEqual(t, last.Keys, first.Keys+5, "live keys")
+	assert.LessOrEqual(t, last.Notes, s.mostNotes(), "history keys")
+}
+
+// size is what must not grow: the elder's heap and goroutines, and the live keys.
+type size struct {
+	HeapKiB, Goroutines int
+	// Notes are the keys of history, which grow until their rings are full.
+	Keys, Notes int
+}
+
+// measure takes the least of many readings, as runs and expiring leases add to each.
+func (s *storm) measure() size {
+	least := size{HeapKiB: math.MaxInt, Goroutines: math.MaxInt, Keys: math.MaxInt}
+	for began := time.Now(); time.Since(began) < s.ttl; time.Sleep(150 * time.Millisecond) {
+		prefix := "/rota/" + s.namespace + "/"
+		resp, err := s.direct.Get(s.t.Context(), prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly())
+		require.NoError(s.t, err)
+		notes := 0
+		for _, kv := range resp.Kvs {
+			if strings.HasPrefix(string(kv.Key), prefix+"history/") {
+				notes++
+			}
+		}
+		elder := s.elder().ask(request{Measure: true})
+		least = size{
+			min(least.HeapKiB, int(elder.Heap>>10)), min(least.Goroutines, elder.Goroutines),
+			min(least.Keys, len(resp.Kvs)-notes), notes,
+		}
+	}
+	return least
+}
+
+// mostNotes is two full rings for each shard, with every job resized to double.
+func (s *storm) mostNotes() (notes int) {
+	for _, w := range s.jobs {
+		notes += 2 * registry.NotesKept * 2 * w.Spec.Shards
+	}
+	return notes
+}

@@ -1,0 +1,119 @@
+//go:build unix
+
+package integration
+
+import (
+	"context"
+	"errors"
+	"hash/fnv"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/rota/rota/integration/ledger"
+	"github.com/rota/rota/job"
+)
+
+// Files in a fleet's folder. The last two are switches, which are on while they exist.
+const (
+	ledgerFile = "ledger"
+	gateShut   = "gate-shut"
+	poisonOn   = "poison-on"
+)
+
+// fixedBuild is a Config.Build whose handlers withstand poison.
+const fixedBuild = "fixed"
+
+// work is a job and how its handler behaves.
+type work struct {
+	Spec job.Spec
+	// Takes is how long a run lasts, or each of its Steps, which end in a checkpoint.
+	Takes time.Duration
+	Steps int
+	// Yields makes a run stop between steps when it is asked to.
+	Yields bool
+	// Flaky makes some attempts fail, panic, or hang until Spec.Timeout.
+	Flaky bool
+	// Gated runs do not end while gateShut is on, unless they are cancelled.
+	Gated bool
+	// Poisoned runs kill their process while poisonOn is on.
+	Poisoned bool
+}
+
+// every returns a job that owes each fire its own run.
+func every(period time.Duration, name string, shards int) job.Spec {
+	return job.Spec{Name: name, Schedule: "@every " + period.String(), Shards: shards, CatchUp: job.CatchUpAll}
+}
+
+func (c *child) handler(w work) job.Handler {
+	return func(ctx context.Context, run job.Run) error {
+		switch {
+		case w.Poisoned && c.isOn(poisonOn) && c.Build != fixedBuild:
+			c.ledger.Write(ledger.Event{Kind: ledger.Ended, Run: job.Run{ID: run.ID}, Outcome: ledger.Fatal})
+			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+			select {}
+		case w.Flaky:
+			return misbehave(ctx, run)
+		case w.Steps > 0:
+			return c.step(ctx, run, w)
+		}
+		for w.Gated && c.isOn(gateShut) {
+			if err := pass(ctx, 20*time.Millisecond); err != nil {
+				// A former owner's write, which must be refused.
+				return errors.Join(err, c.ledger.Checkpoint(ctx, run, ledger.Steps(run)+1))
+			}
+		}
+		return pass(ctx, w.Takes)
+	}
+}
+
+func (c *child) isOn(name string) bool {
+	_, err := os.Stat(filepath.Join(c.Dir, name))
+	return err == nil
+}
+
+func (c *child) step(ctx context.Context, run job.Run, w work) error {
+	for done := ledger.Steps(run); done < w.Steps; done++ {
+		select {
+		case <-job.Yielding(ctx):
+			if w.Yields {
+				return job.ErrYield
+			}
+		default:
+		}
+		if err := errors.Join(pass(ctx, w.Takes), c.ledger.Checkpoint(ctx, run, done+1)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// misbehave decides by the run's ID, so that some runs fail every attempt.
+func misbehave(ctx context.Context, run job.Run) error {
+	h := fnv.New32a()
+	h.Write([]byte(run.ID))
+	switch roll := h.Sum32() >> 8 % 16; {
+	case roll == 0, roll < 4 && run.Attempt == 1:
+		return errors.New("flaky")
+	case roll == 4 && run.Attempt == 1:
+		panic("flaky")
+	case roll == 5 && run.Attempt == 1:
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	return nil
+}
+
+// pass lets time pass, unless ctx ends first.
+func pass(ctx context.Context, d time.Duration) error {
+	if d == 0 {
+		return nil
+	}
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
