@@ -5,20 +5,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/registry"
 )
 
-// ErrNotFound means that there is no such job, shard or run.
-var ErrNotFound = errors.New("not found")
+var (
+	// ErrNotFound means that there is no such job, queue, shard, run or task.
+	ErrNotFound = errors.New("not found")
+	// ErrTooLate means that a task's handler has started, or may have.
+	ErrTooLate = failover.ErrTooLate
+	// ErrFull means that tasks are refused, as etcd is three quarters full.
+	ErrFull = registry.ErrFull
+)
 
-// Client inspects and steers the jobs of one namespace. It runs nothing, and is
-// safe for concurrent use.
+// Client inspects and steers the jobs of one namespace, and submits its tasks. It
+// runs nothing. It is safe for concurrent use, and callers that share one share
+// etcd transactions.
 //
 // A call keeps trying until its context ends or, if that has no deadline, for 30
 // seconds. A change that ends in a timeout may or may not have been made; it is
@@ -28,6 +37,12 @@ type Client struct {
 	namespace string
 	// checked means that the namespace's format is known to be this build's.
 	checked atomic.Bool
+
+	guest     *registry.Guest
+	admission registry.Admission
+	// queues holds those last seen; each write checks that its own is unchanged.
+	mu     sync.Mutex
+	queues map[string]*registry.Queue
 }
 
 // NewClient returns a client for the namespace, by default "default". The caller
@@ -40,7 +55,8 @@ func NewClient(client *clientv3.Client, namespace string) (*Client, error) {
 	if err := names.Check(namespace); err != nil {
 		return nil, fmt.Errorf("rota: namespace %w", err)
 	}
-	return &Client{store: registry.NewStore(client, namespace, nil), namespace: namespace}, nil
+	store := registry.NewStore(client, namespace, nil)
+	return &Client{store: store, namespace: namespace, guest: store.NewGuest(), queues: map[string]*registry.Queue{}}, nil
 }
 
 // call runs one of the client's operations, with a deadline and in a known format.

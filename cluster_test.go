@@ -174,13 +174,17 @@ func (n *node) stop() error {
 // crash is a death as etcd sees it, without the wait: the node is cut off and its
 // lease ends.
 func (n *node) crash() {
+	n.link.Cut(true)
+	n.revoke()
+	n.cancel()
+}
+
+func (n *node) revoke() {
 	var lease clientv3.LeaseID
 	_, err := fmt.Sscanf(n.Health().Lease, "%x", &lease)
 	require.NoError(n.cluster, err)
-	n.link.Cut(true)
 	_, err = n.cluster.etcd.Revoke(n.cluster.ctx, lease)
 	require.NoError(n.cluster, err)
-	n.cancel()
 }
 
 // setClock moves the node's wall clock to t.

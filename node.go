@@ -2,7 +2,6 @@ package rota
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"github.com/rota/rota/internal/engine"
 	"github.com/rota/rota/internal/leader"
 	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
 	"github.com/rota/rota/sharding"
 )
 
@@ -22,6 +22,7 @@ type Node struct {
 	engine     *engine.Engine
 	middleware []job.Middleware
 	strategies map[string]sharding.Strategy
+	quota      int64
 }
 
 var errNoClient = errors.New("rota: the etcd client is nil")
@@ -38,7 +39,7 @@ func NewNode(client *clientv3.Client, config Config) (*Node, error) {
 		return nil, fmt.Errorf("rota: Config.%w", err)
 	}
 	settings := config.forEngine(host)
-	return &Node{engine.New(client, settings), slices.Clone(config.Middleware), settings.Strategies}, nil
+	return &Node{engine.New(client, settings), slices.Clone(config.Middleware), settings.Strategies, config.EtcdQuota}, nil
 }
 
 // Register declares a job on this node, before or during Run. The job runs only
@@ -56,11 +57,22 @@ func (n *Node) Register(spec job.Spec, handler job.Handler) error {
 		return fmt.Errorf("job %q: Strategy: %q is not %s, %s, %s, %s or in Config.Strategies", spec.Name, spec.Strategy,
 			sharding.Sticky, sharding.AvgAllocation, sharding.Odevity, sharding.RoundRobin)
 	}
-	declared, err := json.Marshal(spec.WithDefaults())
-	if err != nil {
-		return fmt.Errorf("job %q: %w", spec.Name, err)
+	return n.engine.Register(registry.QueueSpec{Spec: spec.WithDefaults()}, n.wrap(handler))
+}
+
+// RegisterQueue declares a queue of delayed tasks on this node, before or during
+// Run. The queue exists, and takes tasks, once a node that declares it has joined.
+//
+// If the queue exists with another number of partitions, it returns an error. Before
+// the node has read etcd, Run returns that error instead.
+func (n *Node) RegisterQueue(queue job.Queue, handler job.Handler) error {
+	if err := queue.Validate(); err != nil {
+		return err
 	}
-	return n.engine.Register(spec.Name, declared, n.wrap(handler))
+	if handler == nil {
+		return fmt.Errorf("queue %q: the handler is nil", queue.Name)
+	}
+	return n.engine.Register(registry.QueueSpec{Spec: queue.Spec(), Queue: true, Quota: n.quota}, n.wrap(handler))
 }
 
 func (n *Node) wrap(handler job.Handler) job.Handler {
@@ -70,7 +82,7 @@ func (n *Node) wrap(handler job.Handler) job.Handler {
 	return handler
 }
 
-// Unregister withdraws a job from this node. It does not wait: runs in hand go on
+// Unregister withdraws a job or queue from this node. It does not wait: runs in hand go on
 // to their end, and their shards are then handed over. The job's records stay in
 // etcd until Client.DeleteJob. It returns ErrNotFound if the job is not registered.
 func (n *Node) Unregister(name string) error {
@@ -84,9 +96,9 @@ func (n *Node) Unregister(name string) error {
 // drains, hands its shards over and returns nil. While etcd is unreachable it
 // keeps trying, and says so in the log and in Health.
 //
-// It returns an error if etcd holds a newer format than this build knows, or if
-// a handler has still not returned after the drain. A node runs only once.
-// Handlers' contexts carry the values of ctx.
+// It returns an error if etcd holds a newer format than this build knows or a
+// queue that differs from its declaration, or if a handler has still not returned
+// after the drain. A node runs only once. Handlers' contexts carry the values of ctx.
 func (n *Node) Run(ctx context.Context) error { return n.engine.Run(ctx) }
 
 // Health is a node's view of itself.

@@ -61,6 +61,9 @@ func (c *Client) Override(ctx context.Context, name string, override Override) e
 		return err
 	}
 	return c.editJob(ctx, name, func(j failover.Job) (failover.Job, error) {
+		if j.Spec["queue"] != nil {
+			return j, errors.New("a queue has no settings to override")
+		}
 		merged := failover.RawSpec{}
 		maps.Copy(merged, j.Override)
 		if override.Shards != 0 || override.ShardParams != nil {
@@ -98,8 +101,8 @@ func (c *Client) Restore(ctx context.Context, name string) error {
 	return c.editJob(ctx, name, func(j failover.Job) (failover.Job, error) { return j.WithOverride(nil, now()), nil })
 }
 
-// DeleteJob removes a job with its records and history, and returns when it is
-// gone. It waits for runs in hand; if ctx ends first, the leader finishes the
+// DeleteJob removes a job with its records and history, or a queue with its tasks,
+// and returns when it is gone. It waits for runs in hand; if ctx ends first, the leader finishes the
 // deletion. A job that a node still declares then starts afresh.
 func (c *Client) DeleteJob(ctx context.Context, name string) error {
 	var created int64

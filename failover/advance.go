@@ -32,7 +32,7 @@ func (s *Shard) advance(env *Env) Action {
 	rules, r := env.Rules, &s.record
 	before := *r
 	r.refundTry()
-	if env.Order.Revision > s.obeyed {
+	if env.Order.Revision > r.Obeyed {
 		s.obey(env)
 	}
 	if s.named != rules.Revision {
@@ -145,7 +145,7 @@ func (s *Shard) supervise(env *Env) Action {
 	}
 
 	switch order := env.Order; {
-	case order.Revision > s.obeyed && order.Kind == Kill && order.Run.Equal(r.Next):
+	case order.Revision > r.Obeyed && order.Kind == Kill && order.Run.Equal(r.Next):
 		action.Cancel = job.ErrKilled
 	case !s.active.overrun.IsZero() && !now.Before(s.active.overrun):
 		action.Cancel = job.ErrOverrun

@@ -47,10 +47,10 @@ func (s *Shard) obey(env *Env) {
 		s.dropRun()
 		s.name(rules)
 	}
-	s.obeyed, s.orderToDelete, s.dirty = env.Order.Revision, true, true
+	r.Obeyed, s.orderToDelete, s.dirty = env.Order.Revision, true, true
 }
 
 // InHand reports whether the named run may be going, or waits to go again.
 func (r *Record) InHand(now time.Time) bool {
-	return r.Pinned() || !r.Started.IsZero() || !r.Next.IsZero() && !r.Next.After(now)
+	return r.Pinned() || !r.Started.IsZero() || r.State == Ready && !r.Next.After(now)
 }

@@ -43,6 +43,9 @@ type Record struct {
 
 	// Last is how the latest attempt ended.
 	Last Attempt `json:"last,omitzero"`
+	// Obeyed is the revision of the last order carried out, so that an owner with a
+	// stale watch does not carry it out again.
+	Obeyed int64 `json:"obeyed,omitempty"`
 	// Failures and Skips count the notes written to history.
 	Failures int `json:"failures,omitempty"`
 	Skips    int `json:"skips,omitempty"`

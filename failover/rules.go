@@ -14,6 +14,9 @@ import (
 
 var epoch = time.Unix(0, 0).UTC()
 
+// idTime is the time in a run's ID. It must never change.
+const idTime = "2006-01-02T15:04:05.000Z"
+
 // tick is the resolution of fire times.
 const tick = time.Millisecond
 
@@ -146,7 +149,7 @@ func (r *Rules) run(shard int, rec *Record) job.Run {
 	id = append(strconv.AppendInt(id, int64(shard), 10), '/')
 	run := job.Run{
 		Job:         r.Spec.Name,
-		ID:          string(rec.Next.AppendFormat(id, "2006-01-02T15:04:05.000Z")),
+		ID:          string(rec.Next.AppendFormat(id, idTime)),
 		Shard:       shard,
 		Shards:      r.Spec.Shards,
 		Param:       r.Spec.Param,

@@ -23,8 +23,7 @@ type Shard struct {
 	// named is the job revision that record.Next follows. sent is the one that the
 	// last write compared, and refused one that is known to be out of date.
 	named, sent, refused int64
-	// obeyed is the revision of the last order carried out.
-	obeyed        int64
+	// orderToDelete means that the order in record.Obeyed is still stored.
 	orderToDelete bool
 
 	// judged is when catchUp last let the named run stand.
@@ -118,7 +117,7 @@ func (s *Shard) unowned(next phase) {
 	if s.stale {
 		next = unread
 	}
-	*s = Shard{index: s.index, phase: next, record: s.record, revision: s.revision, refused: s.refused, obeyed: s.obeyed}
+	*s = Shard{index: s.index, phase: next, record: s.record, revision: s.revision, refused: s.refused}
 }
 
 // Stored says that the write landed, at this revision.
@@ -156,7 +155,7 @@ func (s *Shard) Refused(why Refusal) {
 func (s *Shard) write(env *Env) Action {
 	w := &Write{Record: s.record, Notes: s.notes, IfJob: env.Rules.Revision}
 	if s.orderToDelete {
-		w.IfOrder = s.obeyed
+		w.IfOrder = s.record.Obeyed
 	}
 	s.io, s.dirty, s.sent, s.sentNotes = writing, false, w.IfJob, len(s.notes)
 	s.starting, s.lag.sent = false, env.Now

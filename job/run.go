@@ -18,13 +18,14 @@ type Run struct {
 	// ID is the same for every attempt and repeat of this run, and differs for
 	// all others: "<namespace>/<job>/<shard>/<ScheduledAt>", with the time in
 	// UTC as 2006-01-02T15:04:05.000Z, and "%" and "/" in names as %25 and %2F.
-	// The format never changes.
+	// A task has "task/<TaskID>" in place of the shard. The format never changes.
 	ID string
 	// Shard counts from 0 to Shards-1.
 	Shard, Shards int
 	// ShardParam and Param come from the Spec.
 	ShardParam, Param string
-	// TaskID is set for a delayed task.
+	// TaskID is set for a delayed task. Job is then its queue, Shard its partition
+	// and Param its own, and Since is zero unless it recurs.
 	TaskID string
 
 	// Since and ScheduledAt, in the job's zone, bound the window

@@ -21,9 +21,11 @@ const (
 )
 
 // Validate reports the first field that is wrong, and why.
-func (s Spec) Validate() error {
+func (s Spec) Validate() error { return s.validate("job") }
+
+func (s Spec) validate(kind string) error {
 	if err := names.Check(s.Name); err != nil {
-		return fmt.Errorf("job: Name: %w", err)
+		return fmt.Errorf("%s: Name: %w", kind, err)
 	}
 	s = s.WithDefaults()
 	_, timesErr := s.FireTimes()
@@ -42,7 +44,7 @@ func (s Spec) Validate() error {
 		fieldError("Selector", names.CheckLabels(s.Selector)),
 	)
 	if err != nil {
-		return fmt.Errorf("job %q: %w", s.Name, err)
+		return fmt.Errorf("%s %q: %w", kind, s.Name, err)
 	}
 	return nil
 }

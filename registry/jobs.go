@@ -63,6 +63,8 @@ func RemoveJob(name string, was Entry) Edit {
 			{kind: removeDir, key: jobDir(shardsDir, name)},
 			{kind: removeDir, key: jobDir(ordersDir, name)},
 			{kind: removeDir, key: jobDir(historyDir, name)},
+			{kind: removeDir, key: jobDir(tasksDir, name)},
+			{kind: removeDir, key: jobDir(failedDir, name)},
 		},
 	}}
 }

@@ -45,7 +45,7 @@ func (s *Session) renew() {
 		s.revision.Store(resp.GetRevision())
 		s.renewed(sent, resp.TTL)
 	case errors.Is(err, rpctypes.ErrLeaseNotFound):
-		s.end()
+		s.End()
 	}
 }
 

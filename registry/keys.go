@@ -13,6 +13,7 @@ import (
 // a node all of them in one order. Nothing written once per fire may sort there.
 const (
 	declaredDir = "declared/"
+	failedDir   = "failed/"
 	formatKey   = "format"
 	historyDir  = "history/"
 
@@ -24,8 +25,10 @@ const (
 	pulseDir    = "pulse/"
 	releasedKey = "released"
 
-	seqDir    = "seq/"
-	shardsDir = "shards/"
+	seqDir     = "seq/"
+	shardsDir  = "shards/"
+	tasksDir   = "tasks/"
+	workingDir = "working/"
 )
 
 // ShardID names a shard of a job, in whichever generation.

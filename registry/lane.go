@@ -34,7 +34,7 @@ func (l *lane) run() {
 		sent, left := l.pack(writes)
 		again, err := l.commit(sent)
 		if err != nil {
-			s.end()
+			s.end(err)
 			return
 		}
 		writes = slices.Concat(again, left)
@@ -107,6 +107,9 @@ func (l *lane) land() (int64, error) {
 func (l *lane) send(number int, compares []clientv3.Cmp, ops []clientv3.Op) (revision int64, unsure bool, err error) {
 	s := l.session
 	registration := s.store.prefix + nodesDir + s.id
+	if s.config.guest {
+		registration = l.key
+	}
 	compares = append(compares,
 		clientv3.Compare(clientv3.CreateRevision(registration), ">", 0),
 		clientv3.Compare(clientv3.Value(l.key), "=", strconv.Itoa(l.stored)))

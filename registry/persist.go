@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 )
 
 // activity is a kind of call, with the bounds of its deadline.
@@ -43,6 +46,9 @@ func (s *Store) persist(ctx context.Context, a activity, call func(context.Conte
 			s.report(a.name, nil)
 			return nil
 		}
+		if s.hopeless(err) {
+			return fmt.Errorf("%s: %w", a.name, err)
+		}
 		if ctx.Err() == nil || last == nil {
 			last = s.explain(err)
 		}
@@ -51,15 +57,30 @@ func (s *Store) persist(ctx context.Context, a activity, call func(context.Conte
 			s.reconnect()
 		}
 		if !sleep(ctx, pause) {
-			return fmt.Errorf("%s: %w (%w)", a.name, context.Cause(ctx), last)
+			if !errors.Is(last, ctx.Err()) {
+				last = fmt.Errorf("%w after %w", ctx.Err(), last)
+			}
+			return fmt.Errorf("%s: %w", a.name, last)
 		}
 	}
 }
 
-// explain names the address in place of a bare timeout.
+// hopeless reports whether to give up on an error. A node waits for an operator to
+// mend anything, while a client has a caller to tell.
+func (s *Store) hopeless(err error) bool {
+	if s.client.Ctx().Err() != nil {
+		return !s.patient
+	}
+	return !s.patient && slices.ContainsFunc([]error{
+		rpctypes.ErrNoSpace, rpctypes.ErrPermissionDenied, rpctypes.ErrAuthFailed, rpctypes.ErrUserEmpty,
+		rpctypes.ErrRequestTooLarge, rpctypes.ErrTooManyOps,
+	}, func(final error) bool { return errors.Is(err, final) })
+}
+
+// explain adds the address to a bare timeout.
 func (s *Store) explain(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("no answer from %s", strings.Join(s.client.Endpoints(), ", "))
+		return fmt.Errorf("no answer from %s: %w", strings.Join(s.client.Endpoints(), ", "), err)
 	}
 	return err
 }

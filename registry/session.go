@@ -37,6 +37,8 @@ type SessionConfig struct {
 	Working func() bool
 	// Lapsed is called when the guard stops holding.
 	Lapsed func(*Session)
+	// guest sessions have no registration.
+	guest bool
 }
 
 // Session is one lease and the registration under it. It is a node's identity:
@@ -51,7 +53,7 @@ type Session struct {
 	id     string
 
 	ctx context.Context
-	end context.CancelFunc
+	end context.CancelCauseFunc
 	wg  sync.WaitGroup
 
 	// guard is written under renewal, which also orders resets of lapse.
@@ -82,7 +84,7 @@ func (s *Store) Join(ctx context.Context, config SessionConfig) (*Session, error
 			return session, nil
 		}
 		session.Close()
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || s.hopeless(err) {
 			session.Revoke()
 			return nil, err
 		}
@@ -101,7 +103,7 @@ func (s *Store) grant(ctx context.Context, config SessionConfig) (*Session, erro
 		return nil, err
 	}
 	session := &Session{store: s, config: config, lease: granted.ID, id: fmt.Sprintf("%016x", int64(granted.ID))}
-	session.ctx, session.end = context.WithCancel(context.WithoutCancel(ctx))
+	session.ctx, session.end = context.WithCancelCause(context.Background())
 	session.guard.Store(&failover.Guard{})
 	session.lapse = time.NewTimer(config.TTL)
 	session.renewed(sent, granted.TTL)
@@ -116,7 +118,9 @@ func (s *Session) register(ctx context.Context) error {
 	ops := []clientv3.Op{
 		clientv3.OpTxn([]clientv3.Cmp{guard{key: formatKey}.compare(prefix)},
 			[]clientv3.Op{clientv3.OpPut(prefix+formatKey, encode(format{Format}))}, nil),
-		clientv3.OpPut(prefix+nodesDir+s.id, encode(s.config.Node), leased),
+	}
+	if !s.config.guest {
+		ops = append(ops, clientv3.OpPut(prefix+nodesDir+s.id, encode(s.config.Node), leased))
 	}
 	for lane := range lanes {
 		ops = append(ops, clientv3.OpPut(prefix+s.seqKey(lane), "0", leased))
@@ -137,7 +141,9 @@ func (s *Session) ID() string { return s.id }
 func (s *Session) Context() context.Context { return s.ctx }
 
 // End ends the session without waiting, as when its registration is seen to be gone.
-func (s *Session) End() { s.end() }
+func (s *Session) End() { s.end(errEnded) }
+
+var errEnded = errors.New("the lease has ended")
 
 // Guard returns the lease guard, which has lapsed for good once the session has ended.
 func (s *Session) Guard() failover.Guard {
@@ -150,7 +156,7 @@ func (s *Session) Guard() failover.Guard {
 // Close ends the session and waits for its goroutines. The lease is left to
 // expire, unless Revoke follows.
 func (s *Session) Close() {
-	s.end()
+	s.End()
 	s.wg.Wait()
 }
 
@@ -159,8 +165,11 @@ func (s *Session) Close() {
 func (s *Session) Revoke() {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), time.Second)
 	defer cancel()
-	// On failure the lease expires by itself.
-	_ = s.store.persist(ctx, writing, func(ctx context.Context) error {
+	_ = s.revoke(ctx) // On failure the lease expires by itself.
+}
+
+func (s *Session) revoke(ctx context.Context) error {
+	return s.store.persist(ctx, writing, func(ctx context.Context) error {
 		_, err := s.store.client.Revoke(ctx, s.lease)
 		if errors.Is(err, rpctypes.ErrLeaseNotFound) {
 			return nil

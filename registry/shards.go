@@ -123,6 +123,16 @@ func (s *Store) Shards(ctx context.Context, job string, generation int64) (map[i
 	return shards, err
 }
 
+// AllShards reads a job's records of every generation, in no order.
+func (s *Store) AllShards(ctx context.Context, job string) ([]StoredShard, error) {
+	entries, err := s.listDir(ctx, jobDir(shardsDir, job))
+	shards := make([]StoredShard, 0, len(entries))
+	for key, e := range entries {
+		shards = append(shards, storedShard(key, e))
+	}
+	return shards, err
+}
+
 // History reads the notes of all shards of a job, in no order.
 func (s *Store) History(ctx context.Context, job string) ([]failover.Note, error) {
 	entries, err := s.listDir(ctx, jobDir(historyDir, job))

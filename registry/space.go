@@ -17,8 +17,9 @@ const DefaultQuota = 2 << 30
 
 // Space is how full one etcd member is.
 type Space struct {
-	InUse, Quota int64
-	Revision     int64
+	// Size, which the quota limits, includes free pages. It never shrinks by itself.
+	Size, InUse, Quota int64
+	Revision           int64
 }
 
 // Space asks one member. The given quota, if not 0, is used when it tells none.
@@ -33,6 +34,7 @@ func (s *Store) Space(ctx context.Context, quota int64) (Space, error) {
 		return Space{}, rpctypes.Error(err)
 	}
 	return Space{
+		Size:     status.DbSize,
 		InUse:    status.DbSizeInUse,
 		Quota:    cmp.Or(max(status.DbSizeQuota, 0), quota, DefaultQuota),
 		Revision: status.Header.Revision,

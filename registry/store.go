@@ -24,6 +24,8 @@ type Store struct {
 	client *clientv3.Client
 	prefix string
 	report Reporter
+	// patient is set for a store with a reporter, which never gives up on a call.
+	patient bool
 	// usual is a moving average of the time that a small call takes, in nanoseconds.
 	usual atomic.Int64
 }
@@ -32,13 +34,14 @@ type Store struct {
 // works. It must not block.
 type Reporter func(activity string, err error)
 
-// NewStore returns the namespace's store. The caller owns the client. The
-// reporter may be nil.
+// NewStore returns the namespace's store. The caller owns the client. With no
+// reporter to tell, a call fails at once on an error that waiting will not mend.
 func NewStore(client *clientv3.Client, namespace string, report Reporter) *Store {
+	s := &Store{client: client, prefix: "/rota/" + names.Escape(namespace) + "/", report: report, patient: report != nil}
 	if report == nil {
-		report = func(string, error) {}
+		s.report = func(string, error) {}
 	}
-	return &Store{client: client, prefix: "/rota/" + names.Escape(namespace) + "/", report: report}
+	return s
 }
 
 // Entry is a stored value. The zero Entry is an absent key.

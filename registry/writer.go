@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -74,30 +75,55 @@ func (w *writer) release() {
 	w.held = nil
 }
 
-// apply submits changes, each atomic by itself, and waits for them all. It returns
-// the revision of each, or 0 where a guard did not hold.
-func (s *Session) apply(ctx context.Context, changes ...change) ([]int64, error) {
-	type answer struct {
-		index    int
-		revision int64
-	}
-	answers := make(chan answer, len(changes))
-	writes := make([]*write, len(changes))
-	for i, c := range changes {
-		writes[i] = &write{change: c, done: func(revision int64, _ int) { answers <- answer{i, revision} }}
-	}
-	s.writer.ready.push(writes...)
+// pending is one caller's changes on their way.
+type pending struct {
+	// revisions holds, once done is closed, where each landed, or 0 if a guard did not hold.
+	revisions []int64
+	left      atomic.Int64
+	done      chan struct{}
+}
 
-	revisions := make([]int64, len(changes))
-	for range changes {
-		select {
-		case a := <-answers:
-			revisions[a.index] = a.revision
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-s.ctx.Done():
-			return nil, s.ctx.Err()
+func (p *pending) settled() bool { return p.left.Load() == 0 }
+
+// submit queues n changes, each atomic by itself. A lane builds each when its turn comes.
+func (s *Session) submit(n int, build func(i int) change) *pending {
+	p := &pending{revisions: make([]int64, n), done: make(chan struct{})}
+	if p.left.Store(int64(n)); n == 0 {
+		close(p.done)
+		return p
+	}
+	writes := make([]*write, n)
+	for i := range writes {
+		writes[i] = &write{
+			build: func() change { return build(i) },
+			done: func(revision int64, _ int) {
+				if p.revisions[i] = revision; p.left.Add(-1) == 0 {
+					close(p.done)
+				}
+			},
 		}
 	}
-	return revisions, nil
+	s.writer.ready.push(writes...)
+	return p
+}
+
+// apply submits changes and waits for their revisions.
+func (s *Session) apply(ctx context.Context, changes ...change) ([]int64, error) {
+	p := s.submit(len(changes), func(i int) change { return changes[i] })
+	if err := s.wait(ctx, p.done); err != nil {
+		return nil, err
+	}
+	return p.revisions, nil
+}
+
+// wait returns nil once done is closed, or why it never will be.
+func (s *Session) wait(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return s.store.explain(context.Cause(ctx))
+	case <-s.ctx.Done():
+		return context.Cause(s.ctx)
+	}
 }

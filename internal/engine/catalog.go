@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -32,8 +33,15 @@ type catalog struct {
 }
 
 type declaration struct {
+	work
+	page *page
+}
+
+// work is what the node does for a name. The zero value means that it is not declared.
+type work struct {
 	handler job.Handler
-	page    *page
+	// queue is nil for a job.
+	queue *queue
 }
 
 type page struct {
@@ -42,48 +50,23 @@ type page struct {
 	dirty bool
 }
 
-// Register declares a job, given its spec as JSON.
-func (e *Engine) Register(name string, spec json.RawMessage, handler job.Handler) error {
-	if err := e.catalog.add(name, spec, handler); err != nil {
-		return err
-	}
-	e.redeclared(name)
-	return nil
-}
-
-// Unregister withdraws a job, and reports whether it was declared.
-func (e *Engine) Unregister(name string) bool {
-	if !e.catalog.remove(name) {
-		return false
-	}
-	e.redeclared(name)
-	return true
-}
-
-func (e *Engine) redeclared(name string) {
-	if e.session.Load() != nil {
-		e.editJob(name, func(*jobState) {})
-	}
-	e.chores.raise()
-}
-
-func (c *catalog) add(name string, spec json.RawMessage, handler job.Handler) error {
+func (c *catalog) add(name string, spec json.RawMessage, w work) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch _, taken := c.jobs[name]; {
 	case taken:
-		return fmt.Errorf("job %q: Name: is already registered on this node", name)
+		return errors.New("Name: is already registered on this node")
 	case len(c.jobs) >= MaxJobs:
-		return fmt.Errorf("job %q: this node already has the limit of %d jobs", name, MaxJobs)
+		return fmt.Errorf("this node already has the limit of %d jobs", MaxJobs)
 	case len(spec) > MaxSpec:
-		return fmt.Errorf("job %q: the spec with its ShardParams takes %d bytes; the limit is %d", name, len(spec), MaxSpec)
+		return fmt.Errorf("the spec with its ShardParams takes %d bytes; the limit is %d", len(spec), MaxSpec)
 	case c.jobs == nil:
 		c.jobs = map[string]declaration{}
 	}
 	if c.unpaged == nil {
 		c.unpaged = map[string]json.RawMessage{}
 	}
-	c.jobs[name], c.unpaged[name] = declaration{handler: handler}, spec
+	c.jobs[name], c.unpaged[name] = declaration{work: w}, spec
 	return nil
 }
 
@@ -100,10 +83,10 @@ func (c *catalog) remove(name string) bool {
 	return ok
 }
 
-func (c *catalog) handler(name string) job.Handler {
+func (c *catalog) work(name string) work {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.jobs[name].handler
+	return c.jobs[name].work
 }
 
 // restart marks every page as unsent, and returns how many there are.
@@ -144,7 +127,7 @@ func (c *catalog) file() {
 		}
 		p, spec := c.pages[number], c.unpaged[name]
 		p.specs[name], p.size, p.dirty = spec, p.size+len(spec), true
-		c.jobs[name] = declaration{c.jobs[name].handler, p}
+		c.jobs[name] = declaration{c.jobs[name].work, p}
 	}
 	c.unpaged = nil
 }

@@ -134,7 +134,7 @@ func (e *Engine) find(id registry.ShardID) *shard {
 func (e *Engine) allShards() []*shard {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	shards := make([]*shard, 0, e.shards.Load())
+	shards := make([]*shard, 0, e.unsettled.Load())
 	for _, j := range e.jobs {
 		for _, s := range j.shards {
 			shards = append(shards, s)
@@ -143,10 +143,14 @@ func (e *Engine) allShards() []*shard {
 	return shards
 }
 
-// sweep steps every shard. If stale is set, those that wait read their record again.
+// sweep steps every shard and task. If stale is set, shards that wait read their
+// record again.
 func (e *Engine) sweep(stale bool) {
 	for _, s := range e.allShards() {
 		s.poke(stale)
+	}
+	for _, f := range e.tasks.calling() {
+		f.steer()
 	}
 }
 

@@ -33,7 +33,7 @@ func (e *Engine) drain() error {
 	flushed := e.flush()
 	if !flushed {
 		e.log.Warn("etcd did not take the hand-over; the shards move when the lease expires",
-			zap.Int64("shards", e.shards.Load()))
+			zap.Int64("unsettled", e.unsettled.Load()))
 	}
 	e.shouldRevoke.Store(flushed)
 	stuck := e.runningIDs()
@@ -50,16 +50,16 @@ func (e *Engine) drain() error {
 		len(stuck), stuck[:min(len(stuck), 10)])
 }
 
-// flush waits until only shards with a stuck handler are left.
+// flush waits until only stuck handlers are left.
 func (e *Engine) flush() bool {
 	for {
-		left := e.shards.Load()
+		left := e.unsettled.Load()
 		if left <= e.running.Load() {
 			return true
 		}
 		session := e.session.Load()
 		if session == nil || !session.Guard().Holds(time.Now()) ||
-			!e.await(flushPatience, func() bool { return e.shards.Load() < left }) {
+			!e.await(flushPatience, func() bool { return e.unsettled.Load() < left }) {
 			return false
 		}
 	}
@@ -85,6 +85,9 @@ func (e *Engine) runningIDs() (ids []string) {
 			ids = append(ids, s.attempt.run.ID)
 		}
 		s.mu.Unlock()
+	}
+	for _, f := range e.tasks.calling() {
+		ids = append(ids, f.run.ID)
 	}
 	slices.Sort(ids)
 	return ids

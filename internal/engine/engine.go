@@ -4,7 +4,7 @@
 // An idle shard is a struct and a timer on the node's wheel. Any goroutine with
 // news for it takes its lock and steps it, so a fire passes through no queue.
 //
-// Locks are taken in the order Engine.mu, shard.mu, slots.mu. None is held
+// Locks are taken in the order Engine.mu, shard.mu, then slots.mu or tasks.mu. None is held
 // during I/O or a call to a user's handler, hook or logger.
 package engine
 
@@ -77,7 +77,10 @@ type Engine struct {
 	mu   sync.Mutex
 	jobs map[string]*jobState
 
-	shards, owned, running atomic.Int64
+	tasks tasks
+
+	// unsettled counts shards and tasks in hand, and running their handlers.
+	unsettled, owned, running atomic.Int64
 	// blocked means that a shard found the guard shut, and must be stepped when it opens.
 	blocked atomic.Bool
 	// beat is when the coordinator last showed life.
@@ -135,6 +138,7 @@ func (e *Engine) Run(ctx context.Context) error {
 
 	background, stop := context.WithCancel(e.values)
 	var wg sync.WaitGroup
+	defer e.tasks.wg.Wait()
 	defer wg.Wait()
 	defer stop()
 	feed := e.cluster.Subscribe()

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/rota/rota/failover"
-	"github.com/rota/rota/job"
 	"github.com/rota/rota/registry"
 )
 
@@ -28,10 +27,12 @@ type jobState struct {
 
 // jobView is what shards read without Engine.mu. It is immutable.
 type jobView struct {
-	rules   *failover.Rules
-	handler job.Handler
+	rules *failover.Rules
+	work
 	// created tells a job from an earlier one of the same name.
 	created int64
+	// invalid means that the job is corrupt or gone, and rules are its last, frozen.
+	invalid bool
 }
 
 // editJob changes what is known of a job, and lets its shards act on that.
@@ -56,9 +57,9 @@ func (e *Engine) editJob(name string, edit func(*jobState)) {
 // refresh makes the job's shards match its plan.
 func (e *Engine) refresh(j *jobState) {
 	var planned []int
-	var handler job.Handler
+	var w work
 	if session := e.session.Load(); session != nil && bytes.Contains(j.plan.Value, []byte(session.ID())) {
-		if handler = e.catalog.handler(j.name); handler != nil {
+		if w = e.catalog.work(j.name); w.handler != nil {
 			planned = registry.DecodePlan(j.plan)[session.ID()]
 		}
 	}
@@ -67,7 +68,7 @@ func (e *Engine) refresh(j *jobState) {
 		e.warnings.Set(jobTopic(j.name), nil)
 		return
 	}
-	view := e.parse(j, handler)
+	view := e.parse(j, w)
 	if view == nil {
 		return
 	}
@@ -76,12 +77,12 @@ func (e *Engine) refresh(j *jobState) {
 	wanted := make(map[int]bool, len(planned))
 	for _, index := range planned {
 		// The plan may lag behind a resize.
-		if wanted[index] = index < view.rules.Spec.Shards && j.entry.Exists(); wanted[index] && j.shards[index] == nil {
+		if wanted[index] = index < view.rules.Spec.Shards && !view.invalid; wanted[index] && j.shards[index] == nil {
 			if j.shards == nil {
 				j.shards = map[int]*shard{}
 			}
 			j.shards[index] = newShard(e, j, index)
-			e.shards.Add(1)
+			e.unsettled.Add(1)
 		}
 	}
 	for index, s := range j.shards {
@@ -95,27 +96,33 @@ func jobTopic(name string) string { return fmt.Sprintf("job %q", name) }
 var errDisputed = errors.New("the nodes declare different specs; the stored one stays in force until they agree")
 
 // parse returns the job's new view, or nil if there has never been a usable one.
-func (e *Engine) parse(j *jobState, handler job.Handler) *jobView {
+func (e *Engine) parse(j *jobState, w work) *jobView {
 	before := j.view.Load()
-	if before != nil && before.rules.Revision == j.entry.Revision {
-		return &jobView{before.rules, handler, before.created}
+	if before != nil && before.rules.Revision == j.entry.Revision && before.handler != nil && before.queue == w.queue {
+		return &jobView{before.rules, w, before.created, before.invalid}
 	}
 	var trouble error
 	defer func() { e.warnings.Set(jobTopic(j.name), trouble) }()
+	if w.handler != nil {
+		// Only if two nodes created it at once, as Register and Run refuse the rest.
+		if trouble = w.fits(j.entry); trouble != nil {
+			w = work{}
+		}
+	}
 	if j.entry.Exists() {
 		rules, err := failover.ParseRules(e.config.Namespace, j.entry.Value, j.entry.Revision)
 		if err == nil {
-			if rules.Disputed {
+			if rules.Disputed && trouble == nil {
 				trouble = errDisputed
 			}
-			return &jobView{rules, handler, j.entry.Created}
+			return &jobView{rules, w, j.entry.Created, false}
 		}
 		trouble = fmt.Errorf("its stored record is invalid, so it does not run: %w", err)
 	}
 	if before == nil {
 		return nil
 	}
-	return &jobView{before.rules.Frozen(j.entry.Revision), handler, before.created}
+	return &jobView{before.rules.Frozen(j.entry.Revision), w, before.created, true}
 }
 
 // forget drops a shard that has nothing left to do here.
@@ -124,9 +131,9 @@ func (e *Engine) forget(s *shard) {
 	defer e.mu.Unlock()
 	if j := s.job; j.shards[s.index] == s && s.retire() {
 		delete(j.shards, s.index)
-		e.shards.Add(-1)
+		e.unsettled.Add(-1)
 		e.progress.raise()
-		if len(j.shards) == 0 && !s.planned.Load() {
+		if len(j.shards) == 0 && !j.view.Load().invalid {
 			e.warnings.Set(jobTopic(j.name), nil)
 		}
 		e.tidy(j)

@@ -19,11 +19,11 @@ import (
 // drain. It returns an error only if the node must not join at all.
 func (e *Engine) belong(joining, staying context.Context) error {
 	for rejoined := false; ; rejoined = true {
-		session, info, err := e.join(joining)
-		if errors.Is(err, registry.ErrFormat) {
-			return fmt.Errorf("rota: %w", err)
-		} else if err != nil {
+		session, info, err := e.join(joining, rejoined)
+		if err != nil && joining.Err() != nil {
 			return nil
+		} else if err != nil {
+			return fmt.Errorf("rota: %w", err)
 		}
 		e.log.Info("joined", zap.String("lease", session.ID()))
 		e.setSession(session)
@@ -47,7 +47,7 @@ func (e *Engine) belong(joining, staying context.Context) error {
 	}
 }
 
-func (e *Engine) join(ctx context.Context) (*registry.Session, registry.NodeInfo, error) {
+func (e *Engine) join(ctx context.Context, rejoined bool) (*registry.Session, registry.NodeInfo, error) {
 	info := e.config.Node
 	if err := errors.Join(ctx.Err(), e.store.CheckFormat(ctx)); err != nil {
 		return nil, info, err
@@ -57,6 +57,11 @@ func (e *Engine) join(ctx context.Context) (*registry.Session, registry.NodeInfo
 	case <-e.live:
 	case <-ctx.Done():
 		return nil, info, ctx.Err()
+	}
+	if !rejoined {
+		if err := e.checkCatalog(); err != nil {
+			return nil, info, err
+		}
 	}
 	info.Pages = e.catalog.restart()
 	session, err := e.store.Join(ctx, registry.SessionConfig{

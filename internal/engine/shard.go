@@ -32,6 +32,8 @@ type shard struct {
 	retired bool
 	// attempt is the handler that has not returned, perhaps from an earlier life.
 	attempt *attempt
+	// partition is set while the shard is a queue's, and owned.
+	partition *partition
 	// savers wait for the next write, and saving for the one in flight.
 	savers, saving []chan error
 	// trouble is what the health board says of this shard.
@@ -65,7 +67,7 @@ func newShard(e *Engine, j *jobState, index int) *shard {
 		s.wake = time.Time{}
 		// The wheel lets callbacks block, so an on-time run needs no goroutine of its own.
 		if a := s.unlock(&t); a != nil {
-			a.call()
+			a.perform()
 		}
 	}
 	return s
@@ -85,7 +87,7 @@ func (s *shard) poke(stale bool) {
 // leave is unlock for callers that must not block.
 func (s *shard) leave(t *turn) {
 	if a := s.unlock(t); a != nil {
-		go a.call()
+		go a.perform()
 	}
 }
 
@@ -128,10 +130,11 @@ func (s *shard) restart(next life, t *turn) {
 	}
 	s.machine, s.life, s.corrupt = failover.NewShard(s.index), next, nil
 	s.answerSavers(job.ErrLeaseLost)
+	s.closePartition()
 }
 
 // unlock steps the machine and ends the turn. It returns an attempt that the
-// caller must call, if one is to start.
+// caller must perform, if one is to start.
 func (s *shard) unlock(t *turn) *attempt {
 	if s.retired {
 		s.mu.Unlock()
@@ -150,6 +153,7 @@ func (s *shard) unlock(t *turn) *attempt {
 	if s.attempt != nil && started == nil {
 		s.attempt.steer(t, &action)
 	}
+	s.steerPartition(t)
 	s.checkUp(t, &action)
 	s.arm(t, action.Wake)
 	done := action.Kind == failover.Forget && s.attempt == nil

@@ -44,7 +44,8 @@ func Advance(ctx context.Context, store *registry.Store, name string, entry regi
 	if err != nil {
 		return registry.Edit{}, false, err
 	}
-	stored, err := store.Shards(ctx, name, j.Generation)
+	// Only one generation has records, but a corrupt job may have forgotten which.
+	stored, err := store.AllShards(ctx, name)
 	if err != nil {
 		return registry.Edit{}, false, err
 	}

@@ -29,6 +29,7 @@ type placement struct {
 	Shards   int               `json:"shards"`
 	Strategy string            `json:"strategy"`
 	Selector map[string]string `json:"selector"`
+	Queue    bool              `json:"queue"`
 }
 
 func jobTopic(name string) string { return fmt.Sprintf("%sjob %q", topic, name) }
@@ -82,12 +83,16 @@ func (l *leader) redeclare(name string, j *jobState, d declaration) (_ failover.
 		l.Warnings.Set(jobTopic(name), err)
 		return record, false
 	}
-	if d.disputed {
-		record.Disputed = true
-		return record, true
-	}
 	var spec failover.RawSpec
-	if json.Unmarshal(d.spec, &spec) != nil || spec.Equal(record.Code()) && !record.Disputed {
+	var declared placement
+	readable := json.Unmarshal(d.spec, &spec) == nil && json.Unmarshal(d.spec, &declared) == nil
+	// Tasks are filed by partition, so a queue's layout never changes.
+	stored := j.view.Spec
+	if d.disputed || declared.Queue != stored.Queue || stored.Queue && declared.Shards != stored.Shards {
+		changed, record.Disputed = !record.Disputed, true
+		return record, changed
+	}
+	if !readable || spec.Equal(record.Code()) && !record.Disputed {
 		j.agrees = d.spec
 		return record, false
 	}

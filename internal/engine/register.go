@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
+)
+
+// Register declares a job or a queue, whose spec is valid and has its defaults.
+func (e *Engine) Register(spec registry.QueueSpec, handler job.Handler) error {
+	w := work{handler: handler}
+	if spec.Queue {
+		w.queue = newQueue(spec.Spec)
+	}
+	declared, err := json.Marshal(spec)
+	if err == nil {
+		err = e.checkStored(spec.Name, w)
+	}
+	if err == nil {
+		err = e.catalog.add(spec.Name, declared, w)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", w.title(spec.Name), err)
+	}
+	e.redeclared(spec.Name)
+	return nil
+}
+
+func (w work) title(name string) string {
+	if w.queue != nil {
+		return fmt.Sprintf("queue %q", name)
+	}
+	return jobTopic(name)
+}
+
+// checkStored refuses a declaration that could never agree with what etcd holds.
+func (e *Engine) checkStored(name string, w work) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if j := e.jobs[name]; j != nil {
+		return w.fits(j.entry)
+	}
+	return nil
+}
+
+func (w work) fits(entry registry.Entry) error {
+	// Most entries are jobs, and not worth decoding to learn that.
+	if !entry.Exists() || w.queue == nil && !bytes.Contains(entry.Value, []byte(`"queue":`)) {
+		return nil
+	}
+	switch stored, isQueue := registry.DecodeQueue(entry); {
+	case stored.Deleting || stored.Generation == 0:
+	case isQueue != (w.queue != nil):
+		return errors.New("Name: jobs and queues share their names, and etcd holds one of the other kind; delete that first")
+	case isQueue && stored.Spec.Shards != w.queue.partitions:
+		return fmt.Errorf("Partitions: is %d, but the queue was created with %d, which cannot change",
+			w.queue.partitions, stored.Spec.Shards)
+	}
+	return nil
+}
+
+// checkCatalog is checkStored for all that was registered before etcd was read.
+func (e *Engine) checkCatalog() error {
+	for _, name := range e.jobNames() {
+		if w := e.catalog.work(name); w.handler != nil {
+			if err := e.checkStored(name, w); err != nil {
+				return fmt.Errorf("%s: %w", w.title(name), err)
+			}
+		}
+	}
+	return nil
+}
+
+// Unregister withdraws a job, and reports whether it was declared.
+func (e *Engine) Unregister(name string) bool {
+	if !e.catalog.remove(name) {
+		return false
+	}
+	e.redeclared(name)
+	return true
+}
+
+func (e *Engine) redeclared(name string) {
+	if e.session.Load() != nil {
+		e.editJob(name, func(*jobState) {})
+	}
+	e.chores.raise()
+}

@@ -1,0 +1,197 @@
+package rota
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
+)
+
+// withQueue calls operation with the queue as last seen.
+func (c *Client) withQueue(ctx context.Context, name string, operation func(context.Context, *registry.Queue) error) error {
+	return c.call(ctx, func(ctx context.Context) (err error) {
+		c.mu.Lock()
+		q := c.queues[name]
+		c.mu.Unlock()
+		for {
+			if q == nil {
+				q, err = c.loadQueue(ctx, name)
+			}
+			if err == nil {
+				err = operation(ctx, q)
+			}
+			if err == nil {
+				return nil
+			} else if !errors.Is(err, errConflict) {
+				return fmt.Errorf("queue %q: %w", name, err)
+			}
+			q, err = nil, nil
+		}
+	})
+}
+
+// withCurrentQueue is withQueue for reads, which have no write to catch a stale queue.
+func (c *Client) withCurrentQueue(ctx context.Context, name string, operation func(context.Context, *registry.Queue) error) error {
+	return c.withQueue(ctx, name, func(ctx context.Context, q *registry.Queue) error {
+		q, err := c.reloadQueue(ctx, q)
+		if err != nil {
+			return err
+		}
+		return operation(ctx, q)
+	})
+}
+
+func (c *Client) loadQueue(ctx context.Context, name string) (*registry.Queue, error) {
+	entry, err := c.store.Job(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	q, ok := registry.DecodeQueue(entry)
+	if !ok || q.Deleting {
+		delete(c.queues, name)
+		return nil, fmt.Errorf("%w; a queue exists once a node that registers it has joined", ErrNotFound)
+	}
+	c.queues[name] = &q
+	return &q, nil
+}
+
+// reloadQueue returns errConflict if the queue was deleted and made anew.
+func (c *Client) reloadQueue(ctx context.Context, was *registry.Queue) (*registry.Queue, error) {
+	q, err := c.loadQueue(ctx, was.Spec.Name)
+	if err == nil && !q.Created.Equal(was.Created) {
+		return nil, errConflict
+	}
+	return q, err
+}
+
+// TaskState says where a task stands.
+type TaskState string
+
+// The states of a task. One that waits for a retry is pending.
+const (
+	TaskPending = TaskState(failover.TaskPending)
+	TaskRunning = TaskState(failover.TaskRunning)
+	TaskFailed  = TaskState(failover.TaskFailed)
+	// TaskInvalid is a corrupt task, which can only be replaced or deleted.
+	TaskInvalid TaskState = "invalid"
+)
+
+// TaskStatus is a task as etcd holds it. For a recurring task, At is the fire in hand.
+type TaskStatus struct {
+	job.Task
+	State TaskState
+	// Due is At, or the end of a back-off.
+	Due time.Time
+	// Failures counts the attempts that have failed, and Error is the latest one's.
+	Failures int
+	Error    string
+}
+
+func taskStatus(stored registry.StoredTask) TaskStatus {
+	t := stored.Task
+	if stored.Err != nil {
+		return TaskStatus{Task: job.Task{ID: stored.ID}, State: TaskInvalid, Error: stored.Err.Error()}
+	}
+	return TaskStatus{
+		Task:  job.Task{ID: stored.ID, At: t.At, Param: string(t.Param), Schedule: t.Schedule, TimeZone: t.TimeZone},
+		State: TaskState(t.State), Due: t.Due(), Failures: t.Failed, Error: t.Error,
+	}
+}
+
+// GetTask reads a task. It returns ErrNotFound for one that has finished.
+func (c *Client) GetTask(ctx context.Context, queue, id string) (status TaskStatus, err error) {
+	err = c.withCurrentQueue(ctx, queue, func(ctx context.Context, q *registry.Queue) error {
+		stored, err := c.store.Task(ctx, q.Task(id))
+		if err == nil && stored.Revision == 0 {
+			return fmt.Errorf("task %q: %w", id, ErrNotFound)
+		} else if err == nil {
+			status = taskStatus(stored)
+		}
+		return err
+	})
+	return status, err
+}
+
+// TaskFilter picks a page of tasks. The zero value is the first page of them all.
+type TaskFilter struct {
+	// Prefix is what the IDs start with.
+	Prefix string
+	// State, if set, keeps only such tasks. Failed ones are indexed; the other
+	// states are found by reading through the queue.
+	State TaskState
+	// After is the Next of the page before.
+	After string
+	// Limit is the size of the page, up to 1,000. Default 100.
+	Limit int
+}
+
+// TaskPage is tasks in the order of their IDs.
+type TaskPage struct {
+	Tasks []TaskStatus
+	// Next is the After of the next page, or "" if this is the last.
+	Next string
+}
+
+// ListTasks reads one page of a queue's tasks.
+func (c *Client) ListTasks(ctx context.Context, queue string, filter TaskFilter) (page TaskPage, err error) {
+	const maxLimit = 1000
+	limit, list := cmp.Or(filter.Limit, 100), c.store.Tasks
+	if limit < 1 || limit > maxLimit {
+		return page, fmt.Errorf("rota: TaskFilter.Limit: %d is not between 1 and %d", limit, maxLimit)
+	}
+	switch filter.State {
+	case TaskFailed:
+		list = c.store.FailedTasks
+	case "", TaskPending, TaskRunning, TaskInvalid:
+	default:
+		return page, fmt.Errorf("rota: TaskFilter.State: %q is not a task's state", filter.State)
+	}
+	err = c.withCurrentQueue(ctx, queue, func(ctx context.Context, q *registry.Queue) error {
+		within := registry.TaskRange{Prefix: filter.Prefix, After: filter.After}
+		// Each read walks the rest of etcd's index, so a long search takes larger steps.
+		for step, more := limit, true; more; step = min(4*step, 16*maxLimit) {
+			var tasks []registry.StoredTask
+			var err error
+			if tasks, more, err = list(ctx, q, within, step); err != nil {
+				return err
+			}
+			for i, stored := range tasks {
+				if within.After = stored.ID; stored.Revision == 0 {
+					continue
+				}
+				if status := taskStatus(stored); filter.State == "" || status.State == filter.State {
+					page.Tasks = append(page.Tasks, status)
+				}
+				if len(page.Tasks) == limit {
+					if more || i < len(tasks)-1 {
+						page.Next = stored.ID
+					}
+					return nil
+				}
+			}
+		}
+		return nil
+	})
+	return page, err
+}
+
+// TaskCounts counts a queue's tasks by state. The sum and Failed are exact; nodes
+// report how many are running once a second.
+type TaskCounts struct{ Pending, Running, Failed int }
+
+// CountTasks counts a queue's tasks without reading them.
+func (c *Client) CountTasks(ctx context.Context, queue string) (counts TaskCounts, err error) {
+	err = c.withCurrentQueue(ctx, queue, func(ctx context.Context, _ *registry.Queue) error {
+		all, failed, running, err := c.store.CountTasks(ctx, queue)
+		counts = TaskCounts{Pending: all - failed - running, Running: running, Failed: failed}
+		return err
+	})
+	return counts, err
+}

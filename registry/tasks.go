@@ -1,0 +1,152 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"hash/crc32"
+	"strconv"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/job"
+)
+
+// QueueSpec is how a queue is declared and stored: as a job that never fires,
+// whose shards are its partitions.
+type QueueSpec struct {
+	job.Spec
+	Queue bool `json:"queue,omitempty"`
+	// Quota is the declaring nodes' Config.EtcdQuota, for submitters to go by.
+	Quota int64 `json:"etcdQuota,omitempty"`
+}
+
+// Queue is a stored queue. It is also how a job is told from a queue.
+type Queue struct {
+	Spec QueueSpec `json:"spec"`
+	failover.Timeline
+	Revision int64 `json:"-"`
+}
+
+// DecodeQueue reads a job's entry, and reports whether it is that of a queue.
+func DecodeQueue(e Entry) (q Queue, ok bool) {
+	err := json.Unmarshal(e.Value, &q)
+	q.Revision = e.Revision
+	return q, err == nil && q.Spec.Queue && q.Spec.Shards > 0 && q.Spec.Shards <= job.MaxPartitions
+}
+
+// TaskID names a task.
+type TaskID struct {
+	Queue     string
+	Partition int
+	ID        string
+}
+
+// Task returns the full name of a task. Stored keys depend on the hash.
+func (q *Queue) Task(id string) TaskID {
+	return TaskID{q.Spec.Name, int(crc32.ChecksumIEEE([]byte(id)) % uint32(q.Spec.Shards)), id}
+}
+
+func partitionDir(queue string, partition int) string {
+	return jobDir(tasksDir, queue) + strconv.Itoa(partition) + "/"
+}
+
+// A task's ID ends its keys, so it needs no escaping and keeps its order.
+func (id TaskID) key() string       { return partitionDir(id.Queue, id.Partition) + id.ID }
+func (id TaskID) failedKey() string { return jobDir(failedDir, id.Queue) + id.ID }
+
+// StoredTask is a task as read.
+type StoredTask struct {
+	ID string
+	// Task is nil if there is none, or if Err says that it is corrupt.
+	Task     *failover.Task
+	Revision int64
+	Err      error
+}
+
+func storedTask(id TaskID, e Entry) StoredTask {
+	stored := StoredTask{ID: id.ID, Revision: e.Revision}
+	if e.Exists() {
+		task, err := decode[failover.Task]("task "+id.ID, e)
+		if stored.Err = err; err == nil {
+			stored.Task = &task
+		}
+	}
+	return stored
+}
+
+// Task reads one task.
+func (s *Store) Task(ctx context.Context, id TaskID) (StoredTask, error) {
+	entries, err := s.get(ctx, id.key())
+	return storedTask(id, entries[0]), err
+}
+
+// LoadTasks reads tasks, in batches shared with other callers.
+func (s *Session) LoadTasks(ctx context.Context, ids ...TaskID) ([]StoredTask, error) {
+	keys := make([]string, len(ids))
+	for i, id := range ids {
+		keys[i] = id.key()
+	}
+	entries, err := s.load(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
+	tasks := make([]StoredTask, len(ids))
+	for i, id := range ids {
+		tasks[i] = storedTask(id, entries[i])
+	}
+	return tasks, nil
+}
+
+// TaskWrite replaces a task, if it is still as read.
+type TaskWrite struct {
+	ID  TaskID
+	Was StoredTask
+	// Task is nil to remove it.
+	Task *failover.Task
+	// IfQueue, if set, is the revision that the queue must still have.
+	IfQueue int64
+	// IfGone, if set, is a node that must not be registered.
+	IfGone string
+}
+
+func (w *TaskWrite) change() change {
+	key := w.ID.key()
+	c := change{guards: append(make([]guard, 0, 2), guard{key, w.Was.Revision}), ops: []op{{kind: remove, key: key}}}
+	if w.Task != nil {
+		c.ops[0] = op{put, key, encode(w.Task)}
+	}
+	if w.IfQueue != 0 {
+		c.guards = append(c.guards, guard{jobKey(w.ID.Queue), w.IfQueue})
+	}
+	if w.IfGone != "" {
+		c.guards = append(c.guards, guard{key: nodesDir + w.IfGone})
+	}
+	// A marker lets failed tasks be counted and listed without reading the rest.
+	if failed(w.Task) {
+		c.ops = append(c.ops, op{put, w.ID.failedKey(), "{}"})
+	} else if failed(w.Was.Task) || w.Was.Err != nil {
+		c.ops = append(c.ops, op{kind: remove, key: w.ID.failedKey()})
+	}
+	return c
+}
+
+func failed(t *failover.Task) bool { return t != nil && t.State == failover.TaskFailed }
+
+// StoreTask applies a write, and returns its revision, or 0 if it was refused. It
+// waits for that answer for as long as the session lasts.
+func (s *Session) StoreTask(w TaskWrite) (int64, error) {
+	revisions, err := s.apply(s.ctx, w.change())
+	if err != nil {
+		return 0, err
+	}
+	return revisions[0], nil
+}
+
+// ShowWorking stores how many of a queue's tasks are running on this node.
+func (s *Session) ShowWorking(queue string, running int) error {
+	o := op{putLeased, jobDir(workingDir, queue) + s.id, strconv.Itoa(running)}
+	if running == 0 {
+		o.kind = remove
+	}
+	_, err := s.apply(s.ctx, change{ops: []op{o}})
+	return err
+}
