@@ -1,0 +1,88 @@
+// Package jobs measures scheduled jobs that fire every second.
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/rota/rota/bench/internal/measure"
+	"github.com/rota/rota/bench/internal/replica"
+)
+
+// Raw stands among the systems for plain batched puts.
+const Raw replica.System = "raw"
+
+// Options say what to measure.
+type Options struct {
+	Systems []replica.System
+	Loads   []replica.Load
+	// Window is in whole seconds.
+	Window time.Duration
+	// Profiles, if set, is a folder for one replica's profiles from each row.
+	Profiles string
+}
+
+const method = `Three replicas, every shard firing each second, empty handlers, %v measured. A run is delivered if it
+starts by %v after the window. CPU is a share of one core, for all three nodes together; memory and goroutines are those
+of the largest node. Times to first fire and to all shards owned count from process start. In brackets is the part spent
+ready, waiting for the next whole second. "cron" is robfig/cron on each replica, racing by etcd compare-and-swap.`
+
+// Run prints the tables.
+func Run(ctx context.Context, out io.Writer, o Options) error {
+	schedulers := slices.DeleteFunc(slices.Clone(o.Systems), func(s replica.System) bool { return s == Raw })
+	if len(schedulers) > 0 {
+		if err := compare(ctx, out, o, schedulers); err != nil {
+			return err
+		}
+	}
+	if slices.Contains(o.Systems, Raw) {
+		return limit(ctx, out, min(o.Window, maxRawWindow))
+	}
+	return nil
+}
+
+func compare(ctx context.Context, out io.Writer, o Options, systems []replica.System) error {
+	table := measure.NewTable(out, "Scheduled jobs", fmt.Sprintf(method, o.Window, grace),
+		"Load", "System", "Delivered", "Repeated", "Lateness p50 / p99 / max, ms", "Puts / proposals per fire",
+		"CPU nodes / etcd", "Peak RSS", "Goroutines between fires / peak", "First fire (waiting)", "All owned")
+	for _, load := range o.Loads {
+		for _, system := range systems {
+			r, err := trial(ctx, o, system, load)
+			if ctx.Err() != nil {
+				return ctx.Err()
+			} else if err != nil && system == replica.Cron {
+				// Its collapse is a result, and no reason to lose the other rows.
+				table.Row(load, system, fmt.Sprintf("gave up: %q", err))
+				continue
+			} else if err != nil {
+				return fmt.Errorf("%s at %s: %w", system, load, err)
+			}
+			table.Row(append([]any{load, system}, r.cells()...)...)
+		}
+	}
+	return nil
+}
+
+func (r result) cells() []any {
+	delivered, span := len(r.lateness), r.after.at.Sub(r.before.at)
+	firstFire, allOwned := measure.None, measure.None
+	if first := r.first; !first.Started.IsZero() {
+		firstFire = fmt.Sprintf("%s (%s)", measure.Seconds(first.Started.Sub(r.startup.began)),
+			measure.Seconds(max(0, first.Due.Sub(r.startup.ready))))
+	}
+	if !r.startup.allOwned.IsZero() {
+		allOwned = measure.Seconds(r.startup.allOwned.Sub(r.startup.began))
+	}
+	return []any{
+		measure.Share(delivered, r.due), r.repeats, r.lateness,
+		measure.Per(r.after.counters.Puts-r.before.counters.Puts, delivered) + " / " +
+			measure.Per(r.after.counters.Proposals-r.before.counters.Proposals, delivered),
+		measure.Cores(r.after.nodes.CPU-r.before.nodes.CPU, span) + " / " + measure.Cores(r.after.etcd.CPU-r.before.etcd.CPU, span),
+		measure.MiB(r.after.nodes.PeakRSS),
+		measure.Count(r.goroutines) + " / " + measure.Count(r.peakGoroutines),
+		firstFire, allOwned,
+	}
+}

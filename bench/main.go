@@ -1,0 +1,59 @@
+// Command bench measures Rota beside its peers, in one run, and prints Markdown.
+//
+// It runs on Linux, from its own folder, where the go command can build etcd:
+//
+//	go run . jobs
+//	go run . failover
+//	go run . tasks
+//
+// Every row gets a fresh store on loopback with fsync on. Stores keep their data
+// under TMPDIR, which should be on a real disk.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"github.com/prometheus/procfs"
+	"github.com/spf13/cobra"
+
+	"github.com/rota/rota/bench/internal/replica"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	if err := rootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{Use: "bench", Short: "Measure Rota beside its peers", SilenceUsage: true, SilenceErrors: true}
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.AddCommand(jobsCommand(), failoverCommand(), tasksCommand(), &cobra.Command{
+		Use: replica.Verb, Hidden: true, RunE: func(*cobra.Command, []string) error { return replica.Serve() },
+	})
+	return root
+}
+
+// begin prints the command and the machine, which a figure means nothing without.
+func begin(cmd *cobra.Command) io.Writer {
+	model := runtime.GOARCH
+	if proc, err := procfs.NewDefaultFS(); err == nil {
+		if cpus, err := proc.CPUInfo(); err == nil && len(cpus) > 0 {
+			model = cpus[0].ModelName
+		}
+	}
+	out := cmd.OutOrStdout()
+	_, _ = fmt.Fprintf(out, "`bench %s` with %s, all processes on %d cores of %s.\n",
+		strings.Join(os.Args[1:], " "), runtime.Version(), runtime.NumCPU(), model)
+	return out
+}
