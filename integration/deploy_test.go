@@ -30,6 +30,20 @@ func TestEveryReplicaReplacedWhileBusy(t *testing.T) {
 	t.Log("lateness of long runs:", f.attempts("busy").between(began, ended).lateness())
 }
 
+func TestJoinWaitsForRunsInHand(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, 1, setup{ttl: defaultTTL, jobs: []work{tick, gated}})
+	_, open := f.holdRuns(gated)
+	f.join()
+	f.join()
+	// One plan moves both jobs' shards, so by then the new nodes have tried for all.
+	_, moved := f.restOf([]work{tick})
+	require.True(t, moved, "idle shards did not move")
+	f.awaitFires("tick", time.Second)
+	open()
+	f.finishUnharmed()
+}
+
 func TestLeaderKilledInMidResize(t *testing.T) {
 	t.Parallel()
 	resized := work{Spec: every(250*time.Millisecond, "resized", 4), Gated: true, Takes: 100 * time.Millisecond}

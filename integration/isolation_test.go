@@ -58,7 +58,7 @@ func TestWritesArriveLongAfterTheyTimedOut(t *testing.T) {
 	victim := f.live()[0]
 	link := victim.links[0]
 	link.Set(proxy.Faults{Hold: true})
-	f.await("calls to time out", func() bool { return link.Abandoned() >= 3 })
+	f.await("calls to time out", func() bool { return link.Abandoned() >= 8 })
 	f.awaitFires("fast", 2*time.Second)
 	victim.kill()
 	link.Set(proxy.Faults{})
