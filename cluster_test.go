@@ -2,6 +2,7 @@ package rota_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
@@ -87,7 +89,8 @@ type node struct {
 	*rota.Node
 	cluster *cluster
 	name    string
-	link    etcdtest.Link
+	etcd    *clientv3.Client
+	link    *etcdtest.Link
 	skew    atomic.Int64
 	logs    *observer.ObservedLogs
 	cancel  context.CancelFunc
@@ -96,7 +99,14 @@ type node struct {
 }
 
 func (c *cluster) node(name string, adjust ...func(*rota.Config)) *node {
-	n := &node{cluster: c, name: name, done: make(chan struct{})}
+	link := &etcdtest.Link{}
+	n := c.nodeOn(etcdtest.Client(c.T, c.endpoints, link.Options()...), name, adjust...)
+	n.link = link
+	return n
+}
+
+func (c *cluster) nodeOn(etcd *clientv3.Client, name string, adjust ...func(*rota.Config)) *node {
+	n := &node{cluster: c, name: name, etcd: etcd, link: &etcdtest.Link{}, done: make(chan struct{})}
 	core, logs := observer.New(zap.InfoLevel)
 	n.logs = logs
 	config := rota.Config{
@@ -107,7 +117,7 @@ func (c *cluster) node(name string, adjust ...func(*rota.Config)) *node {
 		f(&config)
 	}
 	var err error
-	n.Node, err = rota.NewNode(etcdtest.Client(c.T, c.endpoints, n.link.Options()...), config)
+	n.Node, err = rota.NewNode(etcd, config)
 	require.NoError(c, err)
 	return n
 }
@@ -183,8 +193,9 @@ func (n *node) revoke() {
 	var lease clientv3.LeaseID
 	_, err := fmt.Sscanf(n.Health().Lease, "%x", &lease)
 	require.NoError(n.cluster, err)
-	_, err = n.cluster.etcd.Revoke(n.cluster.ctx, lease)
-	require.NoError(n.cluster, err)
+	if _, err = n.cluster.etcd.Revoke(n.cluster.ctx, lease); !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		require.NoError(n.cluster, err)
+	}
 }
 
 // setClock moves the node's wall clock to t.

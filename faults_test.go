@@ -3,6 +3,7 @@ package rota_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -63,6 +64,18 @@ func TestALapseWithTheLeaseIntactRepeatsNothingThatFinished(t *testing.T) {
 	c.more(60, of("short"))
 	require.Equal(t, lease, a.Health().Lease, "a restart renews every lease")
 	require.Zero(t, c.requireTiled(of("short")))
+
+	// After an election the node moves to a new lease, so a stale etcd leader that
+	// revokes the old one does no harm.
+	c.until("the node has moved", func() bool {
+		resp, err := c.etcd.Get(c.ctx, c.key("nodes/"+lease))
+		return err == nil && fmt.Sprintf("%016x", resp.Kvs[0].Lease) != lease
+	})
+	c.more(20, of("short"))
+	a.revoke()
+	c.more(20, of("short"))
+	require.Equal(t, lease, a.Health().Lease)
+	require.Len(t, c.all(of("long")), 2)
 }
 
 func writesShard(txn *etcdserverpb.TxnRequest) bool {

@@ -82,8 +82,9 @@ func (n *Node) wrap(handler job.Handler) job.Handler {
 	return handler
 }
 
-// Unregister withdraws a job or queue from this node. It does not wait: runs in hand go on
-// to their end, and their shards are then handed over. The job's records stay in
+// Unregister withdraws a job or queue from this node. It waits up to 5 s for
+// etcd to know, but not for runs in hand: they go on to their end, and their shards
+// are then handed over. The job's records stay in
 // etcd until Client.DeleteJob. It returns ErrNotFound if the job is not registered.
 func (n *Node) Unregister(name string) error {
 	if !n.engine.Unregister(name) {
@@ -103,7 +104,8 @@ func (n *Node) Run(ctx context.Context) error { return n.engine.Run(ctx) }
 
 // Health is a node's view of itself.
 type Health struct {
-	// Lease is the node's identity in etcd, or "" while it has none.
+	// Lease is the node's identity in etcd, after the lease that it joined with, or
+	// "" while it has none.
 	Lease string `json:"lease"`
 	// Leader tells whether this node plans for all.
 	Leader bool `json:"leader"`

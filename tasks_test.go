@@ -381,7 +381,7 @@ func TestPartitionsAreFixedOnceCreated(t *testing.T) {
 func TestSubmittingIsRefusedBeforeEtcdFills(t *testing.T) {
 	t.Parallel()
 	const quota = 16 << 20
-	c := clusterOn(t, etcdtest.New(t, 1, fmt.Sprint("--quota-backend-bytes=", quota)))
+	c := clusterOn(t, etcdtest.New(t, 1, quotaFlag(quota)))
 	c.node("a", func(c *rota.Config) { c.EtcdQuota = quota }).with(often("work", 1), nil).serving(orders, nil)
 
 	var err error
@@ -394,7 +394,5 @@ func TestSubmittingIsRefusedBeforeEtcdFills(t *testing.T) {
 	c.awaitCounts(rota.TaskCounts{Pending: stored - 1})
 	c.more(5, of("work"))
 	require.NoError(t, c.CancelTask(c.ctx, "orders", "0"))
-	alarms, err := c.etcd.AlarmList(c.ctx)
-	require.NoError(t, err)
-	require.Empty(t, alarms.Alarms)
+	require.Empty(t, c.alarms())
 }

@@ -2,6 +2,7 @@ package job
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -32,8 +33,8 @@ func ParseShardParams(text string) ([]string, error) {
 	return params, nil
 }
 
-// falseCommas are typed for a comma by mistake, and would glue two items together.
-const falseCommas = "，、;；\n"
+// falseComma finds what was typed for a comma by mistake, and would glue two items together.
+var falseComma = regexp.MustCompile(`([，、;；\t\r\n]) *\d+ *=`)
 
 func parseItem(item string) (shard int, value string, err error) {
 	number, value, ok := strings.Cut(item, "=")
@@ -45,16 +46,9 @@ func parseItem(item string) (shard int, value string, err error) {
 	if err != nil || shard < 0 || shard >= MaxShards {
 		return 0, "", fmt.Errorf("%.20q is not a shard number from 0 to %d", number, MaxShards-1)
 	}
-	for i, r := range value {
-		if strings.ContainsRune(falseCommas, r) && startsItem(value[i+len(string(r)):]) {
-			return 0, "", fmt.Errorf("%q stands between two items; separate them with an ASCII comma", r)
-		}
+	value = strings.TrimSpace(value)
+	if glue := falseComma.FindStringSubmatch(value); glue != nil {
+		return 0, "", fmt.Errorf("%q stands between two items; separate them with an ASCII comma", []rune(glue[1])[0])
 	}
-	return shard, strings.TrimSpace(value), nil
-}
-
-func startsItem(text string) bool {
-	text = strings.TrimLeft(text, " \t")
-	rest := strings.TrimLeft(text, "0123456789")
-	return len(rest) < len(text) && strings.HasPrefix(strings.TrimLeft(rest, " \t"), "=")
+	return shard, value, nil
 }

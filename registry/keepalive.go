@@ -3,9 +3,11 @@ package registry
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 const keepAliveEvery = 500 * time.Millisecond
@@ -28,32 +30,41 @@ func (s *Session) keepAlive() {
 			}
 		case <-ticker.C:
 			if s.config.Working() {
-				s.wg.Go(s.renew)
+				s.wg.Go(func() { _ = s.renew(s.ctx) }) // The guard tells of failures.
 			}
 		}
 	}
 }
 
-func (s *Session) renew() {
-	ctx, cancel := context.WithTimeout(s.ctx, min(s.config.TTL, 10*time.Second))
+func (s *Session) renew(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, min(s.config.TTL, 10*time.Second))
 	defer cancel()
 	defer time.AfterFunc(keepAliveEvery, s.store.reconnect).Stop()
 	sent := time.Now()
-	resp, err := s.store.client.KeepAliveOnce(ctx, s.lease)
-	switch {
-	case err == nil:
-		s.revision.Store(resp.GetRevision())
-		s.renewed(sent, resp.TTL)
-	case errors.Is(err, rpctypes.ErrLeaseNotFound):
-		s.End()
+	var resp *clientv3.LeaseKeepAliveResponse
+	for _, lease := range *s.leases.Load() {
+		var err error
+		if resp, err = s.store.client.KeepAliveOnce(ctx, lease); err != nil {
+			if errors.Is(err, rpctypes.ErrLeaseNotFound) && slices.Contains(*s.leases.Load(), lease) {
+				s.End()
+			}
+			return err
+		}
 	}
+	s.revision.Store(resp.GetRevision())
+	s.renewed(sent, resp.TTL, resp.GetRaftTerm())
+	return nil
 }
 
 // renewed takes the TTL that etcd granted, which may be more than was asked for.
-func (s *Session) renewed(sent time.Time, ttl int64) {
+func (s *Session) renewed(sent time.Time, ttl int64, raftTerm uint64) {
 	s.renewal.Lock()
 	defer s.renewal.Unlock()
 	guard := s.guard.Load().Renewed(sent, time.Duration(ttl)*time.Second)
 	s.guard.Store(&guard)
 	s.lapse.Reset(guard.Left(time.Now()))
+	if raftTerm > s.raftTerm {
+		s.raftTerm = raftTerm
+		notify(s.elected)
+	}
 }

@@ -84,7 +84,9 @@ func (l *lane) commit(writes []*write) (again []*write, err error) {
 
 // land returns the revision at which the batch landed, or 0 if it never will.
 func (l *lane) land() (int64, error) {
-	compares, ops := l.batch.etcd(l.session.lease)
+	l.session.moving.RLock()
+	defer l.session.moving.RUnlock()
+	compares, ops := l.batch.etcd(l.session.lease())
 	l.issued++
 	number := l.issued
 	revision, unsure, err := l.send(number, compares, ops)
@@ -113,7 +115,7 @@ func (l *lane) send(number int, compares []clientv3.Cmp, ops []clientv3.Op) (rev
 	compares = append(compares,
 		clientv3.Compare(clientv3.CreateRevision(registration), ">", 0),
 		clientv3.Compare(clientv3.Value(l.key), "=", strconv.Itoa(l.stored)))
-	ops = append(ops, clientv3.OpPut(l.key, strconv.Itoa(number), clientv3.WithLease(s.lease)))
+	ops = append(ops, clientv3.OpPut(l.key, strconv.Itoa(number), clientv3.WithLease(s.lease())))
 
 	var resp *clientv3.TxnResponse
 	err = s.store.persist(s.ctx, writing, func(ctx context.Context) (err error) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"strconv"
 	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // Announce replaces the node's registration.
@@ -30,6 +32,16 @@ func (s *Session) Declare(ctx context.Context, pages map[int]string) error {
 	return err
 }
 
+// LastDeclared returns the revision of the newest page, which a cache must reach
+// to know of every withdrawal so far.
+func (s *Store) LastDeclared(ctx context.Context) (int64, error) {
+	resp, err := s.txn(ctx, listing, clientv3.OpGet(s.prefix+declaredDir, append(clientv3.WithLastRev(), clientv3.WithKeysOnly())...))
+	if err != nil {
+		return 0, err
+	}
+	return entryAt(resp, 0).Revision, nil
+}
+
 // Pulse is a reading of a peer's wall clock.
 type Pulse struct {
 	Wall time.Time `json:"wall"`
@@ -42,7 +54,7 @@ type Pulse struct {
 func (s *Session) Pulse(ctx context.Context, wall time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_, err := s.store.client.Do(ctx, op{putLeased, pulseDir + s.id, encode(Pulse{Wall: wall})}.etcd(s.store.prefix, s.lease))
+	_, err := s.store.client.Do(ctx, op{putLeased, pulseDir + s.id, encode(Pulse{Wall: wall})}.etcd(s.store.prefix, s.lease()))
 	return err
 }
 

@@ -41,25 +41,32 @@ type SessionConfig struct {
 	guest bool
 }
 
-// Session is one lease and the registration under it. It is a node's identity:
-// once it has ended, the node must join again as a new one.
+// Session is a leased registration. It is a node's identity: once it has ended,
+// the node must join again as a new one.
 //
 // The callbacks of its reads and writes run on its own goroutines and must not
 // block. Those still pending when it ends are never called.
 type Session struct {
 	store  *Store
 	config SessionConfig
-	lease  clientv3.LeaseID
 	id     string
+
+	// leases are all that must be kept alive: one, or two during a move. The first
+	// changes only under moving, which lanes hold for reading while they write.
+	leases atomic.Pointer[[]clientv3.LeaseID]
+	moving sync.RWMutex
+	// elected is raised when raftTerm grows.
+	elected chan struct{}
 
 	ctx context.Context
 	end context.CancelCauseFunc
 	wg  sync.WaitGroup
 
-	// guard is written under renewal, which also orders resets of lapse.
-	guard   atomic.Pointer[failover.Guard]
-	renewal sync.Mutex
-	lapse   *time.Timer
+	// guard and raftTerm are written under renewal, which also orders resets of lapse.
+	raftTerm uint64
+	guard    atomic.Pointer[failover.Guard]
+	renewal  sync.Mutex
+	lapse    *time.Timer
 	// revision is the newest that a keep-alive has seen.
 	revision atomic.Int64
 
@@ -74,12 +81,13 @@ func (s *Store) Join(ctx context.Context, config SessionConfig) (*Session, error
 		if err := s.CheckFormat(ctx); err != nil {
 			return nil, err
 		}
-		session, err := s.grant(ctx, config)
+		session, err := s.open(ctx, config)
 		if err != nil {
 			return nil, err
 		}
 		if err = session.register(ctx); err == nil {
 			session.wg.Go(session.serveReads)
+			session.wg.Go(session.followElections)
 			session.writer.start(session)
 			return session, nil
 		}
@@ -91,22 +99,29 @@ func (s *Store) Join(ctx context.Context, config SessionConfig) (*Session, error
 	}
 }
 
-func (s *Store) grant(ctx context.Context, config SessionConfig) (*Session, error) {
-	var sent time.Time
-	var granted *clientv3.LeaseGrantResponse
-	err := s.persist(ctx, writing, func(ctx context.Context) (err error) {
+func (s *Store) grant(ctx context.Context, ttl time.Duration) (granted *clientv3.LeaseGrantResponse, sent time.Time, err error) {
+	err = s.persist(ctx, writing, func(ctx context.Context) (err error) {
 		sent = time.Now()
-		granted, err = s.client.Grant(ctx, int64(config.TTL/time.Second))
+		granted, err = s.client.Grant(ctx, int64(ttl/time.Second))
 		return err
 	})
+	return granted, sent, err
+}
+
+func (s *Store) open(ctx context.Context, config SessionConfig) (*Session, error) {
+	granted, sent, err := s.grant(ctx, config.TTL)
 	if err != nil {
 		return nil, err
 	}
-	session := &Session{store: s, config: config, lease: granted.ID, id: fmt.Sprintf("%016x", int64(granted.ID))}
+	session := &Session{
+		store: s, config: config, id: fmt.Sprintf("%016x", int64(granted.ID)),
+		raftTerm: granted.GetRaftTerm(), elected: make(chan struct{}, 1),
+	}
+	session.leases.Store(&[]clientv3.LeaseID{granted.ID})
 	session.ctx, session.end = context.WithCancelCause(context.Background())
 	session.guard.Store(&failover.Guard{})
 	session.lapse = time.NewTimer(config.TTL)
-	session.renewed(sent, granted.TTL)
+	session.renewed(sent, granted.TTL, 0)
 	session.wg.Go(session.keepAlive)
 	return session, nil
 }
@@ -114,7 +129,7 @@ func (s *Store) grant(ctx context.Context, config SessionConfig) (*Session, erro
 // register creates the registration and the lanes' sequence keys. A try that
 // timed out and lands late finds them there, and changes nothing.
 func (s *Session) register(ctx context.Context) error {
-	prefix, leased := s.store.prefix, clientv3.WithLease(s.lease)
+	prefix, leased := s.store.prefix, clientv3.WithLease(s.lease())
 	ops := []clientv3.Op{
 		clientv3.OpTxn([]clientv3.Cmp{guard{key: formatKey}.compare(prefix)},
 			[]clientv3.Op{clientv3.OpPut(prefix+formatKey, encode(format{Format}))}, nil),
@@ -134,7 +149,9 @@ func (s *Session) register(ctx context.Context) error {
 	})
 }
 
-// ID is the lease in hexadecimal, as etcdctl shows it.
+func (s *Session) lease() clientv3.LeaseID { return (*s.leases.Load())[0] }
+
+// ID is the session's first lease, in hexadecimal.
 func (s *Session) ID() string { return s.id }
 
 // Context ends when the session does.
@@ -170,10 +187,11 @@ func (s *Session) Revoke() {
 
 func (s *Session) revoke(ctx context.Context) error {
 	return s.store.persist(ctx, writing, func(ctx context.Context) error {
-		_, err := s.store.client.Revoke(ctx, s.lease)
-		if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-			return nil
+		for _, lease := range *s.leases.Load() {
+			if _, err := s.store.client.Revoke(ctx, lease); err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
 }

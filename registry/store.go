@@ -73,16 +73,23 @@ func (s *Store) get(ctx context.Context, keys ...string) ([]Entry, error) {
 		ops[i] = clientv3.OpGet(s.prefix + key)
 	}
 	entries := make([]Entry, len(keys))
-	return entries, s.persist(ctx, reading, func(ctx context.Context) error {
-		resp, err := s.client.Txn(ctx).Then(ops...).Commit()
-		if err != nil {
-			return err
-		}
-		for i := range entries {
-			entries[i] = entryAt(resp, i)
-		}
-		return nil
+	resp, err := s.txn(ctx, reading, ops...)
+	if err != nil {
+		return entries, err
+	}
+	for i := range entries {
+		entries[i] = entryAt(resp, i)
+	}
+	return entries, nil
+}
+
+// txn runs operations that are safe to repeat, at one revision.
+func (s *Store) txn(ctx context.Context, a activity, ops ...clientv3.Op) (resp *clientv3.TxnResponse, err error) {
+	err = s.persist(ctx, a, func(ctx context.Context) (err error) {
+		resp, err = s.client.Txn(ctx).Then(ops...).Commit()
+		return err
 	})
+	return resp, err
 }
 
 // list reads the keys in [from, to) at one revision, which it returns.

@@ -9,19 +9,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// txn runs reads at one revision.
-func (s *Store) txn(ctx context.Context, ops ...clientv3.Op) (resp *clientv3.TxnResponse, err error) {
-	err = s.persist(ctx, listing, func(ctx context.Context) (err error) {
-		resp, err = s.client.Txn(ctx).Then(ops...).Commit()
-		return err
-	})
-	return resp, err
-}
-
 // CountTasks returns how many tasks a queue holds, how many of those have failed,
 // and how many its nodes say are running.
 func (s *Store) CountTasks(ctx context.Context, queue string) (all, failed, running int, err error) {
-	resp, err := s.txn(ctx,
+	resp, err := s.txn(ctx, listing,
 		clientv3.OpGet(s.prefix+jobDir(tasksDir, queue), clientv3.WithPrefix(), clientv3.WithCountOnly()),
 		clientv3.OpGet(s.prefix+jobDir(failedDir, queue), clientv3.WithPrefix(), clientv3.WithCountOnly()),
 		clientv3.OpGet(s.prefix+jobDir(workingDir, queue), clientv3.WithPrefix()))
@@ -56,7 +47,7 @@ func (s *Store) Tasks(ctx context.Context, q *Queue, r TaskRange, about int) (ta
 	for p := range ops {
 		ops[p] = s.rangeOp(partitionDir(q.Spec.Name, p), r, 2*about/len(ops)+4)
 	}
-	resp, err := s.txn(ctx, ops...)
+	resp, err := s.txn(ctx, listing, ops...)
 	if err != nil {
 		return nil, false, err
 	}
@@ -80,7 +71,7 @@ func (s *Store) Tasks(ctx context.Context, q *Queue, r TaskRange, about int) (ta
 // removed meanwhile comes back as it now is.
 func (s *Store) FailedTasks(ctx context.Context, q *Queue, r TaskRange, about int) ([]StoredTask, bool, error) {
 	dir := jobDir(failedDir, q.Spec.Name)
-	resp, err := s.txn(ctx, s.rangeOp(dir, r, min(about, maxOps), clientv3.WithKeysOnly()))
+	resp, err := s.txn(ctx, listing, s.rangeOp(dir, r, min(about, maxOps), clientv3.WithKeysOnly()))
 	if err != nil {
 		return nil, false, err
 	}

@@ -22,9 +22,6 @@ type item struct {
 	position int
 }
 
-// Len returns the number of IDs.
-func (x *Index) Len() int { return len(x.order) }
-
 // Add adds an ID unless it is there already.
 func (x *Index) Add(id string, due int64) {
 	if x.byID[id] == nil {

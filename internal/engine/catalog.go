@@ -18,8 +18,8 @@ const (
 	// must fit one etcd request.
 	MaxSpec = 400 << 10
 
-	// pageSize is where a page stops taking more specs.
-	pageSize = 64 << 10
+	// pageSize is where a page stops taking more specs. One change rewrites a page.
+	pageSize = 8 << 10
 )
 
 // catalog is what the node declares, and how that is cut into pages.
@@ -30,6 +30,8 @@ type catalog struct {
 	// same pages in whatever order they register.
 	unpaged map[string]json.RawMessage
 	pages   []*page
+	// waiting are closed once the changes so far are stored.
+	waiting []chan struct{}
 }
 
 type declaration struct {
@@ -100,8 +102,24 @@ func (c *catalog) restart() int {
 	return len(c.pages)
 }
 
-// unsent returns the pages that changed since the last call, by number.
-func (c *catalog) unsent() map[int]string {
+// stored returns a channel that is closed once the changes so far are in etcd.
+func (c *catalog) stored() <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.waiting = append(c.waiting, make(chan struct{}))
+	return c.waiting[len(c.waiting)-1]
+}
+
+// send stores the pages that changed since the last call.
+func (c *catalog) send(store func(pages map[int]string)) {
+	pages, waiting := c.unsent()
+	store(pages)
+	for _, w := range waiting {
+		close(w)
+	}
+}
+
+func (c *catalog) unsent() (map[int]string, []chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.file()
@@ -113,7 +131,9 @@ func (c *catalog) unsent() map[int]string {
 			pages[number], p.dirty = string(content), false
 		}
 	}
-	return pages
+	waiting := c.waiting
+	c.waiting = nil
+	return pages, waiting
 }
 
 func (c *catalog) file() {

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/rota/rota/job"
 )
 
 const (
@@ -34,6 +36,7 @@ func (e *Engine) drain() error {
 	if !flushed {
 		e.log.Warn("etcd did not take the hand-over; the shards move when the lease expires",
 			zap.Int64("unsettled", e.unsettled.Load()))
+		e.emit(job.Event{Kind: job.LeaseLost, At: time.Now()})
 	}
 	e.shouldRevoke.Store(flushed)
 	stuck := e.runningIDs()

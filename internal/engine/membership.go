@@ -104,7 +104,7 @@ func (e *Engine) serve(ctx context.Context, session *registry.Session, info regi
 			info.Draining = reason
 			_ = session.Announce(ctx, info)
 		}
-		_ = session.Declare(ctx, e.catalog.unsent())
+		e.catalog.send(func(pages map[int]string) { _ = session.Declare(ctx, pages) })
 		select {
 		case <-ctx.Done():
 		case <-e.chores:

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/registry"
@@ -80,7 +81,18 @@ func (e *Engine) Unregister(name string) bool {
 	if !e.catalog.remove(name) {
 		return false
 	}
+	session := e.session.Load()
+	if session == nil {
+		return true
+	}
+	// Otherwise a deletion that follows could find the job declared, and make it anew.
+	stored := e.catalog.stored()
 	e.redeclared(name)
+	select {
+	case <-stored:
+	case <-session.Context().Done():
+	case <-time.After(5 * time.Second):
+	}
 	return true
 }
 

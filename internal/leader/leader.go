@@ -77,7 +77,7 @@ func (l *leader) loop(ctx context.Context, cluster, pages *registry.Feed) {
 	hold := time.After(l.HoldSpecs)
 	// A round waits until the last one's writes have come back through the cache.
 	// One that removed nothing never does, hence the timeout.
-	var written int64
+	var written, declared int64
 	var echo <-chan time.Time
 	for {
 		select {
@@ -91,15 +91,19 @@ func (l *leader) loop(ctx context.Context, cluster, pages *registry.Feed) {
 		case <-pages.Ready():
 		}
 		fromCluster, fromPages := cluster.Take(), pages.Take()
-		l.absorb(fromCluster)
+		var err error
+		// The two watches race, so a job could be made anew from a withdrawn declaration.
+		if l.absorb(fromCluster) {
+			if declared, err = l.Store.LastDeclared(ctx); err != nil {
+				return
+			}
+		}
 		l.changed = l.members.update(fromCluster.Nodes, fromPages.Pages) || l.changed
-		if fromPages.Revision == 0 || fromCluster.Revision < max(written, 1) {
+		if fromPages.Revision < max(declared, 1) || fromCluster.Revision < max(written, 1) {
 			continue
 		}
 
-		edits := l.round(ctx)
-		var err error
-		if written, err = l.term.Apply(ctx, edits); err != nil {
+		if written, err = l.term.Apply(ctx, l.round(ctx)); err != nil {
 			return
 		}
 		if echo = nil; written != 0 {
@@ -108,8 +112,10 @@ func (l *leader) loop(ctx context.Context, cluster, pages *registry.Feed) {
 	}
 }
 
-func (l *leader) absorb(u registry.Update) {
+// absorb reports whether a job was removed.
+func (l *leader) absorb(u registry.Update) (removed bool) {
 	for name, entry := range u.Jobs {
+		removed = removed || !entry.Exists()
 		l.setJob(name, entry)
 	}
 	for name, entry := range u.Plans {
@@ -127,6 +133,7 @@ func (l *leader) absorb(u registry.Update) {
 			l.watch(name)
 		}
 	}
+	return removed
 }
 
 func (l *leader) round(ctx context.Context) (edits []registry.Edit) {

@@ -1,0 +1,80 @@
+package registry
+
+import (
+	"context"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// followElections moves the session's keys to a new lease after each etcd election.
+//
+// An etcd leader that was frozen for a TTL wakes believing that it still leads, and
+// that every lease it knows has expired. The cluster carries out its revocations,
+// which would end healthy sessions in mid-run. It knows no lease granted since.
+func (s *Session) followElections() {
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-s.elected:
+		}
+		if err := s.move(); err != nil {
+			s.end(err)
+		}
+	}
+}
+
+func (s *Session) move() error {
+	granted, _, err := s.store.grant(s.ctx, s.config.TTL)
+	if err != nil {
+		return err
+	}
+	// From here a renewal counts only if it reached both, as either may hold the
+	// registration. One is made first, so that no earlier renewal outlasts the new lease.
+	from, to := s.lease(), granted.ID
+	s.leases.Store(&[]clientv3.LeaseID{from, to})
+	if err := s.store.persist(s.ctx, reading, s.renew); err != nil {
+		return err
+	}
+
+	s.moving.Lock()
+	defer s.moving.Unlock()
+	// Old servers may answer before they have applied the last write, so ask until none are left.
+	for moved := true; moved; {
+		if moved, err = s.store.moveKeys(s.ctx, from, to); err != nil {
+			return err
+		}
+	}
+	// If the old lease is gone by now, it may have taken keys along.
+	if err := s.store.persist(s.ctx, reading, s.renew); err != nil {
+		return err
+	}
+	s.leases.Store(&[]clientv3.LeaseID{to})
+	return nil
+}
+
+// moveKeys reports whether it found any.
+func (s *Store) moveKeys(ctx context.Context, from, to clientv3.LeaseID) (bool, error) {
+	var attached *clientv3.LeaseTimeToLiveResponse
+	err := s.persist(ctx, reading, func(ctx context.Context) (err error) {
+		attached, err = s.client.TimeToLive(ctx, from, clientv3.WithAttachedKeys())
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	for keys := range slices.Chunk(attached.Keys, maxOps/2) {
+		var ops []clientv3.Op
+		for _, key := range keys {
+			// The compare makes a copy that lands late harmless.
+			ops = append(ops, clientv3.OpTxn(
+				[]clientv3.Cmp{clientv3.Compare(clientv3.LeaseValue(string(key)), "=", from)},
+				[]clientv3.Op{clientv3.OpPut(string(key), "", clientv3.WithIgnoreValue(), clientv3.WithLease(to))}, nil))
+		}
+		if _, err := s.txn(ctx, writing, ops...); err != nil {
+			return false, err
+		}
+	}
+	return len(attached.Keys) > 0, nil
+}
