@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"runtime/pprof"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -44,7 +45,7 @@ type settings struct {
 type request struct {
 	// Step moves the wall clock.
 	Step time.Duration
-	// Measure asks for Heap, which takes a collection.
+	// Measure asks for Heap and Stacks.
 	Measure bool
 }
 
@@ -52,6 +53,8 @@ type status struct {
 	rota.Health
 	Heap       uint64
 	Goroutines int
+	// Stacks is the goroutine profile.
+	Stacks string
 }
 
 // child is a replica as seen from within its process.
@@ -136,11 +139,13 @@ func (c *child) answer() {
 			c.skew.Add(int64(r.Step))
 		}
 		var memory runtime.MemStats
+		var stacks strings.Builder
 		if r.Measure {
 			runtime.GC()
 			runtime.ReadMemStats(&memory)
+			_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
 		}
-		_ = out.Encode(status{c.node.Health(), memory.HeapAlloc, runtime.NumGoroutine()})
+		_ = out.Encode(status{c.node.Health(), memory.HeapAlloc, runtime.NumGoroutine(), stacks.String()})
 	}
 }
 

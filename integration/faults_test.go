@@ -48,7 +48,7 @@ var faults = []fault{
 	}},
 	{"clock step", 2, stepClock},
 
-	{"partition", 2, spoilLinks(proxy.Faults{Cut: true})},
+	{"partition", 2, spoilLinks(proxy.Cut)},
 	{"dropped replies", 1, spoilLinks(proxy.Faults{DropReplies: true})},
 	{"held requests", 1, spoilLinks(proxy.Faults{Hold: true})},
 	{"delay", 1, spoilLinks(proxy.Faults{Delay: 150 * time.Millisecond})},
@@ -135,6 +135,8 @@ func holdThenKill(s *storm, random *rand.Rand) blow {
 	return blow{seat.name, []turn{seat.process, seat.network}, func() func() {
 		link.Set(proxy.Faults{Hold: true})
 		return func() {
+			link.Set(holdNoMore)
+			time.Sleep(time.Second)
 			seat.replica.kill()
 			link.Set(proxy.Faults{})
 			s.fill(seat)

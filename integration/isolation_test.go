@@ -19,6 +19,8 @@ func TestNodeFrozenPastItsLease(t *testing.T) {
 	victim := f.leader()
 	// Just after a fire, so that its timers are set and none is due.
 	f.awaitFires("tick", 0)
+	// It will wake to no news, so that only its own guard can stop it.
+	victim.links.set(proxy.Faults{DropReplies: true})
 	thaw := victim.freeze()
 	frozen := time.Now()
 	f.awaitRecovery(held.on(victim)[0])
@@ -26,7 +28,12 @@ func TestNodeFrozenPastItsLease(t *testing.T) {
 		moved := f.attempts("tick").between(frozen.Add(time.Second), time.Now())
 		return len(moved.latest()) == tick.Spec.Shards
 	})
+	thawed := time.Now()
 	thaw()
+	f.await("it to act", func() bool {
+		return f.lapsed()[victim.name] || len(f.attempts("tick").on(victim).between(thawed, time.Now())) > 0
+	})
+	victim.links.set(proxy.Faults{})
 
 	var woken attempts
 	f.await("its run to be cancelled", func() bool {
@@ -43,12 +50,15 @@ func TestNodeCutOffInMidRun(t *testing.T) {
 	f := startFleet(t, 3, setup{ttl: shortTTL, jobs: []work{tick, gated}})
 	held, open := f.holdRuns(gated)
 	victim := f.leader()
-	victim.links.set(proxy.Faults{Cut: true})
+	victim.links.set(proxy.Cut)
 	f.awaitRecovery(held.on(victim)[0])
 	victim.links.set(proxy.Faults{})
 	open()
 	f.finish()
 }
+
+// holdNoMore lets the held writes grow stale, with no newer one behind them to mend the harm.
+var holdNoMore = proxy.Faults{Hold: true, DropRequests: true}
 
 // Writes that timed out reach etcd after later ones, while their node is dead but
 // still registered. Should one land, the successor finds a record from the past.
@@ -59,6 +69,7 @@ func TestWritesArriveLongAfterTheyTimedOut(t *testing.T) {
 	link := victim.links[0]
 	link.Set(proxy.Faults{Hold: true})
 	f.await("calls to time out", func() bool { return link.Abandoned() >= 8 })
+	link.Set(holdNoMore)
 	f.awaitFires("fast", 2*time.Second)
 	victim.kill()
 	link.Set(proxy.Faults{})

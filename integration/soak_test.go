@@ -52,6 +52,7 @@ func TestSoak(t *testing.T) {
 		sizes = append(sizes, s.measure())
 		t.Logf("%v: %v; at rest %+v", time.Since(began).Round(time.Second), report, sizes[phase])
 	}
+	stacks := s.elder().ask(request{Measure: true}).Stacks
 	s.finish()
 	total := 0
 	for _, f := range faults {
@@ -64,7 +65,7 @@ func TestSoak(t *testing.T) {
 	// leak of one goroutine or key a fault, or of some bytes a run, would add.
 	first, last := sizes[0], sizes[phases-1]
 	assert.LessOrEqual(t, last.HeapKiB, first.HeapKiB+first.HeapKiB/4+512, "heap")
-	assert.LessOrEqual(t, last.Goroutines, first.Goroutines+10, "goroutines")
+	assert.LessOrEqual(t, last.Goroutines, first.Goroutines+10, "goroutines:\n%s", stacks)
 	assert.LessOrEqual(t, last.Keys, first.Keys+5, "live keys")
 	assert.LessOrEqual(t, last.Notes, s.mostNotes(), "history keys")
 }

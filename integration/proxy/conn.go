@@ -24,6 +24,13 @@ const (
 type packet struct {
 	data []byte
 	due  time.Time
+	lost bool
+}
+
+// direction is one way of a connection, and the faults that concern it.
+type direction struct {
+	packets      chan packet
+	drops, holds func(Faults) bool
 }
 
 // conn is one client's connection and its twin to the server.
@@ -42,16 +49,25 @@ func (p *Proxy) serve(client net.Conn) {
 	}
 	c := conn{Proxy: p}
 	c.life, c.end = context.WithCancel(p.ctx)
-	requests, replies := make(chan packet, inFlight), make(chan packet, inFlight)
+	requests := direction{
+		packets: make(chan packet, inFlight),
+		drops:   func(f Faults) bool { return f.DropRequests },
+		holds:   func(f Faults) bool { return f.Hold },
+	}
+	replies := direction{
+		packets: make(chan packet, inFlight),
+		drops:   func(f Faults) bool { return f.DropReplies },
+		holds:   func(Faults) bool { return false },
+	}
 	p.wg.Go(func() { c.readRequests(client, requests) })
 	p.wg.Go(func() { c.readReplies(server, replies) })
 	p.wg.Go(func() {
-		c.deliver(requests, server, func(f Faults) (drop, hold bool) { return f.Cut, f.Hold })
+		c.deliver(requests, server)
 		c.sleep(linger)
 		c.end()
 	})
 	p.wg.Go(func() {
-		c.deliver(replies, client, func(f Faults) (drop, hold bool) { return f.Cut || f.DropReplies, false })
+		c.deliver(replies, client)
 		c.end()
 	})
 	<-c.life.Done()
@@ -59,8 +75,8 @@ func (p *Proxy) serve(client net.Conn) {
 }
 
 // readRequests goes frame by frame, to take out the cancellations of held calls.
-func (c conn) readRequests(client io.Reader, out chan<- packet) {
-	defer close(out)
+func (c conn) readRequests(client io.Reader, way direction) {
+	defer close(way.packets)
 	r := bufio.NewReader(client)
 	for size, first := prefaceSize, true; ; first = false {
 		if !first {
@@ -77,53 +93,53 @@ func (c conn) readRequests(client io.Reader, out chan<- packet) {
 		if !first && frame[3] == resetStream && c.state.Load().Hold {
 			c.abandoned.Add(1)
 		} else {
-			c.queue(out, frame)
+			c.queue(way, frame)
 		}
 	}
 }
 
-func (c conn) readReplies(server io.Reader, out chan<- packet) {
-	defer close(out)
+func (c conn) readReplies(server io.Reader, way direction) {
+	defer close(way.packets)
 	buffer := make([]byte, 32<<10)
 	for {
 		n, err := server.Read(buffer)
 		if err != nil {
 			return
 		}
-		c.queue(out, bytes.Clone(buffer[:n]))
+		c.queue(way, bytes.Clone(buffer[:n]))
 	}
 }
 
-func (c conn) queue(out chan<- packet, data []byte) {
+func (c conn) queue(way direction, data []byte) {
+	faults := c.state.Load().Faults
 	select {
-	case out <- packet{data, time.Now().Add(c.state.Load().Delay)}:
+	case way.packets <- packet{data, time.Now().Add(faults.Delay), way.drops(faults)}:
 	case <-c.life.Done():
 	}
 }
 
-// deliver passes packets on until there are no more, or it has dropped one and
-// the faults have changed since.
-func (c conn) deliver(in <-chan packet, to io.Writer, fate func(Faults) (drop, hold bool)) {
-	for p := range in {
+// deliver passes packets on until there are no more. At the first that was lost
+// it falls silent, and returns when the dropping ends.
+func (c conn) deliver(way direction, to io.Writer) {
+	for p := range way.packets {
 		c.sleep(time.Until(p.due))
-		for {
-			state := c.state.Load()
-			drop, hold := fate(state.Faults)
-			if !drop && !hold {
-				break
-			}
-			select {
-			case <-state.replaced:
-			case <-c.life.Done():
-				return
-			}
-			if drop {
-				c.end()
-				return
-			}
+		c.waitOut(way.holds)
+		if p.lost {
+			c.waitOut(way.drops)
+			return
 		}
 		// A side that has gone must not stop the other's traffic; its reader notices.
 		_, _ = to.Write(p.data)
+	}
+}
+
+func (c conn) waitOut(fault func(Faults) bool) {
+	for state := c.state.Load(); fault(state.Faults); state = c.state.Load() {
+		select {
+		case <-state.replaced:
+		case <-c.life.Done():
+			return
+		}
 	}
 }
 

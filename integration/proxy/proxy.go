@@ -14,16 +14,17 @@ import (
 
 // Faults says what a proxy does to traffic. The zero value passes everything.
 type Faults struct {
-	// Cut drops all traffic, and tells neither side.
-	Cut bool
-	// DropReplies passes requests and drops what comes back.
-	DropReplies bool
+	// DropRequests and DropReplies drop new traffic one way, and tell neither side.
+	DropRequests, DropReplies bool
 	// Hold keeps requests back until it is lifted. They are then delivered even if
 	// the client has cancelled them or died, as if that news were later still.
 	Hold bool
 	// Delay is added in each direction.
 	Delay time.Duration
 }
+
+// Cut is a partition.
+var Cut = Faults{DropRequests: true, DropReplies: true}
 
 // Proxy forwards one loopback port to one address. It is safe for concurrent use.
 type Proxy struct {
@@ -67,8 +68,8 @@ func Start(target string) (*Proxy, error) {
 // Address is where clients connect, as host:port.
 func (p *Proxy) Address() string { return p.listener.Addr().String() }
 
-// Set replaces the faults. It resets connections that have lost bytes, as they
-// could not carry on.
+// Set replaces the faults. Once it ends a drop, connections that have lost bytes
+// are closed, as they could not carry on.
 func (p *Proxy) Set(faults Faults) {
 	close(p.state.Swap(&state{faults, make(chan struct{})}).replaced)
 }

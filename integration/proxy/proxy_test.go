@@ -65,7 +65,7 @@ func TestDelay(t *testing.T) {
 
 func TestCutPassesNothing(t *testing.T) {
 	r := newRig(t)
-	r.Set(Faults{Cut: true})
+	r.Set(Cut)
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
 	require.Error(t, r.call(ctx, "lost"))
