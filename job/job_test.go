@@ -41,7 +41,7 @@ func TestValidateNamesTheFieldAndTheReason(t *testing.T) {
 		spoil(&spec)
 		require.ErrorContains(t, spec.Validate(), want)
 	}
-	for _, name := range []string{"结算", "pay/eu 2", "👨‍👩‍👧", "می‌خواهم", "<b>"} {
+	for _, name := range []string{"结算", "pay/eu 2", "👨\u200d👩\u200d👧", "می\u200cخواهم", "<b>"} {
 		require.NoError(t, job.Spec{Name: name, Schedule: "@daily"}.Validate())
 	}
 }

@@ -41,9 +41,9 @@ func TestWhoStandsDown(t *testing.T) {
 				require.Equal(t, c.trusted, now.Trusted)
 				require.Equal(t, c.leap != 0, now.Steps != before.Steps)
 				if c.trusted {
-					require.Equal(t, c.leap, now.Wall.Sub(time.Now()))
+					require.Equal(t, c.leap, time.Until(now.Wall))
 				} else {
-					require.Equal(t, c.peers[0], now.Wall.Sub(time.Now()), "it goes by its peers")
+					require.Equal(t, c.peers[0], time.Until(now.Wall), "it goes by its peers")
 				}
 				clock.Retain(func(string) bool { return false })
 				require.True(t, clock.Read().Trusted)
