@@ -99,7 +99,24 @@ func serve(encoded string) error {
 	}
 	started.Wait()
 	own := goleak.IgnoreCurrent()
-	return errors.Join(c.node.Run(ctx), client.Close(), goleak.Find(own))
+	return errors.Join(c.node.Run(ctx), clientIdle(), client.Close(), goleak.Find(own))
+}
+
+// clientIdle fails if the node has left a stream open, which closing the client would hide.
+func clientIdle() error {
+	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+		if stacks := goroutines(); !strings.Contains(stacks, "go.etcd.io/etcd/client/") {
+			return nil
+		} else if time.Now().After(deadline) {
+			return errors.New("the etcd client is still busy after Run:\n" + stacks)
+		}
+	}
+}
+
+func goroutines() string {
+	var stacks strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+	return stacks.String()
 }
 
 func (c *child) now() time.Time { return time.Now().Add(time.Duration(c.skew.Load())) }
@@ -139,13 +156,13 @@ func (c *child) answer() {
 			c.skew.Add(int64(r.Step))
 		}
 		var memory runtime.MemStats
-		var stacks strings.Builder
+		var stacks string
 		if r.Measure {
 			runtime.GC()
 			runtime.ReadMemStats(&memory)
-			_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+			stacks = goroutines()
 		}
-		_ = out.Encode(status{c.node.Health(), memory.HeapAlloc, runtime.NumGoroutine(), stacks.String()})
+		_ = out.Encode(status{c.node.Health(), memory.HeapAlloc, runtime.NumGoroutine(), stacks})
 	}
 }
 

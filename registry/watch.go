@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"errors"
+	"reflect"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -22,7 +23,7 @@ var (
 	errSilent = errors.New("the watch went silent")
 	errClosed = errors.New("the watch was closed")
 
-	// streams numbers watches. The client shares a stream among watches with the
+	// streams numbers watches. A watcher shares a stream among watches with the
 	// same metadata, and a new watch must not inherit one to a frozen member.
 	streams atomic.Int64
 )
@@ -36,6 +37,15 @@ func (s *Store) watch(ctx context.Context, from, to string, after int64, deliver
 	ctx = clientv3.WithRequireLeader(
 		metadata.AppendToOutgoingContext(ctx, "rota-watch", strconv.FormatInt(streams.Add(1), 10)))
 
+	// A stream that never got its watch stays open until its watcher is closed, so
+	// each watch has its own. A watcher that the caller has wrapped, as package
+	// namespace does, must be used as it is.
+	watcher := clientv3.NewWatcher(s.client)
+	defer watcher.Close() //nolint:errcheck // It repeats the stream's error.
+	if reflect.TypeOf(watcher) != reflect.TypeOf(s.client.Watcher) {
+		watcher = s.client.Watcher
+	}
+
 	// Watch and RequestProgress block for as long as a member is frozen, so
 	// silence is timed apart from them.
 	patience := (maxProbes+1)*probeEvery + 4*time.Duration(s.usual.Load())
@@ -48,7 +58,7 @@ func (s *Store) watch(ctx context.Context, from, to string, after int64, deliver
 
 	// etcd answers no probe for a watch that starts in the future, so this one
 	// starts at a revision already seen.
-	responses := s.client.Watch(ctx, s.prefix+from, clientv3.WithRange(s.prefix+to), clientv3.WithRev(after))
+	responses := watcher.Watch(ctx, s.prefix+from, clientv3.WithRange(s.prefix+to), clientv3.WithRev(after))
 	for live, probes := false, 0; ; {
 		select {
 		case <-ctx.Done():
@@ -57,7 +67,7 @@ func (s *Store) watch(ctx context.Context, from, to string, after int64, deliver
 			if probes++; probes == 12 {
 				probe.Reset(probeEvery)
 			}
-			if err := s.client.RequestProgress(ctx); err != nil {
+			if err := watcher.RequestProgress(ctx); err != nil {
 				return err
 			}
 		case resp, open := <-responses:
