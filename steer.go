@@ -102,8 +102,9 @@ func (c *Client) Restore(ctx context.Context, name string) error {
 }
 
 // DeleteJob removes a job with its records and history, or a queue with its tasks,
-// and returns when it is gone. It waits for runs in hand; if ctx ends first, the leader finishes the
-// deletion. A job that a node still declares then starts afresh.
+// and returns when it is gone. It waits for a job's runs in hand, but not for
+// running tasks; if ctx ends first, the leader finishes the deletion. A job that a
+// node still declares then starts afresh.
 func (c *Client) DeleteJob(ctx context.Context, name string) error {
 	var created int64
 	err := c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {

@@ -17,7 +17,7 @@ import (
 // ErrNotFound if there is no such queue, and ErrFull if etcd is too full.
 //
 // A finished task leaves no trace, so its ID can be submitted anew. With the same
-// At it then has the same Run.ID.
+// At it then has the same Run.ID, so set At if you may call again after a timeout.
 func (c *Client) PutTask(ctx context.Context, queue string, task job.Task) error {
 	return c.PutTasks(ctx, queue, []job.Task{task})
 }
@@ -112,10 +112,12 @@ func (c *Client) editTask(ctx context.Context, queue, id string, decide decision
 			return err
 		}
 		return c.editTasks(ctx, q, []taskEdit{{id: q.Task(id), decide: func(stored registry.StoredTask) (*failover.Task, bool, error) {
-			if stored.Revision == 0 {
-				return nil, false, ErrNotFound
+			if stored.Revision != 0 {
+				return decide(stored)
 			}
-			return decide(stored)
+			// The queue may have been made anew, with the task in another partition.
+			_, err := c.reloadQueue(ctx, q)
+			return nil, false, cmp.Or(err, ErrNotFound)
 		}}}, true)
 	})
 }

@@ -367,13 +367,19 @@ func TestPartitionsAreFixedOnceCreated(t *testing.T) {
 	require.ErrorContains(t, late.RegisterQueue(other, untilCancelled), why)
 	require.ErrorContains(t, late.Register(often("orders", 4), untilCancelled), "the other kind")
 
-	c.submit(manyTasks(10, tomorrow)...)
+	stale, err := rota.NewClient(c.etcd, c.namespace)
+	require.NoError(t, err)
+	require.NoError(t, stale.PutTasks(c.ctx, "orders", manyTasks(10, tomorrow)))
 	require.NoError(t, a.Unregister("orders"))
 	require.NoError(t, c.DeleteJob(c.ctx, "orders"))
 	require.Zero(t, c.keys("tasks/"))
 	require.ErrorIs(t, c.PutTask(c.ctx, "orders", job.Task{ID: "x"}), rota.ErrNotFound)
 	c.until("the queue can be made anew", func() bool { return late.RegisterQueue(other, late.recording(nil)) == nil })
 	late.owns(8)
+	c.submit(manyTasks(10, tomorrow)...)
+	for _, task := range manyTasks(10, tomorrow) {
+		require.NoError(t, stale.CancelTask(c.ctx, "orders", task.ID))
+	}
 	c.submit(manyTasks(10, time.Time{})...)
 	c.await(10)
 }

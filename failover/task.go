@@ -42,7 +42,9 @@ type Task struct {
 
 	Schedule string `json:"schedule,omitempty"`
 	TimeZone string `json:"timeZone,omitempty"`
-	Param    Bytes  `json:"param,omitempty"`
+	// Recurred means that an earlier fire has run, so Since ends a real window.
+	Recurred bool  `json:"recurred,omitempty"`
+	Param    Bytes `json:"param,omitempty"`
 
 	// Doubt, Failed, Crashes and Checkpoint are as in Pending.
 	Doubt      bool  `json:"doubt,omitempty"`
@@ -74,15 +76,23 @@ func SubmitTask(stored *Task, submitted job.Task, now time.Time) (*Task, error) 
 		State: TaskPending, At: submitted.At.UTC(),
 		Schedule: submitted.Schedule, TimeZone: submitted.TimeZone, Param: Bytes(submitted.Param),
 	}
-	switch {
-	case stored == nil || stored.State == TaskFailed:
-	case stored.State == TaskRunning, stored.begun() && stored.Schedule == "":
-		return nil, ErrTooLate
-	case stored.begun(), t.At.IsZero() && t.Schedule != "" && t.Schedule == stored.Schedule && t.TimeZone == stored.TimeZone:
-		// The fire in hand stays, so submitting a recurring task again loses none.
-		kept := *stored
-		kept.Schedule, kept.TimeZone, kept.Param = t.Schedule, t.TimeZone, t.Param
-		return &kept, nil
+	if stored != nil && stored.State != TaskFailed {
+		// A first fire that has been and gone says nothing, as when a service submits
+		// its recurring tasks again at each start.
+		if t.Schedule != "" && stored.Schedule != "" && (stored.Recurred || stored.begun()) && !t.At.After(stored.At) {
+			t.At = time.Time{}
+		}
+		onlyLater := t.At.IsZero() && t.Schedule != "" && stored.Schedule != ""
+		switch {
+		case stored.State == TaskRunning, stored.begun() && !onlyLater:
+			return nil, ErrTooLate
+		case stored.begun(), onlyLater && t.Schedule == stored.Schedule && t.TimeZone == stored.TimeZone:
+			// The fire in hand stays, so none is lost.
+			kept := *stored
+			kept.Schedule, kept.TimeZone, kept.Param = t.Schedule, t.TimeZone, t.Param
+			return &kept, nil
+		}
+		t.Recurred = stored.Recurred && t.Schedule != ""
 	}
 
 	times, err := t.times()
@@ -93,11 +103,15 @@ func SubmitTask(stored *Task, submitted job.Task, now time.Time) (*Task, error) 
 		t.At = orElse(t.At, now)
 		return &t, nil
 	}
-	if t.At = orElse(t.At, times.Next(now).UTC()); t.At.IsZero() {
+	after := now
+	if t.Recurred {
+		after = latest(now, stored.Since)
+	}
+	if t.At = orElse(t.At, times.Next(after).UTC()); t.At.IsZero() {
 		return nil, fmt.Errorf("Schedule: %q has no fire to come", t.Schedule)
 	}
 	t.Since = orElse(times.Latest(t.At.Add(-tick)).UTC(), earliest(now, t.At.Add(-tick)))
-	if stored != nil && !stored.Since.IsZero() && stored.Since.Before(t.At) {
+	if t.Recurred {
 		t.Since = stored.Since // Windows tile through an edit.
 	}
 	return &t, nil
@@ -201,7 +215,10 @@ func (t Task) nextFire(now time.Time) *Task {
 	if at.IsZero() {
 		return nil
 	}
-	return &Task{State: TaskPending, At: at, Since: t.At, Schedule: t.Schedule, TimeZone: t.TimeZone, Param: t.Param, Error: t.Error}
+	return &Task{
+		State: TaskPending, At: at, Since: t.At, Recurred: true,
+		Schedule: t.Schedule, TimeZone: t.TimeZone, Param: t.Param, Error: t.Error,
+	}
 }
 
 // Run describes the attempt at a claimed task.

@@ -69,3 +69,20 @@ func TestARecurringTaskKeepsItsWindowsThroughOutagesAndEdits(t *testing.T) {
 	task = submitted(t, task.End(rules, failover.Ending{}, late, 0), job.Task{Schedule: "@daily"}, late)
 	require.Equal(t, []time.Time{run.ScheduledAt, taskNoon.Add(12 * time.Hour)}, []time.Time{task.Since, task.At})
 }
+
+func TestSubmittingARecurringTaskAgainRepeatsNoFire(t *testing.T) {
+	hourly, rules := job.Task{Schedule: "@hourly", At: taskNoon}, queueRules(t)
+	now := taskNoon.Add(time.Minute)
+	running := submitted(t, nil, hourly, now).Claim("node", now, 0)
+	task := submitted(t, running.End(rules, failover.Ending{}, now, 0), hourly, now)
+	require.Equal(t, taskNoon.Add(time.Hour), task.At)
+	task = submitted(t, task, job.Task{Schedule: "@daily", At: taskNoon}, now)
+	require.Equal(t, []time.Time{taskNoon, taskNoon.Add(12 * time.Hour)}, []time.Time{task.Since, task.At})
+
+	retrying := running.End(rules, failover.Ending{Err: errors.New("x")}, now, 0)
+	require.Equal(t, retrying, submitted(t, retrying, hourly, now))
+	for _, moved := range []job.Task{{At: now.Add(time.Hour)}, {At: now.Add(time.Hour), Schedule: "@hourly"}} {
+		_, err := failover.SubmitTask(retrying, moved, now)
+		require.ErrorIs(t, err, failover.ErrTooLate)
+	}
+}

@@ -23,8 +23,8 @@ type Hint struct {
 const Never = -1
 
 // HintSink takes a partition's hints. Those that are loaded race with those that
-// are watched, so it keeps a hint that it has rather than a loaded one. It may
-// then hold a hint too many, but never lacks one.
+// are watched, so a loaded one may only bring a hint forward. The sink may then
+// hold a hint too many or too early, but never lacks one.
 type HintSink interface {
 	Reset()
 	Loaded([]Hint)

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"slices"
+	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -67,10 +68,14 @@ func (s *Store) moveKeys(ctx context.Context, from, to clientv3.LeaseID) (bool, 
 	for keys := range slices.Chunk(attached.Keys, maxOps/2) {
 		var ops []clientv3.Op
 		for _, key := range keys {
+			key := string(key)
+			move := clientv3.OpPut(key, "", clientv3.WithIgnoreValue(), clientv3.WithLease(to))
+			if strings.HasPrefix(key, s.prefix+pulseDir) {
+				move = clientv3.OpDelete(key) // Written again, an old reading would pass for a new one.
+			}
 			// The compare makes a copy that lands late harmless.
 			ops = append(ops, clientv3.OpTxn(
-				[]clientv3.Cmp{clientv3.Compare(clientv3.LeaseValue(string(key)), "=", from)},
-				[]clientv3.Op{clientv3.OpPut(string(key), "", clientv3.WithIgnoreValue(), clientv3.WithLease(to))}, nil))
+				[]clientv3.Cmp{clientv3.Compare(clientv3.LeaseValue(key), "=", from)}, []clientv3.Op{move}, nil))
 		}
 		if _, err := s.txn(ctx, writing, ops...); err != nil {
 			return false, err

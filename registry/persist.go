@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc/connectivity"
 )
 
 // activity is a kind of call, with the bounds of its deadline.
@@ -87,8 +88,11 @@ func (s *Store) explain(err error) error {
 
 // reconnect cuts short gRPC's back-off, which grows to two minutes. A restarted
 // etcd renews every lease, but only for one TTL.
+//
+// gRPC's call races with a change of endpoints, so it is made only while no member
+// is reachable, when the client cannot be syncing them.
 func (s *Store) reconnect() {
-	if conn := s.client.ActiveConnection(); conn != nil {
+	if conn := s.client.ActiveConnection(); conn != nil && conn.GetState() != connectivity.Ready {
 		conn.ResetConnectBackoff()
 	}
 }

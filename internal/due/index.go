@@ -22,10 +22,10 @@ type item struct {
 	position int
 }
 
-// Add adds an ID unless it is there already.
+// Add is Set, unless the ID is there and due sooner.
 func (x *Index) Add(id string, due int64) {
-	if x.byID[id] == nil {
-		x.insert(id, due)
+	if it := x.byID[id]; it == nil || due < it.due {
+		x.Set(id, due)
 	}
 }
 
@@ -36,10 +36,6 @@ func (x *Index) Set(id string, due int64) {
 		heap.Fix(&x.order, it.position)
 		return
 	}
-	x.insert(id, due)
-}
-
-func (x *Index) insert(id string, due int64) {
 	if x.byID == nil {
 		x.byID = map[string]*item{}
 	}

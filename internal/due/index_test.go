@@ -17,9 +17,9 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 		model := map[string]int64{}
 		for range 1000 {
 			id, due := strconv.Itoa(random.IntN(50)), random.Int64N(100)
-			switch _, present := model[id]; random.IntN(3) {
+			switch was, present := model[id]; random.IntN(3) {
 			case 0:
-				if index.Add(id, due); !present {
+				if index.Add(id, due); !present || due < was {
 					model[id] = due
 				}
 			case 1:
