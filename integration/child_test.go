@@ -37,8 +37,9 @@ type settings struct {
 	Endpoints              []string
 	LeaseTTL, DrainTimeout time.Duration
 	// Skew is how far the wall clock is ahead at first.
-	Skew time.Duration
-	Jobs []work
+	Skew  time.Duration
+	Jobs  []work
+	Queue *job.Queue
 }
 
 // request comes on the replica's standard input, and gets a status on its output.
@@ -89,6 +90,11 @@ func serve(encoded string) error {
 			return err
 		}
 	}
+	if c.Queue != nil {
+		if err := c.node.RegisterQueue(*c.Queue, c.handleTask); err != nil {
+			return err
+		}
+	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
@@ -123,16 +129,9 @@ func (c *child) now() time.Time { return time.Now().Add(time.Duration(c.skew.Loa
 
 func (c *child) config() rota.Config {
 	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
-	// Run returns nil even if etcd did not take the hand-over; only the log tells.
-	abandoned := zap.Hooks(func(e zapcore.Entry) error {
-		if strings.HasPrefix(e.Message, "etcd did not take the hand-over") {
-			c.ledger.Write(ledger.Event{Kind: ledger.Abandoned})
-		}
-		return nil
-	})
 	return rota.Config{
 		Namespace: c.Namespace, NodeID: c.Name, Build: c.Build, LeaseTTL: c.LeaseTTL, DrainTimeout: c.DrainTimeout,
-		Logger:     zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.InfoLevel), abandoned),
+		Logger:     zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.InfoLevel)),
 		Now:        c.now,
 		Middleware: []job.Middleware{c.ledger.Record},
 		OnEvent: func(e job.Event) {

@@ -23,15 +23,12 @@ func TestOneEtcdMemberFails(t *testing.T) {
 			f := startFleet(t, 3, setup{etcd: etcdtest.New(t, 3), ttl: defaultTTL, jobs: []work{tick, gated}})
 			_, open := f.holdRuns(gated)
 			for _, leader := range []bool{false, true} {
-				member := f.member(leader)
-				mend := fail(f, member)
+				mend := fail(f, f.member(leader))
 				f.awaitFires("tick", f.ttl+2*time.Second)
-				if leader {
-					// Woken, it could revoke live leases. TestStorm covers that.
-					mend = f.killMembers(member)
-				}
 				mend()
 			}
+			// A woken leader revokes the leases that it knew. A node would learn of that by its next renewal.
+			f.awaitFires("tick", f.ttl/2)
 			open()
 			f.finishUnharmed()
 		})

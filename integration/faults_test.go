@@ -53,6 +53,9 @@ var faults = []fault{
 	{"held requests", 1, spoilLinks(proxy.Faults{Hold: true})},
 	{"delay", 1, spoilLinks(proxy.Faults{Delay: 150 * time.Millisecond})},
 	{"held requests, then kill -9", 1, holdThenKill},
+	{"submitter's partition", 1, spoilSubmitter(proxy.Cut)},
+	{"submitter's dropped replies", 1, spoilSubmitter(proxy.Faults{DropReplies: true})},
+	{"submitter's held requests", 1, spoilSubmitter(proxy.Faults{Hold: true})},
 
 	{"etcd member kill", 1, func(s *storm, random *rand.Rand) blow {
 		m := pick(random, s.etcd.Members)
@@ -113,19 +116,29 @@ func stepClock(s *storm, random *rand.Rand) blow {
 	}}
 }
 
-// spoilLinks hits all of a seat's links, or only the one to a single member.
 func spoilLinks(with proxy.Faults) func(*storm, *rand.Rand) blow {
 	return func(s *storm, random *rand.Rand) blow {
 		seat := pick(random, s.seats)
-		set, target := seat.links.set, seat.name
-		if i := random.IntN(2 * len(seat.links)); i < len(seat.links) {
-			set, target = seat.links[i].Set, fmt.Sprint(seat.name, " link ", i)
-		}
-		return blow{target, []turn{seat.network}, func() func() {
-			set(with)
-			return func() { set(proxy.Faults{}) }
-		}}
+		return seat.links.spoil(random, seat.name, seat.network, with)
 	}
+}
+
+func spoilSubmitter(with proxy.Faults) func(*storm, *rand.Rand) blow {
+	return func(s *storm, random *rand.Rand) blow {
+		return s.submitter.links.spoil(random, "submitter", s.submitter.network, with)
+	}
+}
+
+// spoil hits all of the links, or only the one to a single member.
+func (l links) spoil(random *rand.Rand, target string, network turn, with proxy.Faults) blow {
+	set := l.set
+	if i := random.IntN(2 * len(l)); i < len(l) {
+		set, target = l[i].Set, fmt.Sprint(target, " link ", i)
+	}
+	return blow{target, []turn{network}, func() func() {
+		set(with)
+		return func() { set(proxy.Faults{}) }
+	}}
 }
 
 // holdThenKill makes stale writes a node's last, when nothing would cover them up.

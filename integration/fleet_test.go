@@ -20,6 +20,7 @@ import (
 	"github.com/rota/rota/integration/ledger"
 	"github.com/rota/rota/integration/proxy"
 	"github.com/rota/rota/internal/etcdtest"
+	"github.com/rota/rota/job"
 )
 
 const (
@@ -36,6 +37,8 @@ type setup struct {
 	ttl, drain time.Duration
 	jobs       []work
 	seed       uint64
+	// queue, if set, is worked by every replica.
+	queue *job.Queue
 }
 
 // fleet is the replicas of one namespace, and the record of what was done to them.
@@ -53,6 +56,7 @@ type fleet struct {
 	mu       sync.Mutex
 	replicas []*replica
 	acts     []ledger.Act
+	calls    []ledger.Call
 }
 
 // newFleet returns a fleet with no replicas. Its folder is kept if the test fails.
@@ -91,7 +95,7 @@ func startFleet(t *testing.T, replicas int, s setup) *fleet {
 	return f
 }
 
-// links are a replica's three ways to etcd: one to each member, or all to a lone one.
+// links are a client's three ways to etcd: one to each member, or all to a lone one.
 type links [3]*proxy.Proxy
 
 func (f *fleet) newLinks() (l links) {
@@ -102,6 +106,13 @@ func (f *fleet) newLinks() (l links) {
 		l[i] = p
 	}
 	return l
+}
+
+func (l links) addresses() (addresses []string) {
+	for _, p := range l {
+		addresses = append(addresses, p.Address())
+	}
+	return addresses
 }
 
 func (l links) set(faults proxy.Faults) {
@@ -117,10 +128,8 @@ func (f *fleet) spawn(l links, s settings) *replica {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s.Name, s.Namespace, s.Dir = fmt.Sprint("r", len(f.replicas)), f.namespace, f.dir
-	s.LeaseTTL, s.DrainTimeout, s.Jobs = f.ttl, f.drain, f.jobs
-	for _, p := range l {
-		s.Endpoints = append(s.Endpoints, p.Address())
-	}
+	s.LeaseTTL, s.DrainTimeout, s.Jobs, s.Queue = f.ttl, f.drain, f.jobs, f.queue
+	s.Endpoints = l.addresses()
 	r := &replica{name: s.Name, fleet: f, links: l}
 	require.NoError(f.t, r.launch(s))
 	f.replicas = append(f.replicas, r)

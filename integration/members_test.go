@@ -49,8 +49,9 @@ func (f *fleet) freezeMember(m *etcdtest.Member) (thaw func()) {
 	assert.NoError(f.t, err)
 	assert.NoError(f.t, m.Process().Signal(syscall.SIGSTOP))
 	return func() {
-		if err != nil || s.Leader == s.Header.MemberId {
-			// It wakes believing that it leads, and that nobody has renewed a lease.
+		if f.ttl < defaultTTL && (err != nil || s.Leader == s.Header.MemberId) {
+			// It wakes believing that it leads, and that nobody has renewed a lease. With
+			// a short TTL, a node may not have moved to a new one by then.
 			defer f.begin(ledger.Revoke, m.Endpoint)()
 		}
 		assert.NoError(f.t, m.Process().Signal(syscall.SIGCONT))

@@ -24,6 +24,7 @@ type storm struct {
 	// spare is empty but during a join.
 	spare           *seat
 	members, pauses turn
+	submitter       *submitter
 	// round holds the faults still to come before each has had its share.
 	round []fault
 	dealt map[string]int
@@ -63,9 +64,12 @@ func stormJobs(beat time.Duration) []work {
 func newStorm(t *testing.T, seed uint64, beat time.Duration) *storm {
 	const seats = 4
 	t.Log("seed", seed)
+	queue := &job.Queue{Name: "tasks", Partitions: 8, Backoff: job.Backoff{Min: 50 * time.Millisecond}}
 	s := &storm{
 		// The drain timeout is shorter than the long runs, so some stops cancel them.
-		fleet:  newFleet(t, setup{etcd: etcdtest.New(t, 3), ttl: shortTTL, drain: time.Second, jobs: stormJobs(beat), seed: seed}),
+		fleet: newFleet(t, setup{
+			etcd: etcdtest.New(t, 3), ttl: shortTTL, drain: time.Second, jobs: stormJobs(beat), queue: queue, seed: seed,
+		}),
 		random: rand.New(rand.NewPCG(seed, 0)), members: new(sync.Mutex), pauses: new(sync.Mutex), dealt: map[string]int{},
 	}
 	for i := range seats + 1 {
@@ -78,6 +82,7 @@ func newStorm(t *testing.T, seed uint64, beat time.Duration) *storm {
 	for _, seat := range s.seats {
 		s.fill(seat)
 	}
+	s.submitter = newSubmitter(s.fleet, beat/4)
 	s.rest()
 	return s
 }
@@ -102,8 +107,9 @@ func newRound() (round []fault) {
 	return round
 }
 
-// rage deals so many faults, mends them all, and puts the jobs back as declared.
+// rage deals so many faults while tasks come in, mends them all, and puts the jobs back as declared.
 func (s *storm) rage(count int) {
+	stopSubmitting := s.submitter.start()
 	var wg sync.WaitGroup
 	for ; count > 0 && !s.t.Failed(); count-- {
 		if len(s.round) == 0 {
@@ -132,6 +138,7 @@ func (s *storm) rage(count int) {
 		time.Sleep(s.between(0, 1800*time.Millisecond))
 	}
 	wg.Wait()
+	stopSubmitting()
 
 	for _, w := range s.jobs {
 		s.operate(ledger.Act{Kind: ledger.Edit, Target: w.Spec.Name}, s.operator.Restore)

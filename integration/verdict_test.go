@@ -25,9 +25,12 @@ func (f *fleet) history() ledger.History {
 	for _, w := range f.jobs {
 		h.Jobs = append(h.Jobs, w.Spec)
 	}
+	if f.queue != nil {
+		h.Queues = append(h.Queues, *f.queue)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	h.Acts = slices.Clone(f.acts)
+	h.Acts, h.Calls = slices.Clone(f.acts), slices.Clone(f.calls)
 	return h
 }
 
@@ -49,15 +52,19 @@ func (f *fleet) await(what string, done func() bool) {
 	}
 }
 
-// rest waits until every job runs on every shard, evenly spread.
+// rest waits until the queue is empty and every job runs on every shard, evenly spread.
 func (f *fleet) rest() {
 	f.t.Helper()
+	emptied := f.emptyQueue()
 	rest, settled := f.restOf(f.jobs)
 	if f.rests = append(f.rests, rest); !settled {
 		for _, w := range f.jobs {
 			f.t.Logf("%+v", f.status(w.Spec.Name))
 		}
 		f.t.Fatal(ledger.Check(f.history()).Err())
+	}
+	if !emptied {
+		f.t.Fatalf("the queue did not empty\n%v", ledger.Check(f.history()).Err())
 	}
 }
 

@@ -50,9 +50,7 @@ func (c *child) handler(w work) job.Handler {
 	return func(ctx context.Context, run job.Run) error {
 		switch {
 		case w.Poisoned && c.isOn(poisonOn) && c.Build != fixedBuild:
-			c.ledger.Write(ledger.Event{Kind: ledger.Ended, Run: job.Run{ID: run.ID}, Outcome: ledger.Fatal})
-			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
-			select {}
+			c.die(run)
 		case w.Flaky:
 			return misbehave(ctx, run)
 		case w.Steps > 0:
@@ -66,6 +64,12 @@ func (c *child) handler(w work) job.Handler {
 		}
 		return pass(ctx, w.Takes)
 	}
+}
+
+func (c *child) die(run job.Run) {
+	c.ledger.Write(ledger.Event{Kind: ledger.Ended, Run: job.Run{ID: run.ID}, Outcome: ledger.Fatal})
+	_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+	select {}
 }
 
 func (c *child) isOn(name string) bool {

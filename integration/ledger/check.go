@@ -25,6 +25,9 @@ const (
 	Contained      Promise = "P8 contained"
 	Pauses         Promise = "a pause holds"
 	Recovers       Promise = "running again"
+	NeverLost      Promise = "no task is lost"
+	CancelHolds    Promise = "a cancel holds"
+	AsSubmitted    Promise = "a task runs as submitted"
 )
 
 // Violation is one broken promise.
@@ -32,8 +35,10 @@ type Violation struct {
 	Promise Promise
 	Job     string
 	Shard   int
-	At      time.Time
-	Detail  string
+	// Task is set if Job is a queue.
+	Task   string
+	At     time.Time
+	Detail string
 }
 
 // shard is the history of one shard number of one job, through all resizes.
@@ -75,6 +80,9 @@ func Check(h History) Report {
 		}
 		c.checkWindows(spec, c.layouts(byJob[spec.Name]), shards)
 	}
+	for _, queue := range h.Queues {
+		c.checkQueue(queue, byJob[queue.Name])
+	}
 	for _, rest := range h.Rests {
 		c.report.Violations = append(c.report.Violations, Unsettled(h, rest)...)
 	}
@@ -92,8 +100,7 @@ func splitShards(spec job.Spec, attempts []*Attempt) map[int]*shard {
 		shards[a.Shard].started = append(shards[a.Shard].started, a)
 	}
 	for _, s := range shards {
-		s.owned = slices.Clone(s.started)
-		slices.SortStableFunc(s.owned, func(a, b *Attempt) int { return cmp.Compare(a.Token, b.Token) })
+		s.owned = byToken(s.started)
 		from := 0
 		for i, a := range s.owned {
 			if i+1 == len(s.owned) || s.owned[i+1].ID != a.ID {
@@ -104,7 +111,11 @@ func splitShards(spec job.Spec, attempts []*Attempt) map[int]*shard {
 	return shards
 }
 
+func byToken(attempts []*Attempt) []*Attempt {
+	return slices.SortedStableFunc(slices.Values(attempts), func(a, b *Attempt) int { return cmp.Compare(a.Token, b.Token) })
+}
+
 func (c *checker) fail(promise Promise, a *Attempt, format string, args ...any) {
 	detail := fmt.Sprintf("%s on %s %s", a.ID, a.Process, fmt.Sprintf(format, args...))
-	c.report.Violations = append(c.report.Violations, Violation{promise, a.Job, a.Shard, a.Start, detail})
+	c.report.Violations = append(c.report.Violations, Violation{promise, a.Job, a.Shard, a.TaskID, a.Start, detail})
 }

@@ -85,7 +85,7 @@ func TestBadHistories(t *testing.T) {
 			s.run("a", 10)
 			s.act(Stop, "a", 11, 12)
 			s.run("b", 10, during(15, 16), recovered)
-		}, func(s *script) { s.note(Abandoned, "a", 12) }},
+		}, func(s *script) { s.note(Lapsed, "a", 12) }},
 		{"repeat after another's crash", BoundedRepeats, func(s *script) {
 			s.run("a", 10)
 			s.act(Kill, "c", 11, 11)
@@ -187,16 +187,21 @@ func TestBadHistories(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			s := newScript()
 			c.bad(s)
-			report := s.check()
-			require.NotEmpty(t, report.Violations)
-			for _, v := range report.Violations {
-				require.Equal(t, c.breaks, v.Promise, v)
-			}
-			if c.excuse != nil {
-				c.excuse(s)
-				require.NoError(t, s.check().Err())
-			}
+			s.requireBreaks(t, c.breaks, c.excuse)
 		})
+	}
+}
+
+func (s *script) requireBreaks(t *testing.T, promise Promise, excuse func(*script)) {
+	t.Helper()
+	report := s.check()
+	require.NotEmpty(t, report.Violations)
+	for _, v := range report.Violations {
+		require.Equal(t, promise, v.Promise, v)
+	}
+	if excuse != nil {
+		excuse(s)
+		require.NoError(t, s.check().Err())
 	}
 }
 

@@ -2,6 +2,9 @@ package ledger
 
 import "slices"
 
+// recoveries is how often a run or a task may start again after killing its process.
+const recoveries = 3
+
 // checkCancellations is P5's promise that a rebalance cancels nothing: each
 // cancellation has some other reason.
 func (c *checker) checkCancellations(s *shard) {
@@ -42,7 +45,6 @@ func (c *checker) checkEarly(s *shard) {
 // checkParking is P8: after three recoveries, a run that kills its process starts
 // again only for an operator, or under a build that has not tried to recover it.
 func (c *checker) checkParking(s *shard) {
-	const recoveries = 3
 	for _, run := range s.runs {
 		var fatal []*Attempt
 		for _, a := range run {

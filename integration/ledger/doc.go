@@ -6,5 +6,7 @@
 //
 // All processes must share one machine, as events are compared by its clock. The
 // history must begin with every shard's first run, jobs must not be deleted or
-// reset, and handlers must return promptly once they are cancelled.
+// reset, and handlers must return promptly once they are cancelled. Tasks must not
+// recur, run out of retries or be put again once failed, and each put of one must
+// have its own At.
 package ledger

@@ -38,10 +38,9 @@ const (
 	Ended Kind = "ended"
 	// Saved follows a checkpoint that the node acknowledged.
 	Saved Kind = "saved"
-	// Lapsed means that the node reported job.LeaseLost.
+	// Lapsed means that the node reported job.LeaseLost, as it also does when
+	// etcd does not take a stop's hand-over.
 	Lapsed Kind = "lapsed"
-	// Abandoned means that the node stopped before etcd took its hand-over.
-	Abandoned Kind = "abandoned"
 	// Stalled means that the process got no CPU for a while, which is as good as frozen.
 	Stalled Kind = "stalled"
 	// Stepped precedes a step of the node's wall clock.

@@ -10,14 +10,17 @@ import (
 type History struct {
 	// Seed is printed with a failure.
 	Seed uint64
-	// Jobs are as the replicas declare them.
-	Jobs []job.Spec
+	// Jobs and Queues are as the replicas declare them.
+	Jobs   []job.Spec
+	Queues []job.Queue
 	// LeaseTTL and DrainTimeout are the same on every replica.
 	LeaseTTL, DrainTimeout time.Duration
 	// Events are in the order of the file.
 	Events []Event
 	Acts   []Act
 	Rests  []Rest
+	// Calls about one task do not overlap, and are in order.
+	Calls []Call
 }
 
 // Act is something that the harness did.
@@ -54,7 +57,8 @@ const (
 	Unpark ActKind = "unpark"
 )
 
-// Rest is a time with no faults, by the end of which all must be well.
+// Rest is a time with no faults, by the end of which all must be well. The
+// queues have been given time to empty before it.
 type Rest struct {
 	From time.Time
 	// Events is how many events the ledger held at its end.

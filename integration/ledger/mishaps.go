@@ -67,8 +67,6 @@ func (c *checker) gatherMishaps() {
 			c.fate(e.Process).died = e.At
 			// Other handlers may start before the kill takes effect.
 			crash(e.Process, span{e.At, e.At.Add(slack)})
-		case e.Kind == Abandoned:
-			crash(e.Process, span{e.At, e.At}.widen(c.LeaseTTL, 0))
 		case e.Kind == Stalled:
 			c.fate(e.Process).addFreeze(span{e.Began, e.At})
 		case e.Kind == Stepped:
@@ -98,7 +96,8 @@ func (c *checker) gatherLapses(process string, freezes []span, reports []time.Ti
 	}
 	for _, at := range reports {
 		lapse := span{at, at}.widen(slack, slack)
-		if c.revoked(at) {
+		// A node is slow to learn of a revocation, or to give up on a hand-over.
+		if stopped := c.fate(process).stopped; c.revoked(at) || !stopped.IsZero() && at.After(stopped) {
 			lapse = lapse.widen(c.LeaseTTL, 0)
 		}
 		c.mishaps = append(c.mishaps, mishap{process, true, lapse})

@@ -28,6 +28,9 @@ func (c *checker) checkFirst(a *Attempt, previous time.Time) {
 }
 
 func (c *checker) checkAgain(s *shard, before, a *Attempt, allowance allowance) {
+	if a.ID != before.ID {
+		c.fail(BoundedRepeats, a, "came back with another ID than %s", before.ID)
+	}
 	if !a.Since.Equal(before.Since) || !a.ScheduledAt.Equal(before.ScheduledAt) {
 		c.fail(BoundedRepeats, a, "came back with another window")
 	}

@@ -12,24 +12,57 @@ import (
 type Report struct {
 	// Violations are oldest first.
 	Violations []Violation
-	// Runs counts distinct runs. Repeats, Retries and Yields count further starts of them.
+	// Runs counts distinct runs of jobs. Repeats, Retries and Yields count further
+	// starts of them, and of tasks.
 	Runs, Repeats, Retries, Yields int
 	// Cancelled counts attempts cancelled by a lapse or a drain timeout.
 	Cancelled int
 	// Lost counts the places where at-most-once runs were cut short or never started.
-	Lost int
+	Lost  int
+	Tasks TaskCounts
 
 	history History
 }
 
+// TaskCounts sums up a history's calls.
+type TaskCounts struct {
+	// Submitted counts task IDs, and Edits the later puts that were acknowledged.
+	Submitted, Edits int
+	// CancelsLost counts the cancels that found the task started or gone.
+	CancelsWon, CancelsLost int
+	// TimedOut counts calls of any kind.
+	TimedOut int
+}
+
+func (n *TaskCounts) count(call Call, first bool) {
+	if first {
+		n.Submitted++
+	}
+	switch {
+	case call.Answer == TimedOut:
+		n.TimedOut++
+	case call.Kind == Cancel && call.Answer == Done:
+		n.CancelsWon++
+	case call.Kind == Cancel:
+		n.CancelsLost++
+	case call.Kind == Put && call.Answer == Done && !first:
+		n.Edits++
+	}
+}
+
 // String gives the counts.
 func (r Report) String() string {
-	return fmt.Sprintf("%d runs, %d repeats, %d retries, %d yields, %d cancelled, %d lost at most once, %d violations",
-		r.Runs, r.Repeats, r.Retries, r.Yields, r.Cancelled, r.Lost, len(r.Violations))
+	text := fmt.Sprintf("%d runs, %d repeats, %d retries, %d yields, %d cancelled, %d lost at most once",
+		r.Runs, r.Repeats, r.Retries, r.Yields, r.Cancelled, r.Lost)
+	if n := r.Tasks; n.Submitted > 0 {
+		text += fmt.Sprintf(", %d tasks, %d edits, %d cancels won, %d cancels lost, %d calls timed out",
+			n.Submitted, n.Edits, n.CancelsWon, n.CancelsLost, n.TimedOut)
+	}
+	return fmt.Sprintf("%s, %d violations", text, len(r.Violations))
 }
 
 // Err returns nil if every promise was kept. Otherwise it gives the seed, the first
-// violations, and the history of the first one's shard.
+// violations, and the history of the first one's shard or task.
 func (r Report) Err() error {
 	const listed = 10
 	if len(r.Violations) == 0 {
@@ -41,7 +74,7 @@ func (r Report) Err() error {
 		fmt.Fprintln(&b, v)
 	}
 	first := r.Violations[0]
-	fmt.Fprintf(&b, "history of %s shard %d:\n", first.Job, first.Shard)
+	fmt.Fprintf(&b, "history of %s:\n", first.subject())
 	for _, line := range r.history.around(first) {
 		fmt.Fprintf(&b, "  %s  %s\n", stamp(line.at), line.text)
 	}
@@ -49,7 +82,14 @@ func (r Report) Err() error {
 }
 
 func (v Violation) String() string {
-	return fmt.Sprintf("%s  %s: %s shard %d: %s", stamp(v.At), v.Promise, v.Job, v.Shard, v.Detail)
+	return fmt.Sprintf("%s  %s: %s: %s", stamp(v.At), v.Promise, v.subject(), v.Detail)
+}
+
+func (v Violation) subject() string {
+	if v.Task != "" {
+		return fmt.Sprintf("%s task %s", v.Job, v.Task)
+	}
+	return fmt.Sprintf("%s shard %d", v.Job, v.Shard)
 }
 
 type line struct {
@@ -57,11 +97,13 @@ type line struct {
 	text string
 }
 
-// around returns the shard's attempts near a violation, and all that befell the
+// around returns the shard's or task's history near a violation, and all that befell the
 // cluster meanwhile.
 func (h History) around(v Violation) []line {
 	const before, after = 20, 5
-	attempts := slices.DeleteFunc(Attempts(h.Events), func(a *Attempt) bool { return a.Job != v.Job || a.Shard != v.Shard })
+	attempts := slices.DeleteFunc(Attempts(h.Events), func(a *Attempt) bool {
+		return a.Job != v.Job || a.TaskID != v.Task || v.Task == "" && a.Shard != v.Shard
+	})
 	i, _ := slices.BinarySearchFunc(attempts, v.At, func(a *Attempt, t time.Time) int { return a.Start.Compare(t) })
 	shown := span{v.At, v.At}
 	var lines []line
@@ -73,6 +115,11 @@ func (h History) around(v Violation) []line {
 		}
 		if lines = append(lines, line{a.Start, text}); a.Start.Before(shown.from) {
 			shown.from = a.Start
+		}
+	}
+	for _, call := range h.Calls {
+		if call.Queue == v.Job && call.Task.ID == v.Task {
+			lines = append(lines, line{call.From, call.String()})
 		}
 	}
 	shown = shown.widen(h.LeaseTTL, h.LeaseTTL)

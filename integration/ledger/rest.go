@@ -38,11 +38,11 @@ func Unsettled(h History, rest Rest) []Violation {
 				load[a.Process]++
 				running++
 			} else {
-				violations = append(violations, Violation{Recovers, spec.Name, index, at, "has not caught up since " + stamp(rest.From)})
+				violations = append(violations, Violation{Recovers, spec.Name, index, "", at, "has not caught up since " + stamp(rest.From)})
 			}
 		}
 		if counts := slices.Collect(maps.Values(load)); running == shards && slices.Max(counts)-slices.Min(counts) > 1 {
-			violations = append(violations, Violation{Undisturbed, spec.Name, 0, at, fmt.Sprint("the job is spread unevenly: ", load)})
+			violations = append(violations, Violation{Undisturbed, spec.Name, 0, "", at, fmt.Sprint("the job is spread unevenly: ", load)})
 		}
 	}
 	return violations

@@ -100,7 +100,7 @@ func (t *tiling) gap(s span) {
 		return
 	}
 	detail := fmt.Sprintf("no run covers (%s, %s]", stamp(s.from), stamp(s.to))
-	t.report.Violations = append(t.report.Violations, Violation{NoGaps, t.spec.Name, t.index, s.to, detail})
+	t.report.Violations = append(t.report.Violations, Violation{NoGaps, t.spec.Name, t.index, "", s.to, detail})
 }
 
 // checkRuns is the rest of P2: a shard moves on only from a run that has ended for

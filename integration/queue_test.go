@@ -1,0 +1,88 @@
+//go:build unix
+
+package integration
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/integration/ledger"
+	"github.com/rota/rota/job"
+)
+
+// conduct is a task's parameter, which says how its handler behaves.
+type conduct string
+
+const (
+	quick conduct = "quick"
+	// slow outlasts the storm's drain timeout.
+	slow conduct = "slow"
+	// flaky fails, then panics, then succeeds.
+	flaky conduct = "flaky"
+	// poisonous kills its process while poisonOn is on.
+	poisonous conduct = "poisonous"
+)
+
+func (c *child) handleTask(ctx context.Context, run job.Run) error {
+	switch how := conduct(run.Param); {
+	case how == slow:
+		return pass(ctx, 1500*time.Millisecond)
+	case how == flaky && run.Attempt == 1:
+		return errors.New("flaky")
+	case how == flaky && run.Attempt == 2:
+		panic("flaky")
+	case how == poisonous && c.isOn(poisonOn):
+		c.die(run)
+	}
+	return nil
+}
+
+// call makes a call about a task of the fleet's queue, and notes it for the checker.
+func (f *fleet) call(client *rota.Client, timeout time.Duration, kind ledger.CallKind, task job.Task) ledger.Answer {
+	ctx, cancel := context.WithTimeout(f.t.Context(), timeout)
+	defer cancel()
+	call := ledger.Call{Kind: kind, Queue: f.queue.Name, Task: task, From: time.Now()}
+	var err error
+	switch kind {
+	case ledger.Put:
+		err = client.PutTask(ctx, call.Queue, task)
+	case ledger.Cancel:
+		err = client.CancelTask(ctx, call.Queue, task.ID)
+	case ledger.Retry:
+		err = client.RetryTask(ctx, call.Queue, task.ID)
+	}
+	switch call.To = time.Now(); {
+	case err == nil:
+		call.Answer = ledger.Done
+	case errors.Is(err, rota.ErrTooLate):
+		call.Answer = ledger.TooLate
+	case errors.Is(err, rota.ErrNotFound):
+		call.Answer = ledger.NotFound
+	default:
+		// Any other error leaves the caller as unsure as a timeout does.
+		call.Answer = ledger.TimedOut
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.calls = append(f.calls, call)
+	return call.Answer
+}
+
+// retryFailed does as an operator would: four crashes in a row fail an innocent task too.
+func (f *fleet) retryFailed(prefix string) {
+	page, _ := f.operator.ListTasks(f.t.Context(), f.queue.Name, rota.TaskFilter{Prefix: prefix, State: rota.TaskFailed})
+	for _, task := range page.Tasks {
+		f.call(f.operator, patience, ledger.Retry, job.Task{ID: task.ID})
+	}
+}
+
+// emptyQueue reports whether the queue, if there is one, came to exist and hold nothing.
+func (f *fleet) emptyQueue() bool {
+	return f.queue == nil || poll(func() bool {
+		f.retryFailed("")
+		counts, err := f.operator.CountTasks(f.t.Context(), f.queue.Name)
+		return err == nil && counts == rota.TaskCounts{}
+	})
+}

@@ -1,0 +1,105 @@
+//go:build unix
+
+package integration
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/integration/ledger"
+	"github.com/rota/rota/internal/etcdtest"
+	"github.com/rota/rota/job"
+)
+
+// callTimeout is shorter than most faults, so that some calls end in doubt.
+const callTimeout = 1500 * time.Millisecond
+
+// submitter puts, edits and cancels tasks through links of its own.
+type submitter struct {
+	fleet   *fleet
+	client  *rota.Client
+	links   links
+	network turn
+	every   time.Duration
+	// random and submitted belong to the goroutine that start makes, until it is stopped.
+	random    *rand.Rand
+	submitted int
+}
+
+func newSubmitter(f *fleet, every time.Duration) *submitter {
+	s := &submitter{fleet: f, links: f.newLinks(), network: new(sync.Mutex), every: every, random: rand.New(rand.NewPCG(f.seed, 1))}
+	var err error
+	s.client, err = rota.NewClient(etcdtest.Client(f.t, s.links.addresses()), f.namespace)
+	require.NoError(f.t, err)
+	return s
+}
+
+// start submits tasks until stop, after which none of its writes can still land.
+func (s *submitter) start() (stop func()) {
+	var wg sync.WaitGroup
+	stopped := make(chan struct{})
+	wg.Go(func() {
+		for tick := time.Tick(s.every); ; {
+			select {
+			case <-tick:
+				wg.Go(s.plan())
+			case <-stopped:
+				return
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		wg.Wait()
+		// A write that timed out cannot land after a later one.
+		assert.True(s.fleet.t, poll(func() bool {
+			return s.call(ledger.Put, s.newTask(0)) == ledger.Done
+		}), "the submitter does not get through")
+	}
+}
+
+func (s *submitter) call(kind ledger.CallKind, task job.Task) ledger.Answer {
+	return s.fleet.call(s.client, callTimeout, kind, task)
+}
+
+func (s *submitter) newTask(delay time.Duration) job.Task {
+	s.submitted++
+	how := pick(s.random, []conduct{quick, quick, quick, quick, flaky, slow})
+	return job.Task{ID: fmt.Sprint("t", s.submitted), At: dueIn(delay), Param: string(how)}
+}
+
+// dueIn keeps to whole milliseconds, as Run.ID does.
+func dueIn(d time.Duration) time.Time { return time.Now().Add(d).Truncate(time.Millisecond) }
+
+// plan makes all of one task's random choices, and returns its calls.
+func (s *submitter) plan() func() {
+	upTo := func(ms int) time.Duration { return time.Duration(s.random.IntN(ms)) * time.Millisecond }
+	// Half of the calls race the due time closely, and half as widely as the clocks are skewed.
+	near := func(due time.Time) time.Time {
+		spread := pick(s.random, []int{10, 250})
+		return due.Add(upTo(2*spread) - time.Duration(spread)*time.Millisecond)
+	}
+	first := s.newTask(upTo(1500))
+	last, edits, cancels := first, s.random.IntN(3) == 0, s.random.IntN(2) == 0
+	if edits {
+		last = job.Task{ID: first.ID, At: first.At.Add(time.Millisecond + upTo(1000)), Param: string(pick(s.random, []conduct{quick, flaky}))}
+	}
+	editAt, cancelAt := near(first.At), near(last.At)
+	return func() {
+		s.call(ledger.Put, first)
+		if edits {
+			time.Sleep(time.Until(editAt))
+			s.call(ledger.Put, last)
+		}
+		if cancels {
+			time.Sleep(time.Until(cancelAt))
+			s.call(ledger.Cancel, job.Task{ID: first.ID})
+		}
+	}
+}
