@@ -71,8 +71,6 @@ type Write struct {
 	Acquire    bool
 	IfRevision int64
 	IfGone     string
-	// Unhurried means that nothing waits for this write just yet.
-	Unhurried bool
 }
 
 // Refusal says which condition of a Write did not hold.

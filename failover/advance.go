@@ -14,8 +14,6 @@ const (
 	noticeable = time.Second
 	// StuckAfter is how long a cancelled handler has to return before it shows as stuck.
 	StuckAfter = 2 * time.Second
-	// leisure is how far off the next run must be for a write to be Unhurried.
-	leisure = 200 * time.Millisecond
 )
 
 // active is the attempt whose handler has not returned.
@@ -44,10 +42,9 @@ func (s *Shard) advance(env *Env) Action {
 	}
 	action := s.settle(env)
 	if s.dirty || *r != before {
-		unhurried := action.Kind == Wait && (action.Wake.IsZero() || action.Wake.Sub(env.Now) > leisure)
 		starting := action.Kind == Start
 		action = s.write(env)
-		action.Write.Unhurried, s.starting = unhurried, starting
+		s.starting = starting
 		return action
 	}
 	if action.Kind == Start {

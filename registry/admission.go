@@ -36,11 +36,7 @@ func (a *Admission) Admit(ctx context.Context, s *Store, quota int64, keys, byte
 	// etcd adds a header to each key, and its pages are not quite full.
 	cost := int64(keys*(len(s.prefix)+100)+bytes) * 5 / 4
 	for !a.spend(cost) {
-		var space Space
-		err := s.persist(ctx, reading, func(ctx context.Context) (err error) {
-			space, err = s.Space(ctx, quota)
-			return err
-		})
+		space, err := persist(ctx, s, reading, func(ctx context.Context) (Space, error) { return s.Space(ctx, quota) })
 		if errors.Is(err, rpctypes.ErrPermissionDenied) {
 			space = Space{Quota: cmp.Or(quota, DefaultQuota)} // Some versions tell only root.
 		} else if err != nil {

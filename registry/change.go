@@ -28,11 +28,10 @@ type guard struct {
 }
 
 func (g guard) compare(prefix string) clientv3.Cmp {
-	return clientv3.FromCompare(&etcdserverpb.Compare{
-		Key:         []byte(prefix + g.key),
-		Target:      etcdserverpb.Compare_MOD,
-		TargetUnion: &etcdserverpb.Compare_ModRevision{ModRevision: g.revision},
-	})
+	// clientv3.Compare would make the same, by way of a deep copy.
+	c := clientv3.ModRevision(prefix + g.key)
+	c.GetCompare().TargetUnion = &etcdserverpb.Compare_ModRevision{ModRevision: g.revision}
+	return c
 }
 
 type op struct {

@@ -80,11 +80,7 @@ const (
 
 // page loads one page, and returns where the next begins, or "" after the last or an error.
 func (f follower) page(ctx context.Context, from string, limit int, before func()) (next string, nextLimit int, revision int64, err error) {
-	var resp *clientv3.GetResponse
-	err = f.store.persist(ctx, listing, func(ctx context.Context) (err error) {
-		resp, err = f.store.client.Get(ctx, from, clientv3.WithRange(f.end), clientv3.WithLimit(int64(limit)))
-		return err
-	})
+	resp, err := f.store.page(ctx, from, f.end, 0, limit)
 	if err != nil {
 		return "", 0, 0, err
 	}
@@ -95,7 +91,7 @@ func (f follower) page(ctx context.Context, from string, limit int, before func(
 	before()
 	f.sink.Loaded(hints)
 	if resp.More {
-		next = string(resp.Kvs[len(resp.Kvs)-1].Key) + "\x00"
+		next = after(resp)
 	}
 	return next, min(max(len(hints)*pageBytes/size, 1), maxPage), resp.Header.Revision, nil
 }

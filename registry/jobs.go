@@ -142,10 +142,6 @@ func (s *Store) Apply(ctx context.Context, e Edit) (applied bool, err error) {
 	b := newBatch(s.prefix)
 	b.add(&e.change)
 	compares, ops := b.etcd(0)
-	err = s.persist(ctx, writing, func(ctx context.Context) error {
-		resp, err := s.client.Txn(ctx).If(compares...).Then(ops...).Commit()
-		applied = err == nil && resp.Succeeded
-		return err
-	})
-	return applied, err
+	resp, err := s.txnIf(ctx, writing, compares, ops)
+	return err == nil && resp.Succeeded, err
 }

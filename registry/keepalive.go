@@ -30,14 +30,14 @@ func (s *Session) keepAlive() {
 			}
 		case <-ticker.C:
 			if s.config.Working() {
-				s.wg.Go(func() { _ = s.renew(s.ctx) }) // The guard tells of failures.
+				s.wg.Go(s.renew)
 			}
 		}
 	}
 }
 
-func (s *Session) renew(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, min(s.config.TTL, 10*time.Second))
+func (s *Session) renew() {
+	ctx, cancel := context.WithTimeout(s.ctx, min(s.config.TTL, 10*time.Second))
 	defer cancel()
 	defer time.AfterFunc(keepAliveEvery, s.store.reconnect).Stop()
 	sent := time.Now()
@@ -48,12 +48,11 @@ func (s *Session) renew(ctx context.Context) error {
 			if errors.Is(err, rpctypes.ErrLeaseNotFound) && slices.Contains(*s.leases.Load(), lease) {
 				s.End()
 			}
-			return err
+			return
 		}
 	}
 	s.revision.Store(resp.GetRevision())
 	s.renewed(sent, resp.TTL, resp.GetRaftTerm())
-	return nil
 }
 
 // renewed takes the TTL that etcd granted, which may be more than was asked for.

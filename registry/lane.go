@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -28,7 +29,7 @@ func (l *lane) run() {
 	s := l.session
 	var writes []*write
 	for {
-		if writes = s.writer.ready.take(s.ctx, writes, maxOps-reserved); writes == nil {
+		if writes = s.writes.take(s.ctx, writes); writes == nil {
 			return
 		}
 		sent, left := l.pack(writes)
@@ -37,6 +38,7 @@ func (l *lane) run() {
 			s.end(err)
 			return
 		}
+		s.writes.done()
 		writes = slices.Concat(again, left)
 	}
 }
@@ -117,13 +119,13 @@ func (l *lane) send(number int, compares []clientv3.Cmp, ops []clientv3.Op) (rev
 		clientv3.Compare(clientv3.Value(l.key), "=", strconv.Itoa(l.stored)))
 	ops = append(ops, clientv3.OpPut(l.key, strconv.Itoa(number), clientv3.WithLease(s.lease())))
 
-	var resp *clientv3.TxnResponse
-	err = s.store.persist(s.ctx, writing, func(ctx context.Context) (err error) {
-		resp, err = s.store.client.Txn(ctx).If(compares...).Then(ops...).
+	var tries atomic.Int64
+	resp, err := persist(s.ctx, s.store, writing, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		tries.Add(1)
+		return s.store.client.Txn(ctx).If(compares...).Then(ops...).
 			Else(clientv3.OpGet(registration), clientv3.OpGet(l.key)).Commit()
-		unsure = unsure || err != nil
-		return err
 	})
+	unsure = tries.Load() > 1
 	if err != nil {
 		return 0, unsure, err
 	}

@@ -27,15 +27,18 @@ func (s *Session) followElections() {
 }
 
 func (s *Session) move() error {
-	granted, _, err := s.store.grant(s.ctx, s.config.TTL)
+	granted, err := s.store.grant(s.ctx, s.config.TTL)
 	if err != nil {
 		return err
 	}
 	// From here a renewal counts only if it reached both, as either may hold the
-	// registration. One is made first, so that no earlier renewal outlasts the new lease.
+	// registration. The new one is renewed first, so that it outlasts every earlier renewal.
 	from, to := s.lease(), granted.ID
 	s.leases.Store(&[]clientv3.LeaseID{from, to})
-	if err := s.store.persist(s.ctx, reading, s.renew); err != nil {
+	_, err = persist(s.ctx, s.store, reading, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {
+		return s.store.client.KeepAliveOnce(ctx, to)
+	})
+	if err != nil {
 		return err
 	}
 
@@ -47,23 +50,20 @@ func (s *Session) move() error {
 			return err
 		}
 	}
-	// If the old lease is gone by now, it may have taken keys along.
-	if err := s.store.persist(s.ctx, reading, s.renew); err != nil {
-		return err
-	}
 	s.leases.Store(&[]clientv3.LeaseID{to})
 	return nil
 }
 
 // moveKeys reports whether it found any.
 func (s *Store) moveKeys(ctx context.Context, from, to clientv3.LeaseID) (bool, error) {
-	var attached *clientv3.LeaseTimeToLiveResponse
-	err := s.persist(ctx, reading, func(ctx context.Context) (err error) {
-		attached, err = s.client.TimeToLive(ctx, from, clientv3.WithAttachedKeys())
-		return err
+	attached, err := persist(ctx, s, reading, func(ctx context.Context) (*clientv3.LeaseTimeToLiveResponse, error) {
+		return s.client.TimeToLive(ctx, from, clientv3.WithAttachedKeys())
 	})
 	if err != nil {
 		return false, err
+	}
+	if attached.GrantedTTL == 0 {
+		return false, errEnded // It is gone, and may have taken keys along.
 	}
 	for keys := range slices.Chunk(attached.Keys, maxOps/2) {
 		var ops []clientv3.Op

@@ -6,62 +6,99 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/connectivity"
 )
 
-// activity is a kind of call, with the bounds of its deadline.
+// activity is a kind of call.
 type activity struct {
-	name        string
-	least, most time.Duration
+	name string
+	// hedge is the least wait for an answer before another try is sent.
+	hedge time.Duration
 	// small calls are alike enough to teach the store how slow the link is.
 	small bool
 }
 
 var (
-	reading = activity{"read from etcd", 400 * time.Millisecond, 10 * time.Second, true}
-	writing = activity{"write to etcd", 400 * time.Millisecond, 10 * time.Second, true}
-	listing = activity{"list keys in etcd", 1500 * time.Millisecond, time.Minute, false}
+	reading = activity{"read from etcd", 100 * time.Millisecond, true}
+	writing = activity{"write to etcd", 100 * time.Millisecond, true}
+	listing = activity{"list keys in etcd", time.Second, false}
 )
 
-// persist repeats a call until it succeeds or ctx ends.
+const (
+	// tryTimeout ends a try, which could otherwise wait for ever on a frozen member.
+	tryTimeout = 30 * time.Second
+	// maxHedge is the longest wait between tries, unless the link is slower.
+	maxHedge = 3 * time.Second
+	// complainAfter is how long a call goes unanswered before it is reported.
+	complainAfter = time.Second
+)
+
+// persist repeats a call until it succeeds or ctx ends. The call must be safe to
+// repeat, also beside itself.
 //
-// The first deadline is short, so that a frozen member costs little: the client
-// sends the next try to another. It follows the link's usual speed and grows
-// with each failure, so that a slow etcd is not buried in repeats.
-func (s *Store) persist(ctx context.Context, a activity, call func(context.Context) error) error {
-	timeout := min(max(a.least, 4*time.Duration(s.usual.Load())), a.most)
-	pause := 5 * time.Millisecond
-	var last error
-	for first := time.Now(); ; timeout, pause = min(timeout*3/2, a.most), min(pause*2, 500*time.Millisecond) {
-		start := time.Now()
-		tryCtx, cancel := context.WithTimeout(ctx, timeout)
-		err := call(tryCtx)
-		cancel()
-		if err == nil {
-			if usual := s.usual.Load(); a.small {
-				s.usual.Store(usual + (int64(time.Since(start))-usual)/8)
+// When a try goes unanswered for longer than is usual, another is sent, which the
+// client gives to the next member, and the first answer wins. So a frozen member
+// costs little, and a slow one loses nothing that it has done. The wait grows with
+// each try, so that a slow etcd is not buried in them.
+func persist[T any](ctx context.Context, s *Store, a activity, call func(context.Context) (T, error)) (zero T, _ error) {
+	type answer struct {
+		value T
+		err   error
+	}
+	var tries sync.WaitGroup
+	defer tries.Wait()
+	over, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answers := make(chan answer)
+	try := func() {
+		ctx, cancel := context.WithTimeout(over, tryTimeout)
+		defer cancel()
+		began := time.Now()
+		value, err := call(ctx)
+		if usual := s.usual.Load(); err == nil && a.small {
+			s.usual.Store(usual + (int64(min(time.Since(began), maxHedge))-usual)/8)
+		}
+		select {
+		case answers <- answer{value, err}:
+		case <-over.Done():
+		}
+	}
+
+	began, last := time.Now(), error(context.DeadlineExceeded)
+	hedge, pause := max(a.hedge, 4*time.Duration(s.usual.Load())), 5*time.Millisecond
+	next := time.NewTimer(hedge)
+	defer next.Stop()
+	for tries.Go(try); ; {
+		select {
+		case got := <-answers:
+			switch {
+			case got.err == nil:
+				s.report(a.name, nil)
+				return got.value, nil
+			case s.hopeless(got.err):
+				return zero, fmt.Errorf("%s: %w", a.name, got.err)
+			case ctx.Err() == nil:
+				last = got.err
 			}
-			s.report(a.name, nil)
-			return nil
-		}
-		if s.hopeless(err) {
-			return fmt.Errorf("%s: %w", a.name, err)
-		}
-		if ctx.Err() == nil || last == nil {
-			last = s.explain(err)
-		}
-		if ctx.Err() == nil && time.Since(first) >= a.least*2 {
-			s.report(a.name, last)
-			s.reconnect()
-		}
-		if !sleep(ctx, pause) {
-			if !errors.Is(last, ctx.Err()) {
+			next.Reset(pause)
+			pause = min(2*pause, 500*time.Millisecond)
+		case <-next.C:
+			if time.Since(began) >= max(complainAfter, 2*a.hedge) {
+				s.report(a.name, s.explain(last))
+				s.reconnect()
+			}
+			tries.Go(try)
+			hedge = max(hedge, min(hedge*3/2, maxHedge))
+			next.Reset(hedge)
+		case <-ctx.Done():
+			if last = s.explain(last); !errors.Is(last, ctx.Err()) {
 				last = fmt.Errorf("%w after %w", ctx.Err(), last)
 			}
-			return fmt.Errorf("%s: %w", a.name, last)
+			return zero, fmt.Errorf("%s: %w", a.name, last)
 		}
 	}
 }

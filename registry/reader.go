@@ -13,7 +13,7 @@ type pendingRead struct {
 // serveReads answers reads of single keys, a transaction's worth at a time.
 func (s *Session) serveReads() {
 	for {
-		reads := s.reads.take(s.ctx, nil, maxOps)
+		reads := s.reads.take(s.ctx, nil)
 		if reads == nil {
 			return
 		}
@@ -29,6 +29,7 @@ func (s *Session) serveReads() {
 		for i, r := range reads {
 			r.done(entries[i])
 		}
+		s.reads.done()
 	}
 }
 

@@ -70,8 +70,8 @@ type Session struct {
 	// revision is the newest that a keep-alive has seen.
 	revision atomic.Int64
 
-	writer writer
-	reads  queue[pendingRead]
+	writes *queue[*write]
+	reads  *queue[pendingRead]
 }
 
 // Join takes a lease and registers under it, trying until ctx ends. It returns
@@ -88,7 +88,7 @@ func (s *Store) Join(ctx context.Context, config SessionConfig) (*Session, error
 		if err = session.register(ctx); err == nil {
 			session.wg.Go(session.serveReads)
 			session.wg.Go(session.followElections)
-			session.writer.start(session)
+			session.startLanes()
 			return session, nil
 		}
 		session.Close()
@@ -99,29 +99,35 @@ func (s *Store) Join(ctx context.Context, config SessionConfig) (*Session, error
 	}
 }
 
-func (s *Store) grant(ctx context.Context, ttl time.Duration) (granted *clientv3.LeaseGrantResponse, sent time.Time, err error) {
-	err = s.persist(ctx, writing, func(ctx context.Context) (err error) {
-		sent = time.Now()
-		granted, err = s.client.Grant(ctx, int64(ttl/time.Second))
-		return err
+// grant is a new lease, and when it was asked for.
+type grant struct {
+	*clientv3.LeaseGrantResponse
+	sent time.Time
+}
+
+func (s *Store) grant(ctx context.Context, ttl time.Duration) (grant, error) {
+	return persist(ctx, s, writing, func(ctx context.Context) (grant, error) {
+		sent := time.Now()
+		resp, err := s.client.Grant(ctx, int64(ttl/time.Second))
+		return grant{resp, sent}, err
 	})
-	return granted, sent, err
 }
 
 func (s *Store) open(ctx context.Context, config SessionConfig) (*Session, error) {
-	granted, sent, err := s.grant(ctx, config.TTL)
+	granted, err := s.grant(ctx, config.TTL)
 	if err != nil {
 		return nil, err
 	}
 	session := &Session{
 		store: s, config: config, id: fmt.Sprintf("%016x", int64(granted.ID)),
 		raftTerm: granted.GetRaftTerm(), elected: make(chan struct{}, 1),
+		writes: newQueue[*write](maxOps - reserved), reads: newQueue[pendingRead](maxOps),
 	}
 	session.leases.Store(&[]clientv3.LeaseID{granted.ID})
 	session.ctx, session.end = context.WithCancelCause(context.Background())
 	session.guard.Store(&failover.Guard{})
 	session.lapse = time.NewTimer(config.TTL)
-	session.renewed(sent, granted.TTL, 0)
+	session.renewed(granted.sent, granted.TTL, 0)
 	session.wg.Go(session.keepAlive)
 	return session, nil
 }
@@ -143,10 +149,8 @@ func (s *Session) register(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()
-	return s.store.persist(ctx, writing, func(ctx context.Context) error {
-		_, err := s.store.client.Txn(ctx).If(guard{key: s.seqKey(0)}.compare(prefix)).Then(ops...).Commit()
-		return err
-	})
+	_, err := s.store.txnIf(ctx, writing, []clientv3.Cmp{guard{key: s.seqKey(0)}.compare(prefix)}, ops)
+	return err
 }
 
 func (s *Session) lease() clientv3.LeaseID { return (*s.leases.Load())[0] }
@@ -186,12 +190,17 @@ func (s *Session) Revoke() {
 }
 
 func (s *Session) revoke(ctx context.Context) error {
-	return s.store.persist(ctx, writing, func(ctx context.Context) error {
-		for _, lease := range *s.leases.Load() {
-			if _, err := s.store.client.Revoke(ctx, lease); err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
-				return err
+	for _, lease := range *s.leases.Load() {
+		_, err := persist(ctx, s.store, writing, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
+			resp, err := s.store.client.Revoke(ctx, lease)
+			if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+				return nil, nil
 			}
+			return resp, err
+		})
+		if err != nil {
+			return err
 		}
-		return nil
-	})
+	}
+	return nil
 }

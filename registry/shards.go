@@ -56,7 +56,7 @@ func (s *Session) LoadShard(id ShardID, generation int64, done func(StoredShard)
 // StoreShard applies w. done gets the revision at which it landed, or 0 and the
 // reason why it never will.
 func (s *Session) StoreShard(id ShardID, generation int64, w *failover.Write, done func(revision int64, why failover.Refusal)) {
-	s.writer.submit(&write{
+	s.writes.push(&write{
 		build: func() change { return shardChange(id, generation, w) },
 		done: func(revision int64, broken int) {
 			// The guards are in the order of the refusals, without the unused ones.
@@ -65,7 +65,7 @@ func (s *Session) StoreShard(id ShardID, generation int64, w *failover.Write, do
 			}
 			done(revision, failover.Refusal(broken))
 		},
-	}, w.Unhurried)
+	})
 }
 
 func shardChange(id ShardID, generation int64, w *failover.Write) change {

@@ -56,8 +56,9 @@ func (t *Term) KeepSpace(ctx context.Context, quota int64, warn func(error)) {
 		tryCtx, cancel := context.WithTimeout(ctx, 5*every)
 		var err error
 		compacted, err = t.session.store.makeRoom(tryCtx, quota, compacted, looked)
+		unanswered := tryCtx.Err() != nil
 		cancel()
-		if ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) {
+		if !unanswered {
 			warn(err)
 		}
 		looked = revision

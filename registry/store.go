@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota/internal/names"
@@ -84,38 +86,51 @@ func (s *Store) get(ctx context.Context, keys ...string) ([]Entry, error) {
 }
 
 // txn runs operations that are safe to repeat, at one revision.
-func (s *Store) txn(ctx context.Context, a activity, ops ...clientv3.Op) (resp *clientv3.TxnResponse, err error) {
-	err = s.persist(ctx, a, func(ctx context.Context) (err error) {
-		resp, err = s.client.Txn(ctx).Then(ops...).Commit()
-		return err
-	})
-	return resp, err
+func (s *Store) txn(ctx context.Context, a activity, ops ...clientv3.Op) (*clientv3.TxnResponse, error) {
+	return s.txnIf(ctx, a, nil, ops)
 }
 
-// list reads the keys in [from, to) at one revision, which it returns.
-func (s *Store) list(ctx context.Context, from, to string) (entries map[string]Entry, revision int64, err error) {
-	const page = 10_000
-	err = s.persist(ctx, listing, func(ctx context.Context) error {
-		entries, revision = map[string]Entry{}, 0
-		for next := s.prefix + from; ; {
-			resp, err := s.client.Get(ctx, next,
-				clientv3.WithRange(s.prefix+to), clientv3.WithRev(revision), clientv3.WithLimit(page))
-			if err != nil {
-				return err
-			}
-			if revision == 0 {
-				revision = resp.Header.Revision
-			}
-			for _, kv := range resp.Kvs {
-				entries[string(kv.Key[len(s.prefix):])] = entryOf(kv)
-			}
-			if !resp.More {
-				return nil
-			}
-			next = string(resp.Kvs[len(resp.Kvs)-1].Key) + "\x00"
-		}
+func (s *Store) txnIf(ctx context.Context, a activity, compares []clientv3.Cmp, ops []clientv3.Op) (*clientv3.TxnResponse, error) {
+	return persist(ctx, s, a, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		return s.client.Txn(ctx).If(compares...).Then(ops...).Commit()
 	})
-	return entries, revision, err
+}
+
+// page reads keys in [from, to), which are whole keys. The answer is nil if the
+// revision, unless that is 0 for the latest, has been compacted.
+func (s *Store) page(ctx context.Context, from, to string, revision int64, limit int) (*clientv3.GetResponse, error) {
+	return persist(ctx, s, listing, func(ctx context.Context) (*clientv3.GetResponse, error) {
+		resp, err := s.client.Get(ctx, from, clientv3.WithRange(to), clientv3.WithRev(revision), clientv3.WithLimit(int64(limit)))
+		if errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, rpctypes.ErrFutureRev) {
+			return nil, nil
+		}
+		return resp, err
+	})
+}
+
+// after returns where the page after this one begins.
+func after(page *clientv3.GetResponse) string { return string(page.Kvs[len(page.Kvs)-1].Key) + "\x00" }
+
+// list reads the keys in [from, to) at one revision, which it returns.
+func (s *Store) list(ctx context.Context, from, to string) (map[string]Entry, int64, error) {
+	entries, revision := map[string]Entry{}, int64(0)
+	for next := s.prefix + from; ; {
+		page, err := s.page(ctx, next, s.prefix+to, revision, 10_000)
+		if err != nil {
+			return nil, 0, err
+		}
+		if page == nil {
+			return s.list(ctx, from, to)
+		}
+		revision = cmp.Or(revision, page.Header.Revision)
+		for _, kv := range page.Kvs {
+			entries[string(kv.Key[len(s.prefix):])] = entryOf(kv)
+		}
+		if !page.More {
+			return entries, revision, nil
+		}
+		next = after(page)
+	}
 }
 
 func (s *Store) listDir(ctx context.Context, dir string) (map[string]Entry, error) {

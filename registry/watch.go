@@ -31,7 +31,7 @@ var (
 // watch delivers the events in [from, to) after the given revision, until ctx
 // ends or it can no longer vouch that it has missed nothing. The first delivery
 // may be empty.
-func (s *Store) watch(ctx context.Context, from, to string, after int64, deliver func([]*clientv3.Event)) error {
+func (s *Store) watch(ctx context.Context, from, to string, seen int64, deliver func([]*clientv3.Event)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	ctx = clientv3.WithRequireLeader(
@@ -58,7 +58,7 @@ func (s *Store) watch(ctx context.Context, from, to string, after int64, deliver
 
 	// etcd answers no probe for a watch that starts in the future, so this one
 	// starts at a revision already seen.
-	responses := watcher.Watch(ctx, s.prefix+from, clientv3.WithRange(s.prefix+to), clientv3.WithRev(after))
+	responses := watcher.Watch(ctx, s.prefix+from, clientv3.WithRange(s.prefix+to), clientv3.WithRev(seen))
 	for live, probes := false, 0; ; {
 		select {
 		case <-ctx.Done():
@@ -76,7 +76,7 @@ func (s *Store) watch(ctx context.Context, from, to string, after int64, deliver
 			}
 			silence.Stop()
 			events := resp.Events
-			for len(events) > 0 && events[0].Kv.ModRevision <= after {
+			for len(events) > 0 && events[0].Kv.ModRevision <= seen {
 				events = events[1:]
 			}
 			if len(events) > 0 || !live {

@@ -2,23 +2,11 @@ package registry
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
-	"time"
 )
 
-const (
-	// lanes is how many transactions a node may have in flight.
-	lanes = 4
-
-	// An unhurried write waits linger for company. While writes keep pouring in,
-	// at least burst in each linger, they wait on up to maxLinger: encoding and
-	// sending them now would take the CPU from runs that have yet to start. The
-	// price is that a crash in that time repeats a run that had ended.
-	linger    = 4 * time.Millisecond
-	maxLinger = 60 * time.Millisecond
-	burst     = 64
-)
+// lanes is how many transactions a node may have in flight.
+const lanes = 4
 
 // write is a change on its way to etcd.
 type write struct {
@@ -30,49 +18,13 @@ type write struct {
 	done func(revision int64, broken int)
 }
 
-// writer is a session's group commit. Any lane may take any write, so a caller
-// that needs an order waits for one write to be done before it submits the next.
-type writer struct {
-	ready queue[*write]
-
-	mu sync.Mutex
-	// held are unhurried writes; timer is running whenever there are some.
-	held      []*write
-	heldSince time.Time
-	heldSeen  int
-	timer     *time.Timer
-}
-
-func (w *writer) start(s *Session) {
+// startLanes starts the session's group commit. Any lane may take any write, so a
+// caller that needs an order waits for one write to be done before it submits the next.
+func (s *Session) startLanes() {
 	for i := range lanes {
 		l := &lane{session: s, key: s.store.prefix + s.seqKey(i), batch: newBatch(s.store.prefix)}
 		s.wg.Go(l.run)
 	}
-}
-
-func (w *writer) submit(x *write, unhurried bool) {
-	if !unhurried {
-		w.ready.push(x)
-		return
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.held = append(w.held, x); len(w.held) == 1 {
-		w.heldSince, w.heldSeen = time.Now(), 0
-		w.timer = time.AfterFunc(linger, w.release)
-	}
-}
-
-func (w *writer) release() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if len(w.held)-w.heldSeen >= burst && time.Since(w.heldSince) < maxLinger {
-		w.heldSeen = len(w.held)
-		w.timer.Reset(linger)
-		return
-	}
-	w.ready.push(w.held...)
-	w.held = nil
 }
 
 // pending is one caller's changes on their way.
@@ -103,7 +55,7 @@ func (s *Session) submit(n int, build func(i int) change) *pending {
 			},
 		}
 	}
-	s.writer.ready.push(writes...)
+	s.writes.push(writes...)
 	return p
 }
 

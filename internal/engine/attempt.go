@@ -2,9 +2,11 @@ package engine
 
 import (
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/clock"
 	"github.com/rota/rota/job"
 )
 
@@ -13,32 +15,73 @@ type attempt struct {
 	call
 	shard *shard
 
+	// phase says who records the end, and older links the backlog.
+	phase atomic.Int32
+	older *attempt
+	// leisure is until when the end may wait in the backlog.
+	leisure time.Time
+	ending  failover.Ending
+	ended   clock.Reading
+
 	// orphaned means that its lease or generation is gone, and its result of no use.
 	// It and stopped are guarded by shard.mu.
 	orphaned bool
 	stopped  time.Time
 }
 
+// The phases of an attempt.
+const (
+	listed    int32 = iota // running, and in the backlog
+	watched                // running, with its timer set
+	returned               // the backlog will record its end
+	concluded              // its own goroutine has
+)
+
 func (s *shard) start(t *turn, run job.Run) *attempt {
-	s.attempt = &attempt{shard: s}
-	s.attempt.begin(s.engine, t.view, run, t.clock)
-	return s.attempt
+	a := &attempt{shard: s}
+	a.begin(s.engine, t.view, run, t.clock)
+	// The next fire is most likely one window on. A slot is wanted back at once.
+	if t.Rules.Spec.MaxPerNode == 0 {
+		a.leisure = run.ScheduledAt.Add(run.ScheduledAt.Sub(run.Since)/time.Duration(run.Folded+1) - maxLinger)
+	}
+	s.attempt = a
+	s.engine.backlog.push(a)
+	return a
 }
 
 func (a *attempt) perform() { a.invoke(a, a.finish) }
 
 func (a *attempt) finish(ending failover.Ending) {
+	a.ending, a.ended = ending, a.engine.clock.Read()
+	if ending.Err != nil || !a.ended.Wall.Before(a.leisure) {
+		a.phase.Store(concluded)
+		a.conclude()
+	} else if a.phase.Swap(returned) == watched {
+		a.engine.backlog.push(a)
+	}
+}
+
+// attend does what was put off.
+func (a *attempt) attend() {
+	if a.phase.CompareAndSwap(listed, watched) {
+		a.shard.poke(false)
+	} else if a.phase.Load() == returned {
+		a.conclude()
+	}
+}
+
+func (a *attempt) conclude() {
 	s := a.shard
 	t := s.lock()
 	outcome := failover.Interrupted
 	if !a.orphaned {
-		outcome = s.machine.Ended(t.Rules, t.Now, ending)
+		outcome = s.machine.Ended(t.Rules, a.ended.Wall, a.ending)
 	}
 	s.attempt = nil
 	s.answerSavers(errEnded)
 	// Even if its next run is due, it goes to the back of the line.
 	s.job.slots.give(s, t.Rules.Spec.MaxPerNode)
-	a.tell(ending, outcome, t.clock)
+	a.tell(a.ending, outcome, a.ended)
 	s.leave(&t)
 }
 

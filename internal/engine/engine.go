@@ -77,7 +77,8 @@ type Engine struct {
 	mu   sync.Mutex
 	jobs map[string]*jobState
 
-	tasks tasks
+	backlog backlog
+	tasks   tasks
 
 	// unsettled counts shards and tasks in hand, and running their handlers.
 	unsettled, owned, running atomic.Int64
@@ -116,6 +117,7 @@ func New(client *clientv3.Client, config Config) *Engine {
 		}
 		e.problems.Set(activity, err)
 	})
+	e.backlog.filled = newSignal()
 	e.cluster = e.store.Cluster()
 	nobody, _ := new(peers).with(nil)
 	e.peers.Store(nobody)
@@ -143,6 +145,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	defer stop()
 	feed := e.cluster.Subscribe()
 	wg.Go(func() { e.cluster.Run(background) })
+	wg.Go(func() { e.backlog.run(background) })
 	wg.Go(func() { e.coordinate(background, feed) })
 
 	refused := make(chan error, 1)

@@ -148,7 +148,7 @@ func (s *shard) unlock(t *turn) *attempt {
 	case failover.Store:
 		s.store(action.Write)
 	case failover.Start:
-		started = s.start(t, action.Run)
+		started, action.Wake = s.start(t, action.Run), time.Time{} // The backlog sets its timer.
 	}
 	if s.attempt != nil && started == nil {
 		s.attempt.steer(t, &action)
