@@ -55,7 +55,7 @@ func (g *Guest) StoreTasks(ctx context.Context, writes []TaskWrite) ([]int64, er
 		return nil, err
 	}
 	defer g.leave()
-	p := session.submit(len(writes), func(i int) change {
+	p := session.submit(0, len(writes), func(i int) change {
 		if ctx.Err() != nil {
 			return change{}
 		}
@@ -151,5 +151,7 @@ func (g *Guest) retire(session *Session) {
 		g.mu.Unlock()
 	}
 	session.Close()
-	session.Revoke()
+	if g.store.client.Ctx().Err() == nil {
+		session.Revoke()
+	}
 }

@@ -47,7 +47,7 @@ func (l *lane) pack(writes []*write) (sent, left []*write) {
 	l.batch.reset()
 	for i, w := range writes {
 		if w.build != nil {
-			w.change, w.build = w.build(), nil
+			w.change, w.build = w.build(w.index), nil
 		}
 		if !l.batch.add(&w.change) {
 			return writes[:i], writes[i:]
@@ -65,7 +65,7 @@ func (l *lane) commit(writes []*write) (again []*write, err error) {
 	}
 	if revision != 0 {
 		for _, w := range writes {
-			w.done(revision, 0)
+			w.done(w.index, revision, 0)
 		}
 		return nil, nil
 	}
@@ -76,7 +76,7 @@ func (l *lane) commit(writes []*write) (again []*write, err error) {
 	}
 	for _, w := range writes {
 		if i := slices.IndexFunc(w.change.guards, func(g guard) bool { return broken[g] }); i >= 0 {
-			w.done(0, i)
+			w.done(w.index, 0, i)
 		} else {
 			again = append(again, w)
 		}

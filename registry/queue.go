@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -20,8 +21,8 @@ type queue[T any] struct {
 
 	mu    sync.Mutex
 	items []T
-	// since is when items last began to fill.
-	since time.Time
+	// by is when the most pressing of the items should leave.
+	by time.Time
 	// busy counts the workers between take and done.
 	busy int
 }
@@ -30,14 +31,16 @@ func newQueue[T any](limit int) *queue[T] {
 	return &queue[T]{limit: limit, wake: make(chan struct{}, 1)}
 }
 
-func (q *queue[T]) push(items ...T) {
+// push adds items that may wait so long for company.
+func (q *queue[T]) push(patience time.Duration, items ...T) {
+	by := time.Now().Add(patience)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	before := len(q.items)
-	if q.items = append(q.items, items...); before == 0 {
-		q.since = time.Now()
-	}
-	if before == 0 || before < q.limit && len(q.items) >= q.limit {
+	if q.items = append(q.items, items...); before == 0 || by.Before(q.by) {
+		q.by = by
+		notify(q.wake)
+	} else if before < q.limit && len(q.items) >= q.limit {
 		notify(q.wake)
 	}
 }
@@ -48,8 +51,8 @@ func (q *queue[T]) take(ctx context.Context, batch []T) []T {
 	for ctx.Err() == nil {
 		var later <-chan time.Time
 		q.mu.Lock()
-		switch wait := gather - time.Since(q.since); {
-		case len(batch) > 0, len(q.items) >= q.limit, len(q.items) > 0 && (q.busy == 0 || wait <= 0):
+		switch wait := time.Until(q.by) + time.Duration(min(q.busy, 1))*gather; {
+		case len(batch) > 0, len(q.items) >= q.limit, len(q.items) > 0 && wait <= 0:
 			defer q.mu.Unlock()
 			return q.fill(batch)
 		case len(q.items) > 0:
@@ -78,10 +81,20 @@ func (q *queue[T]) fill(batch []T) []T {
 	return batch
 }
 
+// done first lets the callers that were just answered come back with more, for as
+// long as they keep coming. Otherwise the first to return would travel alone.
 func (q *queue[T]) done() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.busy--
+	for seen := -1; ; runtime.Gosched() {
+		q.mu.Lock()
+		n := len(q.items)
+		if n <= seen || n >= q.limit {
+			q.busy--
+			q.mu.Unlock()
+			return
+		}
+		seen = n
+		q.mu.Unlock()
+	}
 }
 
 // notify leaves a token in a channel of capacity one.

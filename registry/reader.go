@@ -47,7 +47,7 @@ func (s *Session) load(ctx context.Context, keys []string) ([]Entry, error) {
 			}
 		}}
 	}
-	s.reads.push(reads...)
+	s.reads.push(0, reads...)
 	if err := s.wait(ctx, done); err != nil {
 		return nil, err
 	}

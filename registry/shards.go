@@ -50,15 +50,15 @@ func storedShard(key string, e Entry) StoredShard {
 // LoadShard reads a shard's record.
 func (s *Session) LoadShard(id ShardID, generation int64, done func(StoredShard)) {
 	key := shardKey(id, generation)
-	s.reads.push(pendingRead{key, func(e Entry) { done(storedShard(key, e)) }})
+	s.reads.push(0, pendingRead{key, func(e Entry) { done(storedShard(key, e)) }})
 }
 
 // StoreShard applies w. done gets the revision at which it landed, or 0 and the
 // reason why it never will.
 func (s *Session) StoreShard(id ShardID, generation int64, w *failover.Write, done func(revision int64, why failover.Refusal)) {
-	s.writes.push(&write{
-		build: func() change { return shardChange(id, generation, w) },
-		done: func(revision int64, broken int) {
+	s.writes.push(0, &write{
+		build: func(int) change { return shardChange(id, generation, w) },
+		done: func(_ int, revision int64, broken int) {
 			// The guards are in the order of the refusals, without the unused ones.
 			if broken > 0 && w.IfOrder == 0 {
 				broken++

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"hash/crc32"
 	"strconv"
+	"time"
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/job"
@@ -131,14 +132,15 @@ func (w *TaskWrite) change() change {
 
 func failed(t *failover.Task) bool { return t != nil && t.State == failover.TaskFailed }
 
-// StoreTask applies a write, and returns its revision, or 0 if it was refused. It
-// waits for that answer for as long as the session lasts.
-func (s *Session) StoreTask(w TaskWrite) (int64, error) {
-	revisions, err := s.apply(s.ctx, w.change())
-	if err != nil {
-		return 0, err
+// StoreTasks applies writes, each by itself, and returns the revision of each, or 0
+// where it was refused. They may wait so long to share a transaction. It waits for
+// the answers for as long as the session lasts.
+func (s *Session) StoreTasks(patience time.Duration, writes ...TaskWrite) ([]int64, error) {
+	p := s.submit(patience, len(writes), func(i int) change { return writes[i].change() })
+	if err := s.wait(s.ctx, p.done); err != nil {
+		return nil, err
 	}
-	return revisions[0], nil
+	return p.revisions, nil
 }
 
 // ShowWorking stores how many of a queue's tasks are running on this node.

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"sync/atomic"
+	"time"
 )
 
 // lanes is how many transactions a node may have in flight.
@@ -11,11 +12,13 @@ const lanes = 4
 // write is a change on its way to etcd.
 type write struct {
 	// build is called on a lane, so that encoding stays off the caller's path.
-	build  func() change
+	build  func(index int) change
 	change change
 	// done gets the revision at which the change landed, or 0 and the index of
 	// a guard that did not hold. Either answer is definite.
-	done func(revision int64, broken int)
+	done func(index int, revision int64, broken int)
+	// index lets many writes share their functions.
+	index int
 }
 
 // startLanes starts the session's group commit. Any lane may take any write, so a
@@ -38,30 +41,29 @@ type pending struct {
 func (p *pending) settled() bool { return p.left.Load() == 0 }
 
 // submit queues n changes, each atomic by itself. A lane builds each when its turn comes.
-func (s *Session) submit(n int, build func(i int) change) *pending {
+func (s *Session) submit(patience time.Duration, n int, build func(i int) change) *pending {
 	p := &pending{revisions: make([]int64, n), done: make(chan struct{})}
 	if p.left.Store(int64(n)); n == 0 {
 		close(p.done)
 		return p
 	}
-	writes := make([]*write, n)
-	for i := range writes {
-		writes[i] = &write{
-			build: func() change { return build(i) },
-			done: func(revision int64, _ int) {
-				if p.revisions[i] = revision; p.left.Add(-1) == 0 {
-					close(p.done)
-				}
-			},
+	block, writes := make([]write, n), make([]*write, n)
+	done := func(i int, revision int64, _ int) {
+		if p.revisions[i] = revision; p.left.Add(-1) == 0 {
+			close(p.done)
 		}
 	}
-	s.writes.push(writes...)
+	for i := range writes {
+		block[i] = write{index: i, build: build, done: done}
+		writes[i] = &block[i]
+	}
+	s.writes.push(patience, writes...)
 	return p
 }
 
 // apply submits changes and waits for their revisions.
 func (s *Session) apply(ctx context.Context, changes ...change) ([]int64, error) {
-	p := s.submit(len(changes), func(i int) change { return changes[i] })
+	p := s.submit(0, len(changes), func(i int) change { return changes[i] })
 	if err := s.wait(ctx, p.done); err != nil {
 		return nil, err
 	}

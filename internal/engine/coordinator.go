@@ -149,8 +149,8 @@ func (e *Engine) sweep(stale bool) {
 	for _, s := range e.allShards() {
 		s.poke(stale)
 	}
-	for _, f := range e.tasks.calling() {
-		f.steer()
+	for _, c := range e.tasks.calls() {
+		c.steer()
 	}
 }
 

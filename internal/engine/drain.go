@@ -89,8 +89,8 @@ func (e *Engine) runningIDs() (ids []string) {
 		}
 		s.mu.Unlock()
 	}
-	for _, f := range e.tasks.calling() {
-		ids = append(ids, f.run.ID)
+	for _, c := range e.tasks.calls() {
+		ids = append(ids, c.run.ID)
 	}
 	slices.Sort(ids)
 	return ids

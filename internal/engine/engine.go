@@ -117,6 +117,7 @@ func New(client *clientv3.Client, config Config) *Engine {
 		}
 		e.problems.Set(activity, err)
 	})
+	e.tasks.flights, e.tasks.open = map[registry.TaskID]*flight{}, map[registry.ShardID]*partition{}
 	e.backlog.filled = newSignal()
 	e.cluster = e.store.Cluster()
 	nobody, _ := new(peers).with(nil)

@@ -1,15 +1,12 @@
 package engine
 
 import (
-	"errors"
 	"math/rand/v2"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/rota/rota/failover"
-	"github.com/rota/rota/job"
 	"github.com/rota/rota/registry"
 )
 
@@ -17,255 +14,184 @@ const (
 	// A task that is running on another live node is looked at again this often.
 	lookAgain = 500 * time.Millisecond
 	// A refused claim waits this long, in case the watch that would explain it has stalled.
-	afterRefusal = 20 * time.Millisecond
+	afterRefusal = readGrid
+	// A task's end waits this long to share a transaction with a claim.
+	endPatience = 8 * time.Millisecond
 )
 
-// flight takes one task from its hint to its last write, on a goroutine of its
-// own. A process has at most one flight of a task, across leases too.
+// flight is one task from its hint to its last write. A process has at most one
+// flight of a task, across leases too.
 type flight struct {
-	call
 	partition *partition
 	id        registry.TaskID
 
-	// calling means that the handler has not returned, and again that another hint
-	// came up meanwhile. tasks.mu guards both.
-	calling, again bool
-	// lapsed is closed when the guard lapses during the call.
-	lapsed chan struct{}
-	lapse  sync.Once
-
-	// mu orders the writes after the claim, and guards stored.
-	mu     sync.Mutex
+	// stage, and the rest but for what taskCall says, are guarded by tasks.mu, or
+	// belong to the goroutine that has the flight's batch.
+	stage stage
+	// again means that another hint came up meanwhile.
+	again  bool
 	stored registry.StoredTask
+	// bytes is about the memory that the flight takes while it waits.
+	bytes int
+	view  *jobView
+	// call is set while the handler runs, and end after that.
+	call *taskCall
+	end  func(failover.Task) *failover.Task
 }
 
-// launch is called under tasks.mu.
-func (p *partition) launch(id string) {
-	e := p.engine
-	f := &flight{partition: p, id: registry.TaskID{Queue: p.queue.name, Partition: p.index, ID: id}}
-	if other := e.tasks.flights[f.id]; other != nil {
+type stage uint8
+
+const (
+	grounded stage = iota
+	reading
+	waiting  // for its time and a worker; it can still be cancelled
+	claiming // or running: it has a worker
+	ending
+)
+
+// launch returns nil if the task has a flight already.
+func (p *partition) launch(id string) *flight {
+	t, f := &p.engine.tasks, &flight{partition: p, id: p.task(id)}
+	if other := t.flights[f.id]; other != nil && other.stage == waiting {
+		other.land(time.Time{})
+	} else if other != nil {
 		other.again = true
-		return
+		return nil
 	}
-	if e.tasks.flights == nil {
-		e.tasks.flights = map[registry.TaskID]*flight{}
-	}
-	e.tasks.flights[f.id] = f
-	p.queue.ahead++
-	e.unsettled.Add(1)
-	go f.fly()
+	t.flights[f.id] = f
+	p.engine.unsettled.Add(1)
+	f.enter(reading)
+	return f
 }
 
-func (f *flight) fly() {
-	p := f.partition
-	// retryAt, if set, is when the task needs another look that no watch event will ask for.
-	var retryAt time.Time
-	defer func() { f.land(retryAt) }()
-
-	var due bool
-	if due, retryAt = f.read(); due {
-		select {
-		case p.queue.workers <- struct{}{}:
-		case <-p.ctx.Done():
-			due = false
-		}
+// enter keeps the queue's account of its flights.
+func (f *flight) enter(next stage) {
+	q := f.partition.queue
+	switch f.stage {
+	case reading:
+		q.reading--
+	case waiting:
+		q.waiting.Remove(f.id.ID)
+		delete(q.byID, f.id.ID)
+		q.waitingBytes -= f.bytes
+	case claiming:
+		q.working--
 	}
-	view := f.boarded(due)
-	if !due {
-		return
-	}
-	if view != nil && f.claim(view) && f.start(view) {
-		f.invoke(f, func(ending failover.Ending) { f.finish(view, ending) })
-		return
-	}
-	<-p.queue.workers
-	retryAt = p.engine.clock.Read().Wall.Add(afterRefusal)
-}
-
-// read reports whether the task can be claimed, or else when to look again.
-func (f *flight) read() (due bool, retryAt time.Time) {
-	p, e := f.partition, f.partition.engine
-	tasks, err := p.session.LoadTasks(p.ctx, f.id)
-	if err != nil {
-		return false, time.Time{}
-	}
-	f.stored = tasks[0]
-	task, now := f.stored.Task, e.clock.Read().Wall
-	switch {
-	case f.stored.Err != nil:
-		e.log.Error("a task cannot be read, and will not run", zap.String("queue", f.id.Queue), zap.Error(f.stored.Err))
-		return false, time.Time{}
-	case task == nil || task.State == failover.TaskFailed:
-		return false, time.Time{}
-	case task.Due().After(now):
-		return false, task.Due()
-	case task.Owner != p.session.ID() && e.peers.Load().alive(task.Owner):
-		return false, now.Add(lookAgain)
-	}
-	return true, time.Time{}
-}
-
-// boarded makes room for another read ahead, and returns the view to claim under, if any.
-func (f *flight) boarded(working bool) *jobView {
-	p, e := f.partition, f.partition.engine
-	e.tasks.mu.Lock()
-	defer e.tasks.mu.Unlock()
-	p.queue.ahead--
-	p.dispatch()
-	if working && !p.queue.showing && p.ctx.Err() == nil {
-		p.queue.showing = true
-		e.tasks.wg.Go(p.showWorking)
-	}
-	return p.view
-}
-
-// claim reports whether the task is now this node's to run.
-func (f *flight) claim(view *jobView) bool {
-	p, was := f.partition, f.stored.Task
-	w := registry.TaskWrite{
-		ID: f.id, Was: f.stored, IfQueue: view.rules.Revision,
-		Task: was.Claim(p.session.ID(), p.engine.clock.Read().Wall, rand.Float64()),
-	}
-	if was.Owner != p.session.ID() {
-		w.IfGone = was.Owner
-	}
-	revision, _ := p.session.StoreTask(w)
-	if revision == 0 {
-		return false
-	}
-	f.stored.Task, f.stored.Revision = w.Task, revision
-	if was.Crashes >= failover.MaxRecoveries && was.State == failover.TaskRunning {
-		p.engine.log.Error("a task keeps killing its node, and has failed", zap.String("queue", f.id.Queue), zap.String("task", f.id.ID))
-	}
-	return w.Task.State == failover.TaskRunning
-}
-
-// start checks the guard and the clock once more, and puts the task back if they say no.
-func (f *flight) start(view *jobView) bool {
-	p, e := f.partition, f.partition.engine
-	run := f.stored.Task.Run(view.rules, f.id.ID, p.index, p.token)
-	now := e.clock.Read()
-	// Under the lock, so that either this sees a lapse or the sweep sees this.
-	e.tasks.mu.Lock()
-	allowed := p.session.Guard().AllowsStart(time.Now()) && e.stage.Load() == serving && !now.Wall.Before(run.ScheduledAt)
-	if allowed {
-		f.begin(e, view, run, now)
-		f.calling, f.lapsed = true, make(chan struct{})
-	}
-	e.tasks.mu.Unlock()
-	if !allowed {
-		_ = f.update(failover.Task.Unclaim)
-	}
-	return allowed
-}
-
-func (f *flight) finish(view *jobView, ending failover.Ending) {
-	e := f.engine
-	e.tasks.mu.Lock()
-	f.calling = false
-	e.tasks.mu.Unlock()
-	now := e.clock.Read()
-	f.tell(ending, ending.Outcome(view.rules.Spec.Retries+1-f.run.Attempt), now)
-	// The next claim can share a transaction with this write.
-	<-f.partition.queue.workers
-	// If the lease ends first, the task's next owner finds it running and recovers it.
-	_ = f.update(func(t failover.Task) *failover.Task { return t.End(view.rules, ending, now.Wall, rand.Float64()) })
-}
-
-var errTaskGone = errors.New("rota: the task is no longer this run's")
-
-// update changes the claimed task. It reads again after a refusal, since cancelling
-// a recurring task edits it even while it runs.
-func (f *flight) update(change func(failover.Task) *failover.Task) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	session := f.partition.session
-	for f.stored.Task != nil && f.stored.Task.Owner == session.ID() {
-		next := change(*f.stored.Task)
-		revision, err := session.StoreTask(registry.TaskWrite{ID: f.id, Was: f.stored, Task: next})
-		if err != nil {
-			return job.ErrLeaseLost
-		}
-		if revision != 0 {
-			f.stored.Task, f.stored.Revision = next, revision
-			return nil
-		}
-		tasks, err := session.LoadTasks(session.Context(), f.id)
-		if err != nil {
-			return job.ErrLeaseLost
-		}
-		f.stored = tasks[0]
-	}
-	return errTaskGone
-}
-
-// SaveCheckpoint implements job.Control.
-func (f *flight) SaveCheckpoint(value string) error {
-	if !f.partition.session.Guard().Holds(time.Now()) {
-		f.steer()
-		return job.ErrLeaseLost
-	}
-	saved := make(chan error, 1)
-	go func() {
-		saved <- f.update(func(t failover.Task) *failover.Task {
-			t.Checkpoint = failover.Bytes(value)
-			return &t
-		})
-	}()
-	select {
-	case err := <-saved:
-		f.steer()
-		return err
-	case <-f.lapsed:
-		return job.ErrLeaseLost
+	switch f.stage = next; next {
+	case reading:
+		q.reading++
+	case waiting:
+		f.bytes = 768 + len(f.stored.Task.Param) + len(f.stored.Task.Checkpoint) + len(f.stored.Task.Error)
+		q.waiting.Set(f.id.ID, registry.DueMillis(f.stored.Task.Due()))
+		q.byID[f.id.ID] = f
+		q.waitingBytes += f.bytes
+	case claiming:
+		q.working++
+	case ending:
+		q.ended = append(q.ended, f)
 	}
 }
 
-// land ends the flight, and leaves a hint if the task needs one.
-func (f *flight) land(retryAt time.Time) {
-	p, e := f.partition, f.partition.engine
-	e.tasks.mu.Lock()
+// land ends the flight. lookAt, if set, is when the task needs another look that
+// no watch event will ask for.
+func (f *flight) land(lookAt time.Time) {
+	e := f.partition.engine
+	f.enter(grounded)
 	delete(e.tasks.flights, f.id)
-	again := f.again
-	e.tasks.mu.Unlock()
-	if again {
-		// The hint may have been that of a later spell of owning the partition.
-		if s := e.find(registry.ShardID{Job: f.id.Queue, Index: p.index}); s != nil {
-			s.mu.Lock()
-			p, retryAt = s.partition, time.Unix(0, 0)
-			s.mu.Unlock()
-		}
-	}
-	if p != nil && !retryAt.IsZero() {
-		p.Loaded([]registry.Hint{{ID: f.id.ID, Due: registry.DueMillis(retryAt)}})
-	}
 	if e.unsettled.Add(-1); e.stage.Load() >= draining {
 		e.progress.raise()
 	}
-}
-
-// steer cancels the handler or asks it to yield, as the node's state calls for.
-func (f *flight) steer() {
-	cause := f.engine.whyCancel(f.partition.session.Guard())
-	if cause != nil {
-		f.cancel(cause)
+	if f.again {
+		lookAt = time.Unix(0, 0)
 	}
-	if errors.Is(cause, job.ErrLeaseLost) {
-		f.lapse.Do(func() { close(f.lapsed) })
-	}
-	if f.engine.stage.Load() >= draining {
-		f.askToYield()
+	// The hint goes to whichever spell of owning the partition is the present one.
+	if p := e.tasks.open[registry.ShardID{Job: f.id.Queue, Index: f.id.Partition}]; p != nil && !lookAt.IsZero() {
+		p.hints.Add(f.id.ID, registry.DueMillis(lookAt))
+		p.queue.kick()
 	}
 }
 
-// calling returns the flights whose handler has not returned.
-func (t *tasks) calling() (flights []*flight) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, f := range t.flights {
-		if f.calling {
-			flights = append(flights, f)
+// settle moves each flight of a batch on, under tasks.mu.
+func settle(flights []*flight, each func(i int, f *flight, now time.Time)) {
+	q := flights[0].partition.queue
+	now := q.engine.clock.Read().Wall
+	q.engine.tasks.mu.Lock()
+	defer q.engine.tasks.mu.Unlock()
+	for i, f := range flights {
+		each(i, f, now)
+	}
+	q.kick()
+}
+
+func read(session *registry.Session, flights []*flight) {
+	ids := make([]registry.TaskID, len(flights))
+	for i, f := range flights {
+		ids[i] = f.id
+	}
+	stored, err := session.LoadTasks(session.Context(), ids...)
+	settle(flights, func(i int, f *flight, now time.Time) {
+		e := f.partition.engine
+		if err != nil || f.again || f.partition.ctx.Err() != nil {
+			f.land(time.Time{})
+			return
+		}
+		switch f.stored = stored[i]; {
+		case f.stored.Err != nil:
+			e.log.Error("a task cannot be read, and will not run", zap.String("queue", f.id.Queue), zap.Error(f.stored.Err))
+			f.land(time.Time{})
+		case f.stored.Task == nil || f.stored.Task.State == failover.TaskFailed:
+			f.land(time.Time{})
+		case f.stored.Task.Due().Sub(now) > 2*readAhead:
+			f.land(f.stored.Task.Due())
+		case f.stored.Task.Owner != session.ID() && e.peers.Load().alive(f.stored.Task.Owner):
+			f.land(now.Add(readAhead + lookAgain))
+		default:
+			f.enter(waiting)
+		}
+	})
+}
+
+func claim(session *registry.Session, flights []*flight) {
+	e := flights[0].partition.engine
+	writes, now := make([]registry.TaskWrite, len(flights)), e.clock.Read().Wall
+	for i, f := range flights {
+		was := f.stored.Task
+		writes[i] = registry.TaskWrite{
+			ID: f.id, Was: f.stored, Task: was.Claim(session.ID(), now, rand.Float64()), IfQueue: f.view.rules.Revision,
+		}
+		if was.Owner != session.ID() {
+			writes[i].IfGone = was.Owner
 		}
 	}
-	return flights
+	revisions, err := session.StoreTasks(0, writes...)
+	settle(flights, func(i int, f *flight, now time.Time) {
+		if err != nil || revisions[i] == 0 {
+			f.land(now.Add(readAhead + afterRefusal))
+			return
+		}
+		if f.stored.Task.Crashes >= failover.MaxRecoveries && f.stored.Task.State == failover.TaskRunning {
+			e.log.Error("a task keeps killing its node, and has failed", zap.String("queue", f.id.Queue), zap.String("task", f.id.ID))
+		}
+		if f.stored.Task, f.stored.Revision = writes[i].Task, revisions[i]; f.stored.Task.State == failover.TaskRunning {
+			go f.run()
+		} else {
+			f.land(time.Time{})
+		}
+	})
+}
+
+// storeEnds records how handlers returned. If the lease ends first, the task's next
+// owner finds it running and recovers it.
+func storeEnds(session *registry.Session, flights []*flight) {
+	writes := make([]registry.TaskWrite, len(flights))
+	for i, f := range flights {
+		writes[i] = registry.TaskWrite{ID: f.id, Was: f.stored, Task: f.end(*f.stored.Task)}
+	}
+	revisions, err := session.StoreTasks(endPatience, writes...)
+	for i, f := range flights {
+		if err == nil && revisions[i] == 0 {
+			_ = f.update(f.end)
+		}
+	}
+	settle(flights, func(_ int, f *flight, _ time.Time) { f.land(time.Time{}) })
 }

@@ -15,7 +15,7 @@ import (
 func (e *Engine) Register(spec registry.QueueSpec, handler job.Handler) error {
 	w := work{handler: handler}
 	if spec.Queue {
-		w.queue = newQueue(spec.Spec)
+		w.queue = &queue{engine: e, name: spec.Name, partitions: spec.Shards, workers: spec.MaxPerNode, byID: map[string]*flight{}}
 	}
 	declared, err := json.Marshal(spec)
 	if err == nil {
