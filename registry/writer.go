@@ -7,7 +7,7 @@ import (
 )
 
 // lanes is how many transactions a node may have in flight.
-const lanes = 4
+const lanes = 12
 
 // write is a change on its way to etcd.
 type write struct {

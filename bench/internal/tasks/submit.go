@@ -4,10 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/rota/rota/bench/internal/measure"
 	"github.com/rota/rota/bench/internal/queue"
+	"github.com/rota/rota/bench/internal/replica"
+	"github.com/rota/rota/bench/internal/store"
 )
 
 func submit(ctx context.Context, out io.Writer, o Options) error {
@@ -27,8 +30,25 @@ func submit(ctx context.Context, out io.Writer, o Options) error {
 		}
 		table.Row(cells...)
 	}
+	if !slices.Contains(o.Systems, replica.Rota) {
+		return nil
+	}
+	// The limit: a compare and a put for each task, in as few transactions as the callers allow.
+	cells := []any{"raw etcd, no workers"}
+	for _, raw := range []store.Raw{{Callers: 1, Batch: 1}, {Callers: 1, Batch: manyCallers}, {Callers: 16, Batch: 128}} {
+		raw.Bytes, raw.Create = o.Payload+taskOverhead, true
+		rate, err := raw.Rate(ctx, min(o.Window, 5*time.Second))
+		if err != nil {
+			return fmt.Errorf("raw puts: %w", err)
+		}
+		cells = append(cells, rate)
+	}
+	table.Row(cells...)
 	return nil
 }
+
+// taskOverhead is about what a stored task takes besides its payload.
+const taskOverhead = 70
 
 func (r *rig) submitRate(ctx context.Context, s style) (string, error) {
 	if _, ok := r.submitter.(queue.Batcher); !ok && s.batch > 1 {
