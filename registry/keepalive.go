@@ -45,7 +45,7 @@ func (s *Session) renew() {
 	for _, lease := range *s.leases.Load() {
 		var err error
 		if resp, err = s.store.client.KeepAliveOnce(ctx, lease); err != nil {
-			if errors.Is(err, rpctypes.ErrLeaseNotFound) && slices.Contains(*s.leases.Load(), lease) {
+			if errors.Is(err, rpctypes.ErrLeaseNotFound) && s.isGone(ctx, lease) && slices.Contains(*s.leases.Load(), lease) {
 				s.End()
 			}
 			return
@@ -53,6 +53,13 @@ func (s *Session) renew() {
 	}
 	s.revision.Store(resp.GetRevision())
 	s.renewed(sent, resp.TTL, resp.GetRaftTerm())
+}
+
+// isGone asks through raft, by a put that needs the lease. A keep-alive is answered
+// by one member, and an etcd leader that has just woken knows no lease granted since.
+func (s *Session) isGone(ctx context.Context, lease clientv3.LeaseID) bool {
+	_, err := s.store.client.Do(ctx, op{putLeased, seqDir + s.id + "/probe", "0"}.etcd(s.store.prefix, lease))
+	return errors.Is(err, rpctypes.ErrLeaseNotFound)
 }
 
 // renewed takes the TTL that etcd granted, which may be more than was asked for.

@@ -68,7 +68,7 @@ func persist[T any](ctx context.Context, s *Store, a activity, call func(context
 		}
 	}
 
-	began, last := time.Now(), error(context.DeadlineExceeded)
+	began, last := time.Now(), context.DeadlineExceeded
 	hedge, pause := max(a.hedge, 4*time.Duration(s.usual.Load())), 5*time.Millisecond
 	next := time.NewTimer(hedge)
 	defer next.Stop()

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota/failover"
@@ -265,4 +266,32 @@ func FuzzDueOf(f *testing.F) {
 	f.Add([]byte(`{"state":"pending","at":"2030-01-01T00:00:00Z"}`))
 	f.Add([]byte(`{"state":"pending","notBefore":"`))
 	f.Fuzz(func(t *testing.T, value []byte) { require.GreaterOrEqual(t, dueOf(value), int64(Never)) })
+}
+
+// staleLeader answers keep-alives as an etcd leader does that has just woken.
+type staleLeader struct {
+	clientv3.Lease
+	asked chan struct{}
+}
+
+func (l staleLeader) KeepAliveOnce(context.Context, clientv3.LeaseID) (*clientv3.LeaseKeepAliveResponse, error) {
+	notify(l.asked)
+	return nil, rpctypes.ErrLeaseNotFound
+}
+
+func TestOneMembersWordDoesNotEndASession(t *testing.T) {
+	f := newFixture(t)
+	stale := staleLeader{f.client.Lease, make(chan struct{}, 1)}
+	f.client.Lease = stale
+	s := f.join()
+	<-stale.asked
+	<-stale.asked
+	require.NoError(t, s.ctx.Err())
+
+	s.Revoke()
+	select {
+	case <-s.ctx.Done():
+	case <-f.ctx.Done():
+		t.Fatal("the session outlived its lease")
+	}
 }

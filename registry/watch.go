@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -68,11 +69,11 @@ func (s *Store) watch(ctx context.Context, from, to string, seen int64, deliver 
 				probe.Reset(probeEvery)
 			}
 			if err := watcher.RequestProgress(ctx); err != nil {
-				return err
+				return cmp.Or(context.Cause(ctx), err)
 			}
 		case resp, open := <-responses:
 			if err := resp.Err(); err != nil || !open {
-				return errors.Join(errClosed, err)
+				return cmp.Or(context.Cause(ctx), err, errClosed)
 			}
 			silence.Stop()
 			events := resp.Events
