@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -139,6 +140,27 @@ func Example_cancelOverrun() {
 		}))
 	fmt.Println(<-causes)
 	// Output: run was overtaken by the next fire
+}
+
+func Example_catchUp() {
+	var away atomic.Int64 // Stands in for an outage.
+	node, _, stop := startNode(rota.Config{Now: func() time.Time {
+		return time.Date(2030, 1, 1+int(away.Load()), 12, 0, 0, 0, time.UTC)
+	}})
+	defer stop()
+
+	runs := make(chan job.Run)
+	check(node.Register(job.Spec{Name: "settle", Schedule: "@daily", CatchUp: job.CatchUpOnce}, func(_ context.Context, run job.Run) error {
+		runs <- run
+		return nil
+	}))
+	for node.Health().Shards == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	away.Store(3)
+	run := <-runs
+	fmt.Println(run.Since.Format("Jan 2"), "to", run.ScheduledAt.Format("Jan 2"), "with", run.Folded, "fires folded in")
+	// Output: Jan 1 to Jan 4 with 2 fires folded in
 }
 
 func Example_maxLateness() {

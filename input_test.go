@@ -2,8 +2,11 @@ package rota_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -82,6 +85,24 @@ func TestAClientNamesAnEtcdThatDoesNotAnswer(t *testing.T) {
 	err = client.PutTask(ctx, "orders", job.Task{ID: "x"})
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.ErrorContains(t, err, c.endpoints[0])
+}
+
+// It replaces os.Stderr, so it does not run in parallel.
+func TestWithNoLoggerWarningsReachStderr(t *testing.T) {
+	c := clusterOn(t, shared)
+	file, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
+	require.NoError(t, err)
+	defer func(stderr *os.File) { os.Stderr = stderr }(os.Stderr)
+	os.Stderr = file
+	a := c.node("a", func(c *rota.Config) { c.Logger = nil })
+	a.with(once("pay"), func(context.Context, job.Run) error { return errors.New("bank is down") }).start()
+	c.await(1)
+	require.NoError(t, errors.Join(a.stop(), file.Close()))
+
+	logged, err := os.ReadFile(file.Name())
+	require.NoError(t, err)
+	require.Contains(t, string(logged), "bank is down")
+	require.NotContains(t, string(logged), "joined")
 }
 
 func TestImportingRotaLinksLittle(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -191,6 +192,23 @@ func TestPlacementFollowsWeightsLabelsAndStrategies(t *testing.T) {
 	a.warns("has not returned")
 	c.await(2, of("picky"))
 	require.Empty(t, c.all(of("picky"), on("a")))
+}
+
+func TestAFickleStrategyComesToRest(t *testing.T) {
+	c := newCluster(t)
+	var calls atomic.Int64
+	fickle := func(c *rota.Config) {
+		c.Strategies = map[string]sharding.Strategy{"fickle": sharding.StrategyFunc(
+			func(_ sharding.Job, nodes []sharding.Node, _ []string) []string {
+				return []string{nodes[int(calls.Add(1))%len(nodes)].ID}
+			})}
+	}
+	spec := often("work", 1)
+	spec.Strategy = "fickle"
+	c.node("a", fickle).with(spec, nil).start()
+	c.node("b", fickle).with(spec, nil).start()
+	c.more(15)
+	require.Less(t, calls.Load(), int64(15))
 }
 
 func TestAJobRunsWhereItsHandlerIs(t *testing.T) {

@@ -155,13 +155,13 @@ func (c *Client) ListTasks(ctx context.Context, queue string, filter TaskFilter)
 	}
 	err = c.withCurrentQueue(ctx, queue, func(ctx context.Context, q *registry.Queue) error {
 		within := registry.TaskRange{Prefix: filter.Prefix, After: filter.After}
-		// Each read walks the rest of etcd's index, so a long search takes larger steps.
-		for step, more := limit, true; more; step = min(4*step, 16*maxLimit) {
+		for step, more := limit, true; more; {
 			var tasks []registry.StoredTask
 			var err error
 			if tasks, more, err = list(ctx, q, within, step); err != nil {
 				return err
 			}
+			step = nextStep(step, tasks)
 			for i, stored := range tasks {
 				if within.After = stored.ID; stored.Revision == 0 {
 					continue
@@ -180,6 +180,18 @@ func (c *Client) ListTasks(ctx context.Context, queue string, filter TaskFilter)
 		return nil
 	})
 	return page, err
+}
+
+// nextStep returns how many tasks to read after these. Each read walks the rest of
+// etcd's index, so a long search takes larger steps, up to a few megabytes.
+func nextStep(step int, tasks []registry.StoredTask) int {
+	bytes := 1
+	for _, stored := range tasks {
+		if bytes += 256; stored.Task != nil {
+			bytes += len(stored.Task.Param)
+		}
+	}
+	return max(1, min(4*step, len(tasks)*(4<<20)/bytes))
 }
 
 // TaskCounts counts a queue's tasks by state. The sum and Failed are exact; nodes

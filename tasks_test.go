@@ -306,6 +306,35 @@ func TestASubmissionThatIsSentTwiceRunsOnce(t *testing.T) {
 	require.Len(t, c.all(), 1)
 }
 
+func TestASubmissionThatItsCallerGaveUpOnCannotUndoALaterCancel(t *testing.T) {
+	c := newCluster(t)
+	c.node("a").serving(orders, nil)
+	var link etcdtest.Link
+	client, err := rota.NewClient(etcdtest.Client(t, c.endpoints, link.Options()...), c.namespace)
+	require.NoError(t, err)
+	require.NoError(t, client.PutTask(c.ctx, "orders", job.Task{ID: "first", At: tomorrow}))
+
+	ctx, giveUp := context.WithCancel(c.ctx)
+	defer giveUp()
+	var held atomic.Pointer[etcdserverpb.TxnRequest]
+	link.OnTxn(func(ctx context.Context, txn *etcdserverpb.TxnRequest, send func(context.Context) error) error {
+		if len(txn.Compare) == 0 || !held.CompareAndSwap(nil, txn) {
+			return send(ctx)
+		}
+		giveUp()
+		return etcdtest.Hang(ctx)
+	})
+	order := job.Task{ID: "order-7", At: tomorrow}
+	require.ErrorContains(t, client.PutTask(ctx, "orders", order), "may or may not")
+	require.NoError(t, client.PutTask(c.ctx, "orders", order))
+	require.NoError(t, client.CancelTask(c.ctx, "orders", order.ID))
+
+	_, err = etcdserverpb.NewKVClient(c.etcd.ActiveConnection()).Txn(c.ctx, held.Load())
+	require.NoError(t, err)
+	_, err = c.GetTask(c.ctx, "orders", order.ID)
+	require.ErrorIs(t, err, rota.ErrNotFound)
+}
+
 func TestListingTasks(t *testing.T) {
 	c := newCluster(t)
 	c.node("a").serving(job.Queue{Name: "orders"}, nil)

@@ -95,6 +95,7 @@ func persist[T any](ctx context.Context, s *Store, a activity, call func(context
 			hedge = max(hedge, min(hedge*3/2, maxHedge))
 			next.Reset(hedge)
 		case <-ctx.Done():
+			s.report(a.name, nil) // Nobody is trying any more, so nothing would clear it.
 			if last = s.explain(last); !errors.Is(last, ctx.Err()) {
 				last = fmt.Errorf("%w after %w", ctx.Err(), last)
 			}

@@ -7,6 +7,7 @@ package leader
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,6 +40,8 @@ type leader struct {
 	members members
 	jobs    map[string]*jobState
 	plans   map[string]*planState
+	// planned is the latest plan made here.
+	planned sharding.Plan
 
 	// holding is true while HoldSpecs lasts.
 	holding bool
@@ -119,11 +122,14 @@ func (l *leader) absorb(u registry.Update) (removed bool) {
 		l.setJob(name, entry)
 	}
 	for name, entry := range u.Plans {
-		if l.plans[name] = (&planState{entry: entry}); !entry.Exists() {
+		p, planned := &planState{entry: entry}, l.planned[name]
+		if l.plans[name] = p; !entry.Exists() {
 			delete(l.plans, name)
 		}
+		// Its own plan is no news, or a strategy that never answers the same would never rest.
+		l.changed = l.changed || !entry.Exists() || planned == nil || !slices.Equal(p.forShards(len(planned)), planned)
 	}
-	l.changed = l.changed || len(u.Jobs) > 0 || len(u.Plans) > 0
+	l.changed = l.changed || len(u.Jobs) > 0
 
 	for id := range u.Released {
 		l.watch(id.Job)

@@ -62,6 +62,7 @@ func (l *leader) plan() (edits []registry.Edit) {
 		err = errors.Join(err, fmt.Errorf("this node lacks the strategies %q, and uses sticky instead", slices.Sorted(maps.Keys(unknown))))
 	}
 	l.Warnings.Set(topic+"placement", err)
+	l.planned = next
 	for name, nodes := range next {
 		if !slices.Equal(nodes, current[name]) {
 			edits = append(edits, registry.PutPlan(name, nodes))
