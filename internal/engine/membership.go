@@ -9,7 +9,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rota/rota/internal/leader"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/registry"
 )
@@ -28,15 +27,13 @@ func (e *Engine) belong(joining, staying context.Context) error {
 		e.log.Info("joined", zap.String("lease", session.ID()))
 		e.setSession(session)
 
-		ctx, cancel := context.WithCancel(session.Context())
-		stop := context.AfterFunc(staying, cancel)
+		// Runs are cancelled at once, however long the leader's work takes to stop.
+		spare := context.AfterFunc(session.Context(), func() { e.leaseLost(session) })
+		ctx, cancel := until(session.Context(), staying)
 		e.serve(ctx, session, info, rejoined)
-		stop()
 		cancel()
-
-		if staying.Err() == nil {
-			e.log.Warn("lost the lease; joining again", zap.String("lease", session.ID()))
-			e.leaseLost(session)
+		if !spare() {
+			e.log.Warn("lost the lease", zap.String("lease", session.ID()))
 		}
 		session.Close()
 		e.setSession(nil)
@@ -44,6 +41,16 @@ func (e *Engine) belong(joining, staying context.Context) error {
 		if staying.Err() == nil || e.running.Load() == 0 && e.shouldRevoke.Load() {
 			session.Revoke()
 		}
+	}
+}
+
+// until returns a context that also ends when other does.
+func until(ctx, other context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(other, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
 	}
 }
 
@@ -120,56 +127,5 @@ func (e *Engine) whyDraining() string {
 		return "its clock is wrong"
 	default:
 		return ""
-	}
-}
-
-// contend stands for election whenever there is no leader, and leads when it wins.
-// A draining leader stays on until it leaves: it plans its own hand-over soonest.
-func (e *Engine) contend(ctx context.Context, session *registry.Session, rejoined bool) {
-	config := leader.Config{
-		Store: e.store, Cluster: e.cluster, Warnings: e.warnings, Strategies: e.config.Strategies,
-		Now: func() time.Time { return e.clock.Read().Wall }, Compact: e.config.Compact, Quota: e.config.Quota,
-	}
-	joined := time.Now()
-	for ctx.Err() == nil {
-		seen := e.leader.Load()
-		if term := session.Term(seen.entry); term != nil {
-			if rejoined {
-				config.HoldSpecs = e.config.LeaseTTL - time.Since(joined)
-			}
-			e.lead(ctx, seen.replaced, term, config)
-		} else if !seen.entry.Exists() && e.stage.Load() < draining {
-			_ = session.Campaign(ctx)
-		}
-		select {
-		case <-ctx.Done():
-		case <-seen.replaced.Done():
-		}
-	}
-}
-
-func (e *Engine) lead(ctx, replaced context.Context, term *registry.Term, config leader.Config) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(replaced, cancel)()
-	e.log.Info("leading")
-	e.term.Store(term)
-	defer e.term.Store(nil)
-	leader.Run(ctx, term, config)
-}
-
-// leaderKey is the leader entry as last seen.
-type leaderKey struct {
-	entry registry.Entry
-	// replaced ends when a newer leaderKey has been stored.
-	replaced context.Context
-	replace  context.CancelFunc
-}
-
-func (e *Engine) setLeader(entry registry.Entry) {
-	next := &leaderKey{entry: entry}
-	next.replaced, next.replace = context.WithCancel(context.Background())
-	if before := e.leader.Swap(next); before != nil {
-		before.replace()
 	}
 }

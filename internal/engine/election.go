@@ -1,0 +1,59 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/rota/rota/internal/leader"
+	"github.com/rota/rota/registry"
+)
+
+// contend stands for election whenever there is no leader, and leads when it wins.
+// A draining leader stays on until it leaves: it plans its own hand-over soonest.
+func (e *Engine) contend(ctx context.Context, session *registry.Session, rejoined bool) {
+	config := leader.Config{
+		Store: e.store, Cluster: e.cluster, Warnings: e.warnings, Strategies: e.config.Strategies,
+		Now: func() time.Time { return e.clock.Read().Wall }, Compact: e.config.Compact, Quota: e.config.Quota,
+	}
+	joined := time.Now()
+	for ctx.Err() == nil {
+		seen := e.leader.Load()
+		if term := session.Term(seen.entry); term != nil {
+			if rejoined {
+				config.HoldSpecs = e.config.LeaseTTL - time.Since(joined)
+			}
+			e.lead(ctx, seen.replaced, term, config)
+		} else if !seen.entry.Exists() && e.stage.Load() < draining {
+			_ = session.Campaign(ctx)
+		}
+		select {
+		case <-ctx.Done():
+		case <-seen.replaced.Done():
+		}
+	}
+}
+
+func (e *Engine) lead(ctx, replaced context.Context, term *registry.Term, config leader.Config) {
+	ctx, cancel := until(ctx, replaced)
+	defer cancel()
+	e.log.Info("leading")
+	e.term.Store(term)
+	defer e.term.Store(nil)
+	leader.Run(ctx, term, config)
+}
+
+// leaderKey is the leader entry as last seen.
+type leaderKey struct {
+	entry registry.Entry
+	// replaced ends when a newer leaderKey has been stored.
+	replaced context.Context
+	replace  context.CancelFunc
+}
+
+func (e *Engine) setLeader(entry registry.Entry) {
+	next := &leaderKey{entry: entry}
+	next.replaced, next.replace = context.WithCancel(context.Background())
+	if before := e.leader.Swap(next); before != nil {
+		before.replace()
+	}
+}

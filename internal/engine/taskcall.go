@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
+)
+
+// taskCall is a call for a task, and its handler's job.Control.
+type taskCall struct {
+	call
+	flight *flight
+	// lapsed is closed when the guard lapses.
+	lapsed chan struct{}
+	lapse  sync.Once
+
+	// mu orders checkpoints and the end. It guards flight.stored until returned is set.
+	mu       sync.Mutex
+	returned bool
+}
+
+// run checks the guard and the clock once more, and puts the task back if they say no.
+func (f *flight) run() {
+	p, e := f.partition, f.partition.engine
+	run := f.stored.Task.Run(f.view.rules, f.id.ID, p.index, p.token)
+	c := &taskCall{flight: f, lapsed: make(chan struct{})}
+	now := e.clock.Read()
+	// Under the lock, so that either this sees a lapse or the sweep sees this.
+	e.tasks.mu.Lock()
+	if !p.session.Guard().AllowsStart(time.Now()) || e.stage.Load() != serving || now.Wall.Before(run.ScheduledAt) {
+		defer e.tasks.mu.Unlock()
+		f.finish(failover.Task.Unclaim)
+		return
+	}
+	c.begin(e, f.view, run, now)
+	f.call = c
+	e.tasks.mu.Unlock()
+	c.invoke(c, c.finish)
+}
+
+func (c *taskCall) finish(ending failover.Ending) {
+	f, e := c.flight, c.engine
+	now := e.clock.Read()
+	c.tell(ending, ending.Outcome(f.view.rules.Spec.Retries+1-c.run.Attempt), now)
+	c.mu.Lock()
+	c.returned = true
+	c.mu.Unlock()
+	e.tasks.mu.Lock()
+	defer e.tasks.mu.Unlock()
+	f.finish(func(t failover.Task) *failover.Task { return t.End(f.view.rules, ending, now.Wall, rand.Float64()) })
+}
+
+// finish frees the flight's worker, and queues its last write.
+func (f *flight) finish(end func(failover.Task) *failover.Task) {
+	if f.call, f.end = nil, end; f.isMine() {
+		f.enter(ending)
+	} else {
+		f.land(time.Time{})
+	}
+	f.partition.queue.kick()
+}
+
+func (f *flight) isMine() bool {
+	return f.stored.Task != nil && f.stored.Task.Owner == f.partition.session.ID()
+}
+
+// update changes the claimed task. It reads again after a refusal, since cancelling
+// a recurring task edits it even while it runs.
+func (f *flight) update(change func(failover.Task) *failover.Task) error {
+	session := f.partition.session
+	for f.isMine() {
+		next := change(*f.stored.Task)
+		revisions, err := session.StoreTasks(0, registry.TaskWrite{ID: f.id, Was: f.stored, Task: next})
+		if err != nil {
+			return job.ErrLeaseLost
+		}
+		if revisions[0] != 0 {
+			f.stored.Task, f.stored.Revision = next, revisions[0]
+			return nil
+		}
+		tasks, err := session.LoadTasks(session.Context(), f.id)
+		if err != nil {
+			return job.ErrLeaseLost
+		}
+		f.stored = tasks[0]
+	}
+	return errors.New("rota: the task is no longer this run's")
+}
+
+// SaveCheckpoint implements job.Control.
+func (c *taskCall) SaveCheckpoint(value string) error {
+	defer c.steer() // So that a handler which gives up on ErrLeaseLost counts as interrupted.
+	if !c.flight.partition.session.Guard().Holds(time.Now()) {
+		return job.ErrLeaseLost
+	}
+	saved := make(chan error, 1)
+	go func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.returned {
+			saved <- errEnded
+			return
+		}
+		saved <- c.flight.update(func(t failover.Task) *failover.Task {
+			t.Checkpoint = failover.Bytes(value)
+			return &t
+		})
+	}()
+	select {
+	case err := <-saved:
+		return err
+	case <-c.lapsed:
+		return job.ErrLeaseLost
+	}
+}
+
+// steer cancels the handler or asks it to yield, as the node's state calls for.
+func (c *taskCall) steer() {
+	cause := c.engine.whyCancel(c.flight.partition.session.Guard())
+	if cause != nil {
+		c.cancel(cause)
+	}
+	if errors.Is(cause, job.ErrLeaseLost) {
+		c.lapse.Do(func() { close(c.lapsed) })
+	}
+	if c.engine.stage.Load() >= draining {
+		c.askToYield()
+	}
+}
+
+// calls returns the tasks' calls that have not finished.
+func (t *tasks) calls() (calls []*taskCall) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, f := range t.flights {
+		if f.call != nil {
+			calls = append(calls, f.call)
+		}
+	}
+	return calls
+}
