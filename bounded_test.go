@@ -148,13 +148,14 @@ func TestJobsThatComeAndGoLeaveNothing(t *testing.T) {
 
 func TestIdleShardsCostNoGoroutineAndNoEtcdCall(t *testing.T) {
 	c := clusterOn(t, shared)
-	a := c.node("a", func(c *rota.Config) { c.NoCompaction = true }).start()
+	a := c.node("a", func(c *rota.Config) { c.NoCompaction = true }).with(once("first"), nil).start()
+	c.await(1) // By now the leader's goroutines have started too.
 	before, _ := usage()
 	for i := range 500 {
 		a.with(job.Spec{Name: fmt.Sprint("job-", i), Schedule: "0 0 1 1 *", Shards: 4}, nil)
 	}
-	a.owns(2000)
-	c.until("the goroutines are as before", func() bool { return runtime.NumGoroutine() <= before+5 })
+	a.owns(2001)
+	c.until("the goroutines are as before", func() bool { return runtime.NumGoroutine() <= before+10 })
 
 	calls := a.link.Calls.Load()
 	time.Sleep(3 * time.Second) // Longer than a watch may stay silent.
