@@ -101,7 +101,10 @@ func (c *Client) withJob(ctx context.Context, name string, operation func(contex
 var errConflict = errors.New("changed meanwhile")
 
 func (c *Client) apply(ctx context.Context, edit registry.Edit) error {
-	applied, err := c.store.Apply(ctx, edit)
+	return landed(c.store.Apply(ctx, edit))
+}
+
+func landed(applied bool, err error) error {
 	if err == nil && !applied {
 		return errConflict
 	}

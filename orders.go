@@ -52,6 +52,6 @@ func (c *Client) order(ctx context.Context, name string, shard int, kind failove
 		case kind == failover.Kill && !stored.InHand(now()):
 			return fmt.Errorf("a run of shard %d to kill: %w", shard, ErrNotFound)
 		}
-		return c.apply(ctx, registry.PutOrder(id, entry, failover.Order{Kind: kind, Run: stored.Next}))
+		return landed(c.guest.Apply(ctx, registry.PutOrder(id, entry, failover.Order{Kind: kind, Run: stored.Next})))
 	})
 }

@@ -138,6 +138,44 @@ func TestOverdueTasksStayCancellableUntilClaimed(t *testing.T) {
 	require.Len(t, c.all(), 2)
 }
 
+func TestAQueueRegisteredAgainKeepsToMaxPerNode(t *testing.T) {
+	c := newCluster(t)
+	queue := orders
+	queue.MaxPerNode = 2
+	wait, open := c.gate()
+	a := c.node("a").serving(queue, wait)
+	c.submit(manyTasks(10, time.Time{})...)
+	c.await(2)
+	require.NoError(t, a.Unregister("orders"))
+	a.owns(0)
+	require.NoError(t, a.RegisterQueue(queue, a.recording(wait)))
+	a.with(often("clock", 1), nil).owns(5)
+	c.await(5, of("clock"))
+	require.Len(t, c.all(of("orders")), 2)
+	open()
+	c.awaitCounts(rota.TaskCounts{})
+	require.Len(t, c.all(of("orders")), 10)
+}
+
+func TestATaskCutOffInACheckpointIsInterruptedAndNotStuck(t *testing.T) {
+	c := newCluster(t)
+	wait, open := c.gate()
+	a := c.node("a", shortLease).serving(orders, func(ctx context.Context, run job.Run) error {
+		return errors.Join(wait(ctx, run), job.SaveCheckpoint(ctx, "never stored"))
+	})
+	c.submit(job.Task{ID: "order-7"})
+	c.await(1)
+	a.link.Cut(true)
+	open()
+	require.ErrorIs(t, c.await(1, ended)[0].cause, job.ErrLeaseLost)
+	require.NoError(t, a.stop())
+
+	c.node("b").serving(orders, nil)
+	again := c.await(1, on("b"))[0]
+	require.True(t, again.Recovered)
+	require.Empty(t, again.Checkpoint)
+}
+
 func TestATaskThatExhaustsItsRetriesStays(t *testing.T) {
 	c := newCluster(t)
 	queue := orders

@@ -50,16 +50,26 @@ func (g *Guest) LoadTasks(ctx context.Context, ids []TaskID) ([]StoredTask, erro
 // StoreTasks applies writes, each by itself, and returns the revision of each, or
 // 0 where it was refused. After an error, any of them may have landed.
 func (g *Guest) StoreTasks(ctx context.Context, writes []TaskWrite) ([]int64, error) {
+	return g.apply(ctx, len(writes), func(i int) change { return writes[i].change() })
+}
+
+// Apply is Store.Apply for an edit that its guards do not keep from landing twice.
+func (g *Guest) Apply(ctx context.Context, e Edit) (applied bool, _ error) {
+	revisions, err := g.apply(ctx, 1, func(int) change { return e.change })
+	return err == nil && revisions[0] != 0, err
+}
+
+func (g *Guest) apply(ctx context.Context, n int, build func(i int) change) ([]int64, error) {
 	session, err := g.enter(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer g.leave()
-	p := session.submit(0, len(writes), func(i int) change {
+	p := session.submit(0, n, func(i int) change {
 		if ctx.Err() != nil {
 			return change{}
 		}
-		return writes[i].change()
+		return build(i)
 	})
 	if err = session.wait(ctx, p.done); err == nil {
 		err = ctx.Err() // Some may have been left out.
@@ -67,7 +77,9 @@ func (g *Guest) StoreTasks(ctx context.Context, writes []TaskWrite) ([]int64, er
 	if err != nil {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		g.abandoned = append(g.abandoned, p)
+		if g.session == session { // Otherwise its lease has been revoked.
+			g.abandoned = append(g.abandoned, p)
+		}
 		return nil, fmt.Errorf("the write may or may not have been stored: %w", err)
 	}
 	return p.revisions, nil

@@ -32,7 +32,11 @@ func (e *Engine) belong(joining, staying context.Context) error {
 		ctx, cancel := until(session.Context(), staying)
 		e.serve(ctx, session, info, rejoined)
 		cancel()
-		if !spare() {
+		lost := session.Context().Err() != nil
+		if spare() && lost {
+			e.leaseLost(session) // serve saw the end first.
+		}
+		if lost {
 			e.log.Warn("lost the lease", zap.String("lease", session.ID()))
 		}
 		session.Close()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rota/rota/internal/clock"
 	"github.com/rota/rota/internal/due"
+	"github.com/rota/rota/job"
 	"github.com/rota/rota/registry"
 	"github.com/rota/rota/wheel"
 )
@@ -32,7 +33,7 @@ type tasks struct {
 	wg sync.WaitGroup
 }
 
-// queue is one declaration of a queue. It moves its tasks from hint to read to
+// queue moves its tasks from hint to read to
 // claim to end, in batches; only a running handler has a goroutine to itself.
 type queue struct {
 	engine              *Engine
@@ -53,6 +54,19 @@ type queue struct {
 	wake time.Time
 	// pumping and showing are set while pump and showWorking have a goroutine.
 	pumping, showing bool
+}
+
+// queueFor returns a new queue, or that of an earlier declaration whose tasks are
+// still in hand, so that they count against MaxPerNode.
+func (e *Engine) queueFor(spec job.Spec) *queue {
+	e.tasks.mu.Lock()
+	defer e.tasks.mu.Unlock()
+	for _, f := range e.tasks.flights {
+		if q := f.partition.queue; q.name == spec.Name && q.partitions == spec.Shards {
+			return q
+		}
+	}
+	return &queue{engine: e, name: spec.Name, partitions: spec.Shards, workers: spec.MaxPerNode, byID: map[string]*flight{}}
 }
 
 // kick is called under tasks.mu after any change.
@@ -104,7 +118,7 @@ func (q *queue) claimDue(now time.Time) (backlog bool, wake time.Time) {
 			return false, time.Time{}
 		case at > now.UnixMilli():
 			return false, time.UnixMilli(at)
-		case q.working == q.workers:
+		case q.working >= q.workers:
 			return true, time.Time{}
 		}
 		f := q.byID[id]

@@ -15,7 +15,7 @@ import (
 func (e *Engine) Register(spec registry.QueueSpec, handler job.Handler) error {
 	w := work{handler: handler}
 	if spec.Queue {
-		w.queue = &queue{engine: e, name: spec.Name, partitions: spec.Shards, workers: spec.MaxPerNode, byID: map[string]*flight{}}
+		w.queue = e.queueFor(spec.Spec)
 	}
 	declared, err := json.Marshal(spec)
 	if err == nil {
@@ -26,6 +26,11 @@ func (e *Engine) Register(spec registry.QueueSpec, handler job.Handler) error {
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", w.title(spec.Name), err)
+	}
+	if spec.Queue {
+		e.tasks.mu.Lock()
+		w.queue.workers = spec.MaxPerNode
+		e.tasks.mu.Unlock()
 	}
 	e.redeclared(spec.Name)
 	return nil

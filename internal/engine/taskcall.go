@@ -46,6 +46,10 @@ func (f *flight) run() {
 func (c *taskCall) finish(ending failover.Ending) {
 	f, e := c.flight, c.engine
 	now := e.clock.Read()
+	// A checkpoint that the handler gave up on may hold c.mu for long.
+	e.tasks.mu.Lock()
+	f.call = nil
+	e.tasks.mu.Unlock()
 	c.tell(ending, ending.Outcome(f.view.rules.Spec.Retries+1-c.run.Attempt), now)
 	c.mu.Lock()
 	c.returned = true
@@ -57,7 +61,7 @@ func (c *taskCall) finish(ending failover.Ending) {
 
 // finish frees the flight's worker, and queues its last write.
 func (f *flight) finish(end func(failover.Task) *failover.Task) {
-	if f.call, f.end = nil, end; f.isMine() {
+	if f.end = end; f.isMine() {
 		f.enter(ending)
 	} else {
 		f.land(time.Time{})
