@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -69,22 +70,18 @@ func (f *fixture) resend(txn *etcdserverpb.TxnRequest) bool {
 	return resp.GetSucceeded()
 }
 
-// script handles the client's transactions with these hooks in turn, then passes the rest.
-func (f *fixture) script(hooks ...etcdtest.TxnHook) {
-	var calls atomic.Int64
+// onFirst hands the client's next transaction to hook, and passes the rest.
+func (f *fixture) onFirst(hook etcdtest.TxnHook) {
+	var seen atomic.Bool
 	f.link.OnTxn(func(ctx context.Context, txn *etcdserverpb.TxnRequest, send func(context.Context) error) error {
-		if i := int(calls.Add(1)) - 1; i < len(hooks) {
-			return hooks[i](ctx, txn, send)
+		if seen.Swap(true) {
+			return send(ctx)
 		}
-		return send(ctx)
+		return hook(ctx, txn, send)
 	})
 }
 
 var errTimeout = errors.New("timed out")
-
-func pass(ctx context.Context, _ *etcdserverpb.TxnRequest, send func(context.Context) error) error {
-	return send(ctx)
-}
 
 func hold(held *atomic.Pointer[etcdserverpb.TxnRequest]) etcdtest.TxnHook {
 	return func(_ context.Context, txn *etcdserverpb.TxnRequest, _ func(context.Context) error) error {
@@ -106,7 +103,7 @@ func (f *fixture) applied(s *Session, changes ...change) []int64 {
 func TestAWriteWhoseReplyIsLostLandsOnceAndLearnsItsRevision(t *testing.T) {
 	f := newFixture(t)
 	s := f.join()
-	f.script(func(ctx context.Context, _ *etcdserverpb.TxnRequest, send func(context.Context) error) error {
+	f.onFirst(func(ctx context.Context, _ *etcdserverpb.TxnRequest, send func(context.Context) error) error {
 		return errors.Join(send(ctx), errTimeout)
 	})
 	revision := f.applied(s, putting("k", guard{key: "k"}))[0]
@@ -121,7 +118,7 @@ func TestALateCopyCannotOverwriteWhatFollowed(t *testing.T) {
 	f := newFixture(t)
 	s := f.join()
 	var held atomic.Pointer[etcdserverpb.TxnRequest]
-	f.script(hold(&held))
+	f.onFirst(hold(&held))
 	f.applied(s, putting("k"))
 	f.applied(s, putting("k"))
 	require.False(t, f.resend(held.Load()))
@@ -132,10 +129,10 @@ func TestARefusalIsFinalEvenIfItsGuardComesToHold(t *testing.T) {
 	f := newFixture(t)
 	s, former := f.join(), f.join()
 	var held atomic.Pointer[etcdserverpb.TxnRequest]
-	f.script(hold(&held))
+	f.onFirst(hold(&held))
 	require.Zero(t, f.applied(s, putting("k", guard{key: nodesDir + former.id}))[0])
 
-	former.Revoke()
+	require.NoError(t, former.revoke(f.ctx))
 	require.False(t, f.resend(held.Load()))
 	require.Zero(t, f.version("k"))
 }
@@ -144,9 +141,17 @@ func TestALateCopyThatBeatsTheSealIsReportedAsLanded(t *testing.T) {
 	f := newFixture(t)
 	s, former := f.join(), f.join()
 	var held atomic.Pointer[etcdserverpb.TxnRequest]
-	f.script(hold(&held), pass, func(ctx context.Context, _ *etcdserverpb.TxnRequest, send func(context.Context) error) error {
-		former.Revoke()
-		assert.True(t, f.resend(held.Load()))
+	var overtake sync.Once
+	f.link.OnTxn(func(ctx context.Context, txn *etcdserverpb.TxnRequest, send func(context.Context) error) error {
+		if held.CompareAndSwap(nil, txn) {
+			return errTimeout
+		}
+		if isSeal := len(txn.Success) == 1; isSeal {
+			overtake.Do(func() {
+				assert.NoError(t, former.revoke(f.ctx))
+				assert.True(t, f.resend(held.Load()))
+			})
+		}
 		return send(ctx)
 	})
 	require.NotZero(t, f.applied(s, putting("k", guard{key: nodesDir + former.id}))[0])
@@ -169,7 +174,7 @@ func TestBatchesKeepToEtcdsLimitsAndRefuseOnlyWhatFailed(t *testing.T) {
 	for i, revision := range f.applied(s, changes...) {
 		require.Equal(t, i%7 != 6, revision != 0, "change %d", i)
 	}
-	require.Less(t, f.link.Calls.Load()-calls, int64(100))
+	require.Less(t, f.link.Calls.Load()-calls, int64(len(changes)/4))
 
 	// etcd refuses each of these pairs in one transaction.
 	for _, revision := range f.applied(s, putting("dir/a"), putting("dir/a"), change{ops: []op{{kind: removeDir, key: "dir/"}}}, putting("dir/b")) {
@@ -288,7 +293,7 @@ func TestOneMembersWordDoesNotEndASession(t *testing.T) {
 	<-stale.asked
 	require.NoError(t, s.ctx.Err())
 
-	s.Revoke()
+	require.NoError(t, s.revoke(f.ctx))
 	select {
 	case <-s.ctx.Done():
 	case <-f.ctx.Done():
