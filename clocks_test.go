@@ -1,10 +1,13 @@
 package rota_test
 
 import (
+	"context"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/rota/rota/job"
 )
@@ -49,6 +52,25 @@ func TestAClockThatLeapsStandsDownUntilItIsCorrected(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestATaskClaimedAsTheClockLeapsBackDoesNotStartThere(t *testing.T) {
+	c := newCluster(t)
+	a := c.node("a").serving(job.Queue{Name: "orders", Partitions: 1}, nil)
+	a.owns(1)
+	c.node("b").serving(job.Queue{Name: "orders", Partitions: 1}, nil)
+	a.skew.Store(int64(2 * time.Second))
+	a.warns("off from a peer's") // So it has heard b's clock.
+	a.link.OnTxn(func(ctx context.Context, txn *etcdserverpb.TxnRequest, send func(context.Context) error) error {
+		if len(txn.Success) > 0 && strings.Contains(string(txn.Success[0].GetRequestPut().GetKey()), "/tasks/") {
+			a.skew.Store(int64(-time.Hour))
+		}
+		return send(ctx)
+	})
+	c.submit(job.Task{ID: "order-7", At: time.Now().Add(-time.Minute)})
+	r := c.await(1)[0]
+	require.Equal(t, "b", r.node)
+	require.False(t, r.Recovered)
 }
 
 func TestANodeThatJoinsWithAWrongClockTakesNothing(t *testing.T) {

@@ -32,7 +32,8 @@ func (f *flight) run() {
 	now := e.clock.Read()
 	// Under the lock, so that either this sees a lapse or the sweep sees this.
 	e.tasks.mu.Lock()
-	if !p.session.Guard().AllowsStart(time.Now()) || e.stage.Load() != serving || now.Wall.Before(run.ScheduledAt) {
+	due := now.Trusted && !now.Wall.Before(run.ScheduledAt)
+	if !due || !p.session.Guard().AllowsStart(time.Now()) || e.stage.Load() != serving {
 		defer e.tasks.mu.Unlock()
 		f.finish(failover.Task.Unclaim)
 		return
