@@ -35,13 +35,17 @@ func (c *Client) PutTasks(ctx context.Context, queue string, tasks []job.Task) e
 			if seen[task.ID] {
 				return fmt.Errorf("task %q: ID: is in the batch twice", task.ID)
 			}
-			if _, err := failover.SubmitTask(nil, task, at); err != nil {
+			fresh, err := failover.SubmitTask(nil, task, at)
+			if err != nil {
 				return fmt.Errorf("task %q: %w", task.ID, err)
 			}
 			seen[task.ID] = true
 			size += len(queue) + len(task.ID) + len(task.Param) + len(task.Schedule)
 			// Most tasks are new, so the first try assumes that, and saves a read.
 			edits[i] = taskEdit{id: q.Task(task.ID), decide: func(stored registry.StoredTask) (*failover.Task, bool, error) {
+				if stored.Task == nil {
+					return fresh, true, nil
+				}
 				next, err := failover.SubmitTask(stored.Task, task, at)
 				return next, err == nil, err
 			}}

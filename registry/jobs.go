@@ -118,7 +118,8 @@ func (p Plan) Nodes(shards int) []string {
 	return nodes
 }
 
-// PutOrder leaves an order for a shard's owner, in place of any earlier one.
+// PutOrder leaves an order for a shard's owner, in place of any earlier one. Its
+// guard still holds once it has landed, so it must go through a Guest.
 func PutOrder(id ShardID, of Entry, order failover.Order) Edit {
 	return Edit{change{guards: []guard{{jobKey(id.Job), of.Revision}}, ops: []op{{put, orderKey(id), encode(order)}}}}
 }

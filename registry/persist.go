@@ -107,10 +107,10 @@ func persist[T any](ctx context.Context, s *Store, a activity, call func(context
 // hopeless reports whether to give up on an error. A node waits for an operator to
 // mend anything, while a client has a caller to tell.
 func (s *Store) hopeless(err error) bool {
-	if s.client.Ctx().Err() != nil {
-		return !s.patient
+	if s.patient {
+		return false
 	}
-	return !s.patient && slices.ContainsFunc([]error{
+	return s.client.Ctx().Err() != nil || slices.ContainsFunc([]error{
 		rpctypes.ErrNoSpace, rpctypes.ErrPermissionDenied, rpctypes.ErrAuthFailed, rpctypes.ErrUserEmpty,
 		rpctypes.ErrRequestTooLarge, rpctypes.ErrTooManyOps,
 	}, func(final error) bool { return errors.Is(err, final) })

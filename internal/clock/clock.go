@@ -52,6 +52,10 @@ type Reading struct {
 	Steps int
 }
 
+// Deadline returns when the wall clock will show t, if it does not step, as a
+// time that a timer can wait for.
+func (r Reading) Deadline(t time.Time) time.Time { return r.Mono.Add(t.Sub(r.Wall)) }
+
 // New returns a clock that reads wall, or the system's if that is nil.
 func New(wall func() time.Time) *Clock {
 	c := &Clock{wall: wall, start: time.Now(), peers: map[string]time.Duration{}}

@@ -33,8 +33,8 @@ type tasks struct {
 	wg sync.WaitGroup
 }
 
-// queue moves its tasks from hint to read to
-// claim to end, in batches; only a running handler has a goroutine to itself.
+// queue moves its tasks from hint to read to claim to end, in batches. Only a
+// running handler has a goroutine to itself.
 type queue struct {
 	engine              *Engine
 	name                string
@@ -180,7 +180,7 @@ func (q *queue) arm(wake time.Time, now clock.Reading) {
 	}
 	q.timer.Stop()
 	if q.wake = wake; !wake.IsZero() {
-		q.timer = q.engine.wheel.AtFunc(now.Mono.Add(wake.Sub(now.Wall)), func() {
+		q.timer = q.engine.wheel.AtFunc(now.Deadline(wake), func() {
 			q.engine.tasks.mu.Lock()
 			defer q.engine.tasks.mu.Unlock()
 			q.wake = time.Time{}

@@ -187,7 +187,7 @@ func (s *shard) arm(t *turn, wake time.Time) {
 	s.timer.Stop()
 	s.timer, s.wake, s.wakeSteps = wheel.Timer{}, wake, t.clock.Steps
 	if !wake.IsZero() {
-		s.timer = s.engine.wheel.AtFunc(t.clock.Mono.Add(wake.Sub(t.clock.Wall)), s.onTimer)
+		s.timer = s.engine.wheel.AtFunc(t.clock.Deadline(wake), s.onTimer)
 	}
 }
 
