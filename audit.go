@@ -57,6 +57,11 @@ var thisUser = sync.OnceValue(func() string {
 
 // act makes an operator's edit together with its entry in the audit trail.
 func (c *Client) act(ctx context.Context, edit registry.Edit, action, target, detail string) error {
+	if !format1Actions[action] {
+		if err := c.requireMigrated(ctx, action); err != nil {
+			return err
+		}
+	}
 	actor, _ := ctx.Value(actorKey{}).(string)
 	entry := registry.AuditEntry{
 		At: c.Now(), Actor: fmt.Sprintf("%.256s", cmp.Or(actor, thisUser())), Action: action, Target: target, Detail: fmt.Sprintf("%.1000s", detail),

@@ -41,8 +41,9 @@ type Client struct {
 type connection struct {
 	store     *registry.Store
 	namespace string
-	// checked means that the namespace's format is known to be this build's.
-	checked atomic.Bool
+	// checked means that the namespace's format is one that this build knows, and
+	// current that it needs no migration.
+	checked, current atomic.Bool
 
 	guest     *registry.Guest
 	admission registry.Admission
@@ -83,7 +84,7 @@ func (c *Client) call(ctx context.Context, operation func(context.Context) error
 		defer cancel()
 	}
 	if !c.checked.Load() {
-		if err := c.store.CheckFormat(ctx); err != nil {
+		if _, err := c.migrated(ctx); err != nil {
 			return fmt.Errorf("rota: %w", err)
 		}
 		c.checked.Store(true)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,6 +23,8 @@ type NodeStatus struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	Joined time.Time         `json:"joined,omitzero"`
 	Leader bool              `json:"leader"`
+	// Standby means that it takes no work until the nodes of an older storage format have stopped.
+	Standby bool `json:"standby,omitempty"`
 	// Draining, if set, says why it takes no shards. Drained means that an operator asked for that.
 	Draining string `json:"draining,omitempty"`
 	Drained  bool   `json:"drained"`
@@ -50,10 +53,16 @@ func (c *Client) Nodes(ctx context.Context) (nodes []NodeStatus, err error) {
 }
 
 func (c *Client) listNodes(ctx context.Context) (nodes []NodeStatus, _ error) {
+	// Standbys come first, so that one which starts to work meanwhile is not missed.
+	standbys, err := c.store.Standbys(ctx)
+	if err != nil {
+		return nil, err
+	}
 	live, err := c.store.Nodes(ctx)
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(live, standbys)
 	leader, err := c.store.Leader(ctx)
 	if err != nil {
 		return nil, err
@@ -61,9 +70,10 @@ func (c *Client) listNodes(ctx context.Context) (nodes []NodeStatus, _ error) {
 	drained, err := c.store.Maintenances(ctx)
 	for lease, n := range live {
 		_, isDrained := drained[n.Name]
+		_, isStandby := standbys[lease]
 		nodes = append(nodes, NodeStatus{
 			ID: n.Name, Lease: lease, Host: n.Host, PID: n.PID, Build: n.Build, Weight: n.Weight, Labels: n.Labels,
-			Joined: n.Started, Leader: lease == leader, Draining: n.Draining, Drained: isDrained,
+			Joined: n.Started, Leader: lease == leader, Standby: isStandby, Draining: n.Draining, Drained: isDrained,
 		})
 	}
 	for _, n := range live {

@@ -97,6 +97,8 @@ func (n *Node) Unregister(name string) error {
 // drains, hands its shards over and returns nil. While etcd is unreachable it
 // keeps trying, and says so in the log and in Health.
 //
+// While nodes of an older storage format are running, it waits as a standby.
+//
 // It returns an error if etcd holds a newer format than this build knows or a
 // queue that differs from its declaration, or if a handler has still not returned
 // after the drain. A node runs only once. Handlers' contexts carry the values of ctx.
@@ -113,6 +115,9 @@ type Health struct {
 	WritesFailing bool `json:"writesFailing"`
 	// Leader tells whether this node plans for all.
 	Leader bool `json:"leader"`
+	// Standby means that the node takes no work until the last node of an older storage
+	// format has stopped. That is one of the Warnings, and the node counts as ready.
+	Standby bool `json:"standby,omitempty"`
 	// Shards counts the shards that it owns, and Running its handlers in progress.
 	Shards  int `json:"shards"`
 	Running int `json:"running"`

@@ -264,9 +264,9 @@ func TestRunWithEtcdUnreachable(t *testing.T) {
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	c := newCluster(t)
-	c.put("format", `{"version":2}`)
+	c.put("format", `{"version":3}`)
 	err := c.node("a").with(often("work", 1), nil).Run(c.ctx)
-	require.ErrorContains(t, err, "is in format 2 and this build knows format 1")
-	require.ErrorContains(t, c.Pause(c.ctx, "work"), "format 2")
+	require.ErrorContains(t, err, "is in format 3 and this build knows format 2")
+	require.ErrorContains(t, c.Pause(c.ctx, "work"), "format 3")
 	require.Equal(t, 1, c.keys(""))
 }

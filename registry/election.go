@@ -7,13 +7,39 @@ import (
 
 type leaderValue struct {
 	Node string `json:"node"`
+	// Permanent means that the key has no lease, and is free once Node is no longer
+	// registered. A migration makes it so, as old nodes campaign only for an absent key.
+	Permanent bool `json:"permanent,omitempty"`
+}
+
+func permanentLeader(node string) op {
+	return op{put, leaderKey, encode(leaderValue{Node: node, Permanent: true})}
+}
+
+// Vacated reports whether the leader entry is a permanent one that no live node holds.
+// An entry that cannot be read would never go away either, and counts as one.
+func Vacated(leader Entry, alive func(node string) bool) bool {
+	value, err := decode[leaderValue](leaderKey, leader)
+	return leader.Exists() && (err != nil || value.Permanent && !alive(value.Node))
+}
+
+// TakeOver is Campaign for an entry that is Vacated.
+func (s *Session) TakeOver(ctx context.Context, leader Entry) error { return s.takeLeader(ctx, leader) }
+
+func (s *Session) takeLeader(ctx context.Context, leader Entry, guards ...guard) error {
+	value, _ := decode[leaderValue](leaderKey, leader)
+	_, err := s.apply(ctx, change{
+		guards: append(guards, guard{leaderKey, leader.Revision}, guard{key: s.registration(value.Node)}),
+		ops:    []op{permanentLeader(s.id)},
+	})
+	return err
 }
 
 // Campaign takes the leader key if it is free. The cache tells who won.
 func (s *Session) Campaign(ctx context.Context) error {
 	_, err := s.apply(ctx, change{
 		guards: []guard{{key: leaderKey}},
-		ops:    []op{{putLeased, leaderKey, encode(leaderValue{s.id})}},
+		ops:    []op{{putLeased, leaderKey, encode(leaderValue{Node: s.id})}},
 	})
 	return err
 }
@@ -21,21 +47,27 @@ func (s *Session) Campaign(ctx context.Context) error {
 // Term is one session's hold on the leader key. All its writes compare that key,
 // so a former leader changes nothing.
 type Term struct {
-	session  *Session
-	revision int64
+	session   *Session
+	revision  int64
+	permanent bool
 }
 
 // Term returns the session's term if the leader entry is its own, or else nil.
 func (s *Session) Term(leader Entry) *Term {
-	if value, err := decode[leaderValue](leaderKey, leader); err != nil || value.Node != s.id {
+	value, err := decode[leaderValue](leaderKey, leader)
+	if err != nil || value.Node != s.id {
 		return nil
 	}
-	return &Term{s, leader.Revision}
+	return &Term{s, leader.Revision, value.Permanent}
 }
 
 // Resign frees the leader key.
 func (t *Term) Resign(ctx context.Context) error {
-	_, err := t.Apply(ctx, []Edit{{change{ops: []op{{kind: remove, key: leaderKey}}}}})
+	free := op{kind: remove, key: leaderKey}
+	if t.permanent {
+		free = permanentLeader("")
+	}
+	_, err := t.Apply(ctx, []Edit{{change{ops: []op{free}}}})
 	return err
 }
 

@@ -38,6 +38,7 @@ const (
 	resultsDir = "results/"
 	seqDir     = "seq/"
 	shardsDir  = "shards/"
+	standbyDir = "standby/"
 	tasksDir   = "tasks/"
 	workingDir = "working/"
 )

@@ -111,7 +111,7 @@ func (l *lane) land() (int64, error) {
 // which the sequence moved, or 0 if it has not, and whether a try went unanswered.
 func (l *lane) send(number int, compares []clientv3.Cmp, ops []clientv3.Op) (revision int64, unsure bool, err error) {
 	s := l.session
-	registration := s.store.prefix + nodesDir + s.id
+	registration := s.store.prefix + s.registration(s.id)
 	if s.config.guest {
 		registration = l.key
 	}

@@ -12,8 +12,13 @@ import (
 
 // Announce replaces the node's registration.
 func (s *Session) Announce(ctx context.Context, node NodeInfo) error {
-	_, err := s.apply(ctx, change{ops: []op{{putLeased, nodesDir + s.id, encode(node)}}})
+	_, err := s.apply(ctx, change{ops: []op{s.announcement(node)}})
 	return err
+}
+
+func (s *Session) announcement(node NodeInfo) op {
+	node.Format = Format
+	return op{putLeased, s.registration(s.id), encode(node)}
 }
 
 // PageID names one page of one node's declarations.
@@ -65,16 +70,21 @@ func DecodeNode(id string, e Entry) (NodeInfo, error) { return decode[NodeInfo](
 
 // Nodes reads the registrations, by ID.
 func (s *Store) Nodes(ctx context.Context) (map[string]NodeInfo, error) {
-	entries, err := s.listDir(ctx, nodesDir)
+	return s.registrations(ctx, nodesDir)
+}
+
+func (s *Store) registrations(ctx context.Context, dir string) (map[string]NodeInfo, error) {
+	entries, err := s.listDir(ctx, dir)
 	nodes := make(map[string]NodeInfo, len(entries))
 	for key, e := range entries {
 		// A node with a corrupt registration is still alive.
-		nodes[key[len(nodesDir):]], _ = decode[NodeInfo](key, e)
+		nodes[key[len(dir):]], _ = decode[NodeInfo](key, e)
 	}
 	return nodes, err
 }
 
-// Leader returns the ID of the node that leads, or "".
+// Leader returns the ID of the node that leads, or "". In a migrated namespace that
+// node may have just gone.
 func (s *Store) Leader(ctx context.Context) (string, error) {
 	entries, err := s.get(ctx, leaderKey)
 	value, _ := decode[leaderValue](leaderKey, entries[0])

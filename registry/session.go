@@ -29,6 +29,8 @@ type NodeInfo struct {
 	Started time.Time `json:"started,omitzero"`
 	// Draining, if set, says why the node takes no shards.
 	Draining string `json:"draining,omitempty"`
+	// Format is the storage format of the node's build. The session sets it; format 1 left it out.
+	Format int `json:"format,omitempty"`
 }
 
 // SessionConfig sets up a Session. Its functions must not block.
@@ -41,6 +43,8 @@ type SessionConfig struct {
 	Working func() bool
 	// Lapsed is called when the guard stops holding.
 	Lapsed func(*Session)
+	// Standby registers the node as one that waits for a migration, where no leader looks.
+	Standby bool
 	// guest sessions have no registration.
 	guest bool
 }
@@ -81,17 +85,23 @@ type Session struct {
 }
 
 // Join takes a lease and registers under it, trying until ctx ends. It returns
-// ErrFormat if the namespace is newer than this build.
+// ErrFormat if the namespace is newer than this build. If it is older, only a
+// standby or a guest can join, and a node gets ErrNotMigrated.
 func (s *Store) Join(ctx context.Context, config SessionConfig) (*Session, error) {
 	for {
-		if err := s.CheckFormat(ctx); err != nil {
+		format, err := s.ReadFormat(ctx)
+		if err != nil {
 			return nil, err
+		}
+		if !format.Current() && !config.Standby && !config.guest {
+			return nil, ErrNotMigrated
 		}
 		session, err := s.open(ctx, config)
 		if err != nil {
 			return nil, err
 		}
-		if err = session.register(ctx); err == nil {
+		err = session.register(ctx, format)
+		if err == nil {
 			for range readers {
 				session.wg.Go(session.serveReads)
 			}
@@ -100,7 +110,9 @@ func (s *Store) Join(ctx context.Context, config SessionConfig) (*Session, error
 			return session, nil
 		}
 		session.Close()
-		if ctx.Err() != nil || s.hopeless(err) {
+		if errors.Is(err, errFormatChanged) {
+			session.Revoke()
+		} else if ctx.Err() != nil || s.hopeless(err) {
 			session.Revoke()
 			return nil, err
 		}
@@ -140,16 +152,18 @@ func (s *Store) open(ctx context.Context, config SessionConfig) (*Session, error
 	return session, nil
 }
 
-// register creates the registration and the lanes' sequence keys. A try that
-// timed out and lands late finds them there, and changes nothing.
-func (s *Session) register(ctx context.Context) error {
+var errFormatChanged = errors.New("the format changed during the registration")
+
+// register creates the registration and the lanes' sequence keys, if the format is still
+// as it was read. A try that timed out and lands late finds them there, and changes nothing.
+func (s *Session) register(ctx context.Context, format StoredFormat) error {
 	prefix, leased := s.store.prefix, clientv3.WithLease(s.lease())
-	ops := []clientv3.Op{
-		clientv3.OpTxn([]clientv3.Cmp{guard{key: formatKey}.compare(prefix)},
-			[]clientv3.Op{clientv3.OpPut(prefix+formatKey, string(encode(format{Format})))}, nil),
+	var ops []clientv3.Op
+	if format.revision == 0 {
+		ops = append(ops, clientv3.OpPut(prefix+formatKey, string(encode(format))))
 	}
 	if !s.config.guest {
-		ops = append(ops, clientv3.OpPut(prefix+nodesDir+s.id, string(encode(s.config.Node)), leased))
+		ops = append(ops, s.announcement(s.config.Node).etcd(prefix, s.lease()))
 	}
 	for lane := range lanes {
 		ops = append(ops, clientv3.OpPut(prefix+s.seqKey(lane), "0", leased))
@@ -157,8 +171,24 @@ func (s *Session) register(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()
-	_, err := s.store.txnIf(ctx, writing, []clientv3.Cmp{guard{key: s.seqKey(0)}.compare(prefix)}, ops)
+	resp, err := s.store.txnIf(ctx, writing,
+		[]clientv3.Cmp{guard{key: s.seqKey(0)}.compare(prefix), guard{formatKey, format.revision}.compare(prefix)}, ops)
+	if err != nil || resp.Succeeded {
+		return err
+	}
+	entries, err := s.store.get(ctx, s.seqKey(0))
+	if err == nil && !entries[0].Exists() {
+		return errFormatChanged
+	}
 	return err
+}
+
+// registration returns the key under which a session of this one's kind is registered.
+func (s *Session) registration(id string) string {
+	if s.config.Standby {
+		return standbyDir + id
+	}
+	return nodesDir + id
 }
 
 func (s *Session) lease() clientv3.LeaseID { return (*s.leases.Load())[0] }

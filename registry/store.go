@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"sync/atomic"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -14,12 +13,6 @@ import (
 
 	"github.com/rota/rota/internal/names"
 )
-
-// Format is the version of what this build stores.
-const Format = 1
-
-// ErrFormat means that the namespace holds data that this build must not touch.
-var ErrFormat = errors.New("unsupported storage format")
 
 // Store is one namespace in etcd.
 type Store struct {
@@ -171,28 +164,6 @@ func (s *Store) count(ctx context.Context, dir string) (int, error) {
 		return 0, err
 	}
 	return int(resp.Responses[0].GetResponseRange().Count), nil
-}
-
-type format struct {
-	Version int `json:"version"`
-}
-
-// CheckFormat returns ErrFormat if the namespace is in a format that this build
-// does not know. An unused namespace passes.
-func (s *Store) CheckFormat(ctx context.Context) error {
-	entries, err := s.get(ctx, formatKey)
-	if err != nil || !entries[0].Exists() {
-		return err
-	}
-	var stored format
-	if err := json.Unmarshal(entries[0].Value, &stored); err != nil {
-		return fmt.Errorf("%w: %s%s: %w", ErrFormat, s.prefix, formatKey, err)
-	}
-	if stored.Version != Format {
-		return fmt.Errorf("%w: %s is in format %d and this build knows format %d; upgrade Rota",
-			ErrFormat, s.prefix, stored.Version, Format)
-	}
-	return nil
 }
 
 // encode marshals one of Rota's own types, none of which can fail to marshal

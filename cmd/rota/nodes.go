@@ -27,6 +27,8 @@ func nodesCommand() *cobra.Command {
 			switch {
 			case n.Lease == "":
 				return []string{n.ID, "drained, not running", "", "", "", "", "", "", ""}
+			case n.Standby:
+				state = "standby: waits for older nodes to stop"
 			case n.Drained:
 				state = "drained"
 			case n.Draining != "":
@@ -67,7 +69,7 @@ once it owns no shard.`,
 		}
 		o.out.Linef("Node %q hands its shards over, and takes none until: %s", o.name, o.command("undrain"))
 		nodes, err := o.client.Nodes(o.ctx)
-		if err == nil && !slices.ContainsFunc(nodes, func(n rota.NodeStatus) bool { return !n.Drained && n.Draining == "" }) {
+		if err == nil && !slices.ContainsFunc(nodes, func(n rota.NodeStatus) bool { return !n.Drained && !n.Standby && n.Draining == "" }) {
 			o.notef("No node is left to take shards, so jobs will wait.")
 		}
 		if !o.wait {

@@ -51,10 +51,14 @@ func (e *Engine) startBroadcasts(ctx context.Context) {
 	select {
 	case <-ctx.Done():
 		return
-	case <-e.live:
+	case <-e.formatRead:
 	case <-time.After(firstLook):
 	}
 	e.broadcasting.Store(true)
+	e.refreshBroadcasts()
+}
+
+func (e *Engine) refreshBroadcasts() {
 	for _, name := range e.catalog.broadcasts() {
 		e.editJob(name, func(*jobState) {})
 	}

@@ -104,11 +104,19 @@ func (c *catalog) spec(name string) json.RawMessage {
 	return c.unpaged[name]
 }
 
-func (c *catalog) broadcasts() (names []string) {
+func (c *catalog) broadcasts() []string {
+	return c.names(func(w work) bool { return w.broadcast != nil })
+}
+
+func (c *catalog) queues() []string {
+	return c.names(func(w work) bool { return w.queue != nil })
+}
+
+func (c *catalog) names(keep func(work) bool) (names []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for name, d := range c.jobs {
-		if d.broadcast != nil {
+		if keep(d.work) {
 			names = append(names, name)
 		}
 	}

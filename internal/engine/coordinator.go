@@ -58,7 +58,7 @@ func (e *Engine) absorb(u registry.Update) {
 	// A relist may hide a leader that came and went, and the campaign that it won.
 	if seen := e.leader.Load().entry; u.Leader != nil {
 		e.setLeader(*u.Leader)
-	} else if u.Relisted && !seen.Exists() {
+	} else if u.Relisted && !seen.Exists() || (left || u.Relisted) && registry.Vacated(seen, e.alive) {
 		e.setLeader(seen)
 	}
 

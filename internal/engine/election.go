@@ -26,6 +26,8 @@ func (e *Engine) contend(ctx context.Context, session *registry.Session, rejoine
 			e.lead(ctx, seen.replaced, term, config)
 		} else if !seen.entry.Exists() && e.stage.Load() < draining {
 			_ = session.Campaign(ctx)
+		} else if registry.Vacated(seen.entry, e.alive) && e.stage.Load() < draining {
+			_ = session.TakeOver(ctx, seen.entry)
 		}
 		select {
 		case <-ctx.Done():

@@ -66,8 +66,12 @@ type Engine struct {
 
 	// session is nil between leases.
 	session atomic.Pointer[registry.Session]
-	peers   atomic.Pointer[peers]
-	leader  atomic.Pointer[leaderKey]
+	// standby is the node's session while it waits for a migration, and onStandby is set
+	// for all of that wait.
+	standby   atomic.Pointer[registry.Session]
+	onStandby atomic.Bool
+	peers     atomic.Pointer[peers]
+	leader    atomic.Pointer[leaderKey]
 	// term is nil unless this node leads.
 	term atomic.Pointer[registry.Term]
 	// lapsed means that the present loss of the lease has been told of.
@@ -96,6 +100,8 @@ type Engine struct {
 
 	// live is closed once the watch delivers without delay.
 	live chan struct{}
+	// formatRead is closed once the watch is live and onStandby says how the node will join.
+	formatRead chan struct{}
 	// These wake the membership loop, the pulse loop, the answer to a ping and a waiting drain.
 	chores, pulse, pinged, progress signal
 }
@@ -114,7 +120,8 @@ const (
 func New(client *clientv3.Client, config Config) *Engine {
 	e := &Engine{
 		config: config, clock: clock.New(config.Now), jobs: map[string]*jobState{},
-		live: make(chan struct{}), chores: newSignal(), pulse: newSignal(), pinged: newSignal(), progress: newSignal(),
+		live: make(chan struct{}), formatRead: make(chan struct{}),
+		chores: newSignal(), pulse: newSignal(), pinged: newSignal(), progress: newSignal(),
 	}
 	e.log, e.logs = relay.Logger(config.Logger)
 	e.problems, e.warnings = health.NewBoard(e.log), health.NewBoard(e.log)

@@ -66,7 +66,7 @@ func (e *Engine) refresh(j *jobState) {
 		if w = e.catalog.work(j.name); w.handler != nil {
 			planned = registry.DecodePlan(j.plan)[session.ID()]
 		}
-	} else if e.broadcasting.Load() && !j.plan.Exists() {
+	} else if e.broadcasting.Load() && !e.onStandby.Load() && !j.plan.Exists() {
 		if own := e.catalog.work(j.name); own.broadcast != nil {
 			w, planned = own, []int{0}
 		}

@@ -17,6 +17,7 @@ import (
 // joins while joining lasts, and stays while staying does, which covers the
 // drain. It returns an error only if the node must not join at all.
 func (e *Engine) belong(joining, staying context.Context) error {
+	defer e.leaveStandby()
 	for rejoined := false; ; rejoined = true {
 		session, info, err := e.join(joining, rejoined)
 		if err != nil && joining.Err() != nil {
@@ -26,6 +27,8 @@ func (e *Engine) belong(joining, staying context.Context) error {
 		}
 		e.log.Info("joined", zap.String("lease", session.ID()))
 		e.setSession(session)
+		e.leaveStandby()
+		e.refreshBroadcasts()
 
 		// Runs are cancelled at once, however long the leader's work takes to stop.
 		spare := context.AfterFunc(session.Context(), func() { e.leaseLost(session) })
@@ -60,9 +63,11 @@ func until(ctx, other context.Context) (context.Context, context.CancelFunc) {
 
 func (e *Engine) join(ctx context.Context, rejoined bool) (*registry.Session, registry.NodeInfo, error) {
 	info := e.config.Node
-	if err := errors.Join(ctx.Err(), e.store.CheckFormat(ctx)); err != nil {
+	format, err := e.store.ReadFormat(ctx)
+	if err := errors.Join(ctx.Err(), err); err != nil {
 		return nil, info, err
 	}
+	e.onStandby.Store(!format.Current())
 	// Shards are handed over as soon as the node shows up, so it must be listening.
 	select {
 	case <-e.live:
@@ -74,11 +79,21 @@ func (e *Engine) join(ctx context.Context, rejoined bool) (*registry.Session, re
 			return nil, info, err
 		}
 	}
-	info.Pages, info.Started = e.catalog.restart(), e.clock.Read().Wall.Truncate(time.Second)
-	session, err := e.store.Join(ctx, registry.SessionConfig{
-		TTL: e.config.LeaseTTL, Node: info, Quota: e.config.Quota, Working: e.working, Lapsed: e.leaseLost,
-	})
-	return session, info, err
+	if !rejoined {
+		close(e.formatRead)
+	}
+	for {
+		info.Pages, info.Started = e.catalog.restart(), e.clock.Read().Wall.Truncate(time.Second)
+		session, err := e.store.Join(ctx, registry.SessionConfig{
+			TTL: e.config.LeaseTTL, Node: info, Quota: e.config.Quota, Working: e.working, Lapsed: e.leaseLost,
+		})
+		if !errors.Is(err, registry.ErrNotMigrated) {
+			return session, info, err
+		}
+		if err := e.standBy(ctx); err != nil {
+			return nil, info, err
+		}
+	}
 }
 
 // working is the watchdog: a node that cannot schedule lets its lease run out.
@@ -116,6 +131,7 @@ func (e *Engine) serve(ctx context.Context, session *registry.Session, info regi
 			info.Draining = reason
 			_ = session.Announce(ctx, info)
 		}
+		e.evictOutdated(ctx, session)
 		e.catalog.send(func(pages map[int]string) { _ = session.Declare(ctx, pages) })
 		select {
 		case <-ctx.Done():

@@ -24,7 +24,9 @@ const (
 // peers is the registered nodes, this one included. It is immutable.
 type peers struct {
 	// joined is the revision at which each registered.
-	joined    map[string]int64
+	joined map[string]int64
+	// outdated holds those of an older storage format.
+	outdated  map[string]bool
 	witnesses []string
 	alive     func(node string) bool
 }
@@ -33,7 +35,13 @@ type peers struct {
 func (p *peers) with(changes map[string]registry.Entry) (next *peers, left bool) {
 	joined := map[string]int64{}
 	maps.Copy(joined, p.joined)
+	outdated := map[string]bool{}
+	maps.Copy(outdated, p.outdated)
 	for id, entry := range changes {
+		delete(outdated, id)
+		if entry.Exists() && registry.Outdated(entry) {
+			outdated[id] = true
+		}
 		if joined[id] = entry.Created; !entry.Exists() {
 			delete(joined, id)
 			left = true
@@ -41,7 +49,7 @@ func (p *peers) with(changes map[string]registry.Entry) (next *peers, left bool)
 	}
 	oldest := slices.SortedFunc(maps.Keys(joined), func(a, b string) int { return cmp.Compare(joined[a], joined[b]) })
 	return &peers{
-		joined: joined, witnesses: oldest[:min(len(oldest), witnesses)],
+		joined: joined, outdated: outdated, witnesses: oldest[:min(len(oldest), witnesses)],
 		alive: func(node string) bool { return joined[node] != 0 },
 	}, left
 }

@@ -12,6 +12,7 @@ import (
 type Status struct {
 	Lease                          string
 	Renewed, WritesFailing, Leader bool
+	Standby                        bool
 	Shards, Running                int
 	Problems, Warnings             []string
 }
@@ -22,7 +23,11 @@ func (e *Engine) Status() Status {
 		Leader: e.term.Load() != nil, Shards: int(e.owned.Load()), Running: int(e.running.Load()),
 		WritesFailing: e.problems.Has(registry.Writing), Warnings: e.warnings.List(),
 	}
-	session := e.session.Load()
+	// In this order, as the node has its session before it gives up the standby's.
+	standby, session := e.standby.Load(), e.session.Load()
+	if session == nil {
+		session, status.Standby = standby, standby != nil
+	}
 	if session != nil {
 		status.Lease, status.Renewed = session.ID(), session.Guard().Holds(time.Now())
 	}

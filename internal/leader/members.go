@@ -19,6 +19,8 @@ type members struct {
 	nodes    map[string]registry.NodeInfo
 	pages    map[string]map[int]*page
 	contents map[string]*page
+	// outdated holds the nodes of an older storage format, which get no work and no say.
+	outdated map[string]bool
 	// arrived is when a node last registered, unless one has left or begun to drain since.
 	arrived time.Time
 
@@ -42,7 +44,10 @@ type declaration struct {
 }
 
 func newMembers() members {
-	return members{nodes: map[string]registry.NodeInfo{}, pages: map[string]map[int]*page{}, contents: map[string]*page{}}
+	return members{
+		nodes: map[string]registry.NodeInfo{}, pages: map[string]map[int]*page{}, contents: map[string]*page{},
+		outdated: map[string]bool{},
+	}
 }
 
 func (m *members) alive(node string) bool {
@@ -75,6 +80,10 @@ func (m *members) update(nodes map[string]registry.Entry, pages map[registry.Pag
 		info, err := registry.DecodeNode(id, entry)
 		if err != nil {
 			info.Draining = "its registration is corrupt"
+		}
+		delete(m.outdated, id)
+		if err == nil && info.Format < registry.Format {
+			m.outdated[id] = true
 		}
 		if !entry.Exists() || info.Draining != "" {
 			left = true
@@ -130,7 +139,7 @@ func (m *members) survey() {
 	groups := map[string][]string{}
 	for _, id := range slices.Sorted(maps.Keys(m.nodes)) {
 		info, pages := m.nodes[id], m.pages[id]
-		if len(pages) < info.Pages {
+		if len(pages) < info.Pages || m.outdated[id] {
 			continue
 		}
 		if info.Draining == "" {
