@@ -34,8 +34,10 @@ type State struct {
 	// those of the Last one that did, for a rerun.
 	Open []Span `json:"open,omitempty"`
 	Last Span   `json:"last,omitzero"`
-	// Blocked counts the rounds that wait for a failed run, for operators to see.
-	Blocked int `json:"blocked,omitempty"`
+	// Blocked counts the windows that are held up, and Stall describes the oldest. A
+	// follow-up with Blocked above 0 is not healthy. Format 1 stored no Stall.
+	Blocked int   `json:"blocked,omitempty"`
+	Stall   Stall `json:"stall,omitzero"`
 	// Lost counts the notes of fires that were given up.
 	Lost int `json:"lost,omitempty"`
 }
