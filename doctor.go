@@ -3,13 +3,11 @@ package rota
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/rota/rota/internal/clock"
-	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/registry"
 )
 
@@ -114,45 +112,4 @@ func (c *Client) checkNodes(ctx context.Context, nodes map[string]registry.NodeI
 		check("warnings", LevelWarning, warnings, "no node has any", ""),
 		check("clocks", LevelWarning, skewed, fmt.Sprintf("within %v of this machine's", clock.Alarm), "Check NTP there, or here if all are off alike."),
 	}, nil
-}
-
-func (c *Client) checkJobs(ctx context.Context, nodes map[string]registry.NodeInfo) ([]Check, error) {
-	jobs, err := c.Jobs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	declared, err := c.store.Declared(ctx, "")
-	var invalid, held, failed, orphans, disputes []string
-	for _, j := range jobs {
-		name := fmt.Sprintf("%q", j.Spec.Name)
-		byHealth := map[JobHealth][]int{}
-		for _, shard := range j.Shards {
-			byHealth[shard.health()] = append(byHealth[shard.health()], shard.Shard)
-		}
-		for _, health := range slices.Sorted(maps.Keys(byHealth)) {
-			if text := fmt.Sprintf("%s %s: %s", name, names.Shards(byHealth[health]), health); health == JobFailed {
-				failed = append(failed, text)
-			} else if health.Severity() > JobFailed.Severity() {
-				held = append(held, text)
-			}
-		}
-		if j.Health == JobBlocked {
-			failed = append(failed, name+": a fire waits for an upstream run that failed")
-		}
-		if j.Invalid != "" {
-			invalid = append(invalid, name+": "+j.Invalid)
-		}
-		if variants := declared[j.Spec.Name]; len(variants) == 0 && len(nodes) > 0 {
-			orphans = append(orphans, "no live node declares "+name)
-		} else if len(variants) > 1 {
-			disputes = append(disputes, name+": "+disagreement(variants, nodes))
-		}
-	}
-	return []Check{
-		check("jobs", LevelProblem, invalid, fmt.Sprintf("%d, and all are valid", len(jobs)), "`rota why JOB` says what to do."),
-		check("shards", LevelProblem, held, "none is overdue, stuck or parked", "`rota why JOB` says what to do."),
-		check("runs", LevelWarning, failed, "no shard's latest run has failed", "`rota why JOB` says why, and `rota rerun JOB` runs it again."),
-		check("declarations", LevelWarning, orphans, "no job has been left behind", "If it is gone for good, `rota delete JOB`."),
-		check("replicas", LevelWarning, disputes, "they agree on every spec", "That is normal during a deploy. The stored spec stays until they agree."),
-	}, err
 }

@@ -24,7 +24,11 @@ type JobStatus struct {
 	Declared   *job.Spec `json:"declared,omitempty"`
 	Queue      bool      `json:"queue"`
 
-	Health JobHealth `json:"health"`
+	// Health is the worst among Reasons, which come worst first.
+	Health  JobHealth `json:"health"`
+	Reasons []Reason  `json:"reasons,omitempty"`
+	// OpenWindows counts the windows that failed, and have been neither rerun nor dismissed.
+	OpenWindows int `json:"openWindows,omitempty"`
 	// Invalid, if set, says which stored record is corrupt, or why a follow-up cannot fire.
 	Invalid string `json:"invalid,omitempty"`
 	// Next is the coming fire, if there is one.
@@ -43,36 +47,6 @@ type JobStatus struct {
 	Shards []ShardStatus `json:"shards"`
 }
 
-// JobHealth is the worst that can be said of a job's shards.
-type JobHealth string
-
-// The healths of a job, from best to worst. It is failed while the latest run of any
-// shard has failed or is lost. A follow-up is blocked while any of its fires waits for
-// an upstream run that has failed.
-const (
-	JobOK       JobHealth = "ok"
-	JobPaused   JobHealth = "paused"
-	JobRetrying JobHealth = "retrying"
-	JobNoNode   JobHealth = "no node"
-	JobBlocked  JobHealth = "blocked"
-	JobFailed   JobHealth = "failed"
-	JobOverdue  JobHealth = "overdue"
-	JobStuck    JobHealth = "stuck"
-	JobParked   JobHealth = "parked"
-	JobInvalid  JobHealth = "invalid"
-)
-
-var healths = []JobHealth{JobOK, JobPaused, JobRetrying, JobNoNode, JobBlocked, JobFailed, JobOverdue, JobStuck, JobParked, JobInvalid}
-
-// Severity orders healths, from 0 for JobOK.
-func (h JobHealth) Severity() int { return max(0, slices.Index(healths, h)) }
-
-func (j *JobStatus) worsen(h JobHealth) {
-	if h.Severity() > j.Health.Severity() {
-		j.Health = h
-	}
-}
-
 // Jobs reads all jobs and queues with their shards, by name.
 func (c *Client) Jobs(ctx context.Context) (jobs []JobStatus, err error) {
 	err = c.call(ctx, func(ctx context.Context) error {
@@ -80,34 +54,40 @@ func (c *Client) Jobs(ctx context.Context) (jobs []JobStatus, err error) {
 		if err != nil {
 			return err
 		}
+		tasks, err := c.queueStates(ctx, stored)
+		if err != nil {
+			return err
+		}
 		nodes, err := c.store.Nodes(ctx)
+		vertices := map[string]flow.Vertex{}
+		lookup := func(name string) (vertex flow.Vertex, ok bool) {
+			if vertex, ok = vertices[name]; !ok && stored[name] != nil {
+				vertex, _ = vertexOf(stored[name].Entry) // One that is corrupt exists all the same.
+				vertices[name], ok = vertex, true
+			}
+			return vertex, ok
+		}
 		jobs = make([]JobStatus, 0, len(stored))
 		for _, name := range slices.Sorted(maps.Keys(stored)) {
-			jobs = append(jobs, c.view(name, stored[name], nodes).status())
+			v := c.view(name, stored[name], nodes)
+			v.tasks = tasks[name]
+			jobs = append(jobs, v.status(lookup))
 		}
-		link(jobs)
+		addFollowers(jobs)
 		return err
 	})
 	return jobs, err
 }
 
-// link fills in what follows from the other jobs, which are sorted by name.
-func link(jobs []JobStatus) {
-	find := func(name string) (int, bool) {
-		return slices.BinarySearchFunc(jobs, name, func(j JobStatus, name string) int { return strings.Compare(j.Spec.Name, name) })
-	}
+// addFollowers fills in the Followers of jobs, which are sorted by name.
+func addFollowers(jobs []JobStatus) {
 	for i := range jobs {
 		for _, name := range jobs[i].Spec.After {
-			if upstream, ok := find(name); ok {
+			upstream, ok := slices.BinarySearchFunc(jobs, name, func(j JobStatus, name string) int { return strings.Compare(j.Spec.Name, name) })
+			if ok {
 				jobs[upstream].Followers = append(jobs[upstream].Followers, jobs[i].Spec.Name)
 			}
 		}
-		jobs[i].checkGraph(func(name string) (v flow.Vertex, ok bool) {
-			if at, ok := find(name); ok {
-				return flow.Vertex{Spec: jobs[at].Spec, Queue: jobs[at].Queue}, true
-			}
-			return v, false
-		})
 	}
 }
 
@@ -120,7 +100,7 @@ func (j *JobStatus) checkGraph(lookup func(string) (flow.Vertex, bool)) {
 		err = fmt.Errorf("there is no job %q", unknown[0])
 	}
 	if err != nil {
-		j.Health, j.Invalid = JobInvalid, "it can never fire: "+err.Error()
+		j.Invalid = "it can never fire: " + err.Error()
 	}
 }
 
@@ -146,27 +126,32 @@ func (c *Client) Job(ctx context.Context, name string) (status JobStatus, err er
 	return status, err
 }
 
-// linked returns a job's status with what follows from the other jobs.
+// linked returns a job's status, for which it reads a queue's tasks and a job's neighbours in the graph.
 func (c *Client) linked(ctx context.Context, v *jobView) (JobStatus, error) {
-	status := v.status()
-	if v.rules == nil || !v.rules.Flows() {
-		return status, nil
+	tasks, err := c.queueStates(ctx, map[string]*registry.StoredJob{v.name: &v.StoredJob})
+	if err != nil {
+		return JobStatus{}, err
 	}
-	graph, err := c.graph(ctx)
+	v.tasks = tasks[v.name]
+	var graph map[string]flow.Vertex
+	if v.rules != nil && v.rules.Flows() {
+		graph, err = c.graph(ctx)
+	}
+	// A new upstream is not yet marked as followed, and so not in the graph.
+	status := v.status(func(name string) (vertex flow.Vertex, ok bool) {
+		if vertex, ok = graph[name]; !ok && err == nil {
+			var entry registry.Entry
+			entry, err = c.store.Job(ctx, name)
+			vertex, _ = vertexOf(entry)
+			ok = entry.Exists()
+		}
+		return vertex, ok
+	})
 	for _, name := range slices.Sorted(maps.Keys(graph)) {
 		if slices.Contains(graph[name].After, v.name) {
 			status.Followers = append(status.Followers, name)
 		}
 	}
-	// A new upstream is not yet marked as followed, and so not in the graph.
-	status.checkGraph(func(name string) (vertex flow.Vertex, ok bool) {
-		if vertex, ok = graph[name]; !ok && err == nil {
-			var entry registry.Entry
-			entry, err = c.store.Job(ctx, name)
-			vertex, ok = vertexOf(entry)
-		}
-		return vertex, ok
-	})
 	return status, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/status"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/registry"
 )
@@ -12,6 +13,7 @@ import (
 type ShardState string
 
 // The states of a shard. A scheduled run shows as waiting or running once it has been for a second.
+// A paused shard shows as paused with or without a node, unless a requested run waits for one.
 const (
 	ShardIdle     ShardState = "idle"
 	ShardWaiting  ShardState = "waiting"
@@ -24,13 +26,17 @@ const (
 	ShardInvalid  ShardState = "invalid"
 )
 
-// OverdueAfter is how long after its Due a shard shows as overdue.
-const OverdueAfter = 30 * time.Second
+// OverdueAfter is how long after its Due a shard or a task shows as overdue: 30 seconds.
+const OverdueAfter = status.OverdueAfter
 
 // ShardStatus is one shard as etcd holds it.
 type ShardStatus struct {
 	Shard int        `json:"shard"`
 	State ShardState `json:"state"`
+	// Health is the worst among the job's reasons that name this shard.
+	Health JobHealth `json:"health"`
+	// OpenWindows counts the job's that have this shard's number, in whichever layout.
+	OpenWindows int `json:"openWindows,omitempty"`
 	// Paused is set by a pause of the job or of the shard, whatever its State.
 	Paused bool `json:"paused,omitempty"`
 	// Node is the owner's NodeID and Lease its identity, if it has a live one.
@@ -64,61 +70,58 @@ type ShardStatus struct {
 	Failures  int `json:"failures"`
 }
 
-func (v *jobView) shardStatus(r *registry.StoredShard) ShardStatus {
+// shardSnapshot gathers what the verdict on a shard depends on.
+func (v *jobView) shardSnapshot(r *registry.StoredShard) status.Shard {
 	if r.Err != nil {
-		return ShardStatus{Shard: r.Index, State: ShardInvalid, LastError: r.Err.Error()}
+		return status.Shard{Index: r.Index, Corrupt: r.Err.Error()}
 	}
 	rules := v.rules.For(r.Index)
-	status := ShardStatus{
-		Shard: r.Index, State: ShardIdle, Paused: rules.Paused(), Since: r.Since, Next: r.Next, Started: r.Started,
-		Attempt: r.Failed + 1, Checkpoint: string(r.Checkpoint), Successes: r.Successes + r.Errands + r.Mends, Failures: r.Failures,
-	}
-	if r.Errand != nil {
-		status.Since, status.Cause = r.Errand.Since, r.Errand.Cause
-	}
 	node, alive := v.nodes[r.Owner]
-	if alive {
-		status.Node, status.Lease = node.Name, r.Owner
+	s := status.Shard{
+		Index: r.Index, Stored: r.State, Owned: alive, Node: node.Name, Paused: rules.Paused(),
+		Next: r.Next, Requested: r.Errand != nil, Retrying: r.Failed > 0,
+		Due: rules.Due(r.Index, &r.Record, v.Requests, alive), Progress: rules.Progress(&r.Record, v.now),
 	}
-	switch {
-	case !alive:
-		status.State = ShardNoNode
-	case r.State != failover.Held && r.State != failover.Ready:
-		status.State = ShardState(r.State)
-	case status.Paused && r.Errand == nil:
-		status.State = ShardPaused
-	case r.Failed > 0:
-		status.State = ShardRetrying
+	if failed := r.Last.Outcome == job.Failed || r.Last.Outcome == job.Lost; rules.Spec.Broadcast {
+		s.BroadcastFailed = failed
+	} else if failed {
+		s.OpenWindows = 1
 	}
-	status.Due = rules.Due(r.Index, &r.Record, v.Requests, alive)
-	status.Overdue = !status.Due.IsZero() && v.now.Sub(status.Due) > OverdueAfter
+	return s
+}
+
+func (v *jobView) shardStatus(r *registry.StoredShard) ShardStatus {
+	snapshot := v.shardSnapshot(r)
+	return v.describeShard(r, &snapshot, snapshot.Verdict(v.now))
+}
+
+func (v *jobView) describeShard(r *registry.StoredShard, snapshot *status.Shard, verdict status.ShardVerdict) ShardStatus {
+	s := ShardStatus{
+		Shard: r.Index, State: ShardState(verdict.State), Health: JobHealth(verdict.Health), Overdue: verdict.Overdue,
+		OpenWindows: snapshot.OpenWindows, Paused: snapshot.Paused, Node: snapshot.Node, Due: snapshot.Due, LastError: snapshot.Corrupt,
+	}
+	if r.Err != nil {
+		return s
+	}
+	s.Since, s.Next, s.Started, s.Attempt, s.Checkpoint = r.Since, r.Next, r.Started, r.Failed+1, string(r.Checkpoint)
+	s.Successes, s.Failures = r.Successes+r.Errands+r.Mends, r.Failures
+	if r.Errand != nil {
+		s.Since, s.Cause = r.Errand.Since, r.Errand.Cause
+	}
+	if snapshot.Owned {
+		s.Lease = r.Owner
+	}
 
 	last := r.Last
 	for _, run := range r.Tally.Runs(failover.Note{ScheduledAt: r.TallyEnd()}, 1) {
-		if status.LastSuccess = run.Started.Add(run.Took); last.Outcome == "" {
-			last, status.LastLate = run.Attempt, run.Started.Sub(run.ScheduledAt)
+		s.LastSuccess = run.Started.Add(run.Took)
+		if last.Outcome == "" {
+			last, s.LastLate = run.Attempt, run.Started.Sub(run.ScheduledAt)
 		}
 	}
 	if last.Outcome == job.Succeeded {
-		status.LastSuccess = last.Started.Add(last.Took)
+		s.LastSuccess = last.Started.Add(last.Took)
 	}
-	status.LastOutcome, status.LastStarted, status.LastTook, status.LastError = last.Outcome, last.Started, last.Took, last.Error
-	return status
-}
-
-func (s *ShardStatus) health() JobHealth {
-	switch {
-	case s.State == ShardInvalid, s.State == ShardParked, s.State == ShardStuck:
-		return JobHealth(s.State)
-	case s.Overdue:
-		return JobOverdue
-	case s.LastOutcome == job.Failed, s.LastOutcome == job.Lost:
-		return JobFailed
-	case s.Paused:
-		return JobPaused
-	case s.State == ShardNoNode, s.State == ShardRetrying:
-		return JobHealth(s.State)
-	default:
-		return JobOK
-	}
+	s.LastOutcome, s.LastStarted, s.LastTook, s.LastError = last.Outcome, last.Started, last.Took, last.Error
+	return s
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/flow"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/registry"
 )
@@ -22,6 +23,8 @@ type jobView struct {
 	invalid error
 	nodes   map[string]registry.NodeInfo
 	now     time.Time
+	// tasks is set for a queue whose health is wanted.
+	tasks *registry.QueueState
 }
 
 func (c *Client) view(name string, stored *registry.StoredJob, nodes map[string]registry.NodeInfo) *jobView {
@@ -54,13 +57,16 @@ func (c *Client) loadValid(ctx context.Context, name string, entry registry.Entr
 	return v, v.invalid
 }
 
-func (v *jobView) status() JobStatus {
+// status describes the job. lookup finds the jobs that it may follow.
+func (v *jobView) status(lookup func(string) (flow.Vertex, bool)) JobStatus {
 	rules := v.rules
 	if rules == nil {
-		return JobStatus{Spec: job.Spec{Name: v.name}, Health: JobInvalid, Invalid: v.invalid.Error()}
+		status := JobStatus{Spec: job.Spec{Name: v.name}, Invalid: v.invalid.Error()}
+		v.decide(&status)
+		return status
 	}
 	status := JobStatus{
-		Spec: rules.Spec, Queue: isQueue(v.Entry), Health: JobOK, Next: rules.FireAfter(v.now), Paused: rules.Paused(),
+		Spec: rules.Spec, Queue: isQueue(v.Entry), Next: rules.FireAfter(v.now), Paused: rules.Paused(),
 		Disputed: rules.Disputed, Resizing: rules.Resizing, Deleting: rules.Deleting, Shards: make([]ShardStatus, len(v.Shards)),
 	}
 	if bytes.Contains(v.Value, []byte(`"declared":`)) || bytes.Contains(v.Value, []byte(`"override":`)) {
@@ -76,25 +82,8 @@ func (v *jobView) status() JobStatus {
 			status.Requests = append(status.Requests, request)
 		}
 	}
-	if status.Paused {
-		status.Health = JobPaused
-	} else if len(v.Shards) == 0 {
-		status.Health = JobNoNode
-	}
-	if v.Blocked > 0 {
-		status.worsen(JobBlocked)
-	}
-	for i := range v.Shards {
-		shard := v.shardStatus(&v.Shards[i])
-		status.Shards[i] = shard
-		status.worsen(shard.health())
-		if err := v.Shards[i].Err; err != nil {
-			status.Invalid = err.Error()
-		}
-		if rules.Delayed() && shard.Next.After(v.now) && shard.Next.Before(status.Next) {
-			status.Next = shard.Next
-		}
-	}
+	status.checkGraph(lookup)
+	v.decide(&status)
 	return status
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strconv"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -20,8 +19,7 @@ func (s *Store) CountTasks(ctx context.Context, queue string) (all, failed, runn
 		return 0, 0, 0, err
 	}
 	for _, kv := range resp.Responses[2].GetResponseRange().Kvs {
-		n, _ := strconv.Atoi(string(kv.Value))
-		running += n
+		running += decodeQueueReport(kv.Value).Running
 	}
 	all, failed = int(resp.Responses[0].GetResponseRange().Count), int(resp.Responses[1].GetResponseRange().Count)
 	return all, failed, min(running, all-failed), nil

@@ -156,13 +156,3 @@ func (s *Session) StoreTasks(patience time.Duration, writes ...TaskWrite) ([]int
 	}
 	return p.revisions, nil
 }
-
-// ShowWorking stores how many of a queue's tasks are running on this node.
-func (s *Session) ShowWorking(queue string, running int) error {
-	o := op{putLeased, jobDir(workingDir, queue) + s.id, encode(running)}
-	if running == 0 {
-		o.kind = remove
-	}
-	_, err := s.apply(s.ctx, change{ops: []op{o}})
-	return err
-}

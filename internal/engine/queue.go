@@ -29,6 +29,10 @@ type tasks struct {
 	mu      sync.Mutex
 	flights map[registry.TaskID]*flight
 	open    map[registry.ShardID]*partition
+	// reportingTo is the session for which reportQueues runs, if any. cancelled is when
+	// it first saw that each call was cancelled.
+	reportingTo *registry.Session
+	cancelled   map[*taskCall]time.Time
 	// wg waits for the goroutines that follow partitions and report on queues.
 	wg sync.WaitGroup
 }
@@ -52,8 +56,8 @@ type queue struct {
 	timer wheel.Timer
 	// wake is what timer is set for, if anything.
 	wake time.Time
-	// pumping and showing are set while pump and showWorking have a goroutine.
-	pumping, showing bool
+	// pumping is set while pump has a goroutine.
+	pumping bool
 }
 
 // queueFor returns a new queue, or that of an earlier declaration whose tasks are
@@ -92,6 +96,9 @@ func (q *queue) pump() {
 		wake = next
 	}
 	q.arm(wake, now)
+	if q.working > 0 {
+		e.startQueueReports()
+	}
 }
 
 // inBatches hands flights to a stage, on a goroutine for each batch of one session.
@@ -128,10 +135,6 @@ func (q *queue) claimDue(now time.Time) (backlog bool, wake time.Time) {
 		}
 		f.enter(claiming)
 		claims = append(claims, f)
-		if !q.showing {
-			q.showing = true
-			q.engine.tasks.wg.Go(func() { q.showWorking(f.partition.session) })
-		}
 	}
 }
 
@@ -186,28 +189,5 @@ func (q *queue) arm(wake time.Time, now clock.Reading) {
 			q.wake = time.Time{}
 			q.kick()
 		})
-	}
-}
-
-// showWorking tells operators how many of the queue's tasks run here, once a
-// second for as long as any do. It stops with the session.
-func (q *queue) showWorking(session *registry.Session) {
-	mu := &q.engine.tasks.mu
-	for shown := 0; ; {
-		select {
-		case <-time.After(time.Second):
-		case <-session.Context().Done():
-		}
-		mu.Lock()
-		working := q.working
-		q.showing = session.Context().Err() == nil && (shown > 0 || working > 0)
-		done := !q.showing
-		mu.Unlock()
-		if done {
-			return
-		}
-		if working != shown {
-			shown, _ = working, session.ShowWorking(q.name, working) // It fails only with the session.
-		}
 	}
 }

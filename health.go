@@ -1,0 +1,136 @@
+package rota
+
+import (
+	"context"
+
+	"github.com/rota/rota/internal/status"
+	"github.com/rota/rota/registry"
+)
+
+// JobHealth is the verdict on a job, a queue or a shard: the worst among its reasons.
+type JobHealth string
+
+// The healths, from best to worst. Only that which has no [Reason] is ok.
+const (
+	JobOK       JobHealth = "ok"
+	JobPaused   JobHealth = "paused"
+	JobRetrying JobHealth = "retrying"
+	JobNoNode   JobHealth = "no node"
+	JobBlocked  JobHealth = "blocked"
+	JobFailed   JobHealth = "failed"
+	JobOverdue  JobHealth = "overdue"
+	JobStuck    JobHealth = "stuck"
+	JobParked   JobHealth = "parked"
+	JobInvalid  JobHealth = "invalid"
+)
+
+// Severity orders healths, from 0 for JobOK.
+func (h JobHealth) Severity() int { return status.Health(h).Severity() }
+
+// Reason is one thing that keeps a job or queue from being ok.
+type Reason struct {
+	Kind   ReasonKind `json:"kind"`
+	Health JobHealth  `json:"health"`
+	// Shards are those that it concerns, or none for the job as a whole.
+	Shards []int `json:"shards,omitempty"`
+	// Count is how many windows or tasks it concerns, if it is about those.
+	Count int `json:"count,omitempty"`
+	// Text describes it. Of several shards, it describes the first.
+	Text string `json:"text"`
+	// Alert means that somebody should be told, if it lasts. A pause or a retry is no cause for that.
+	Alert bool `json:"alert,omitempty"`
+}
+
+// ReasonKind says which rule a reason comes from. See docs/monitoring.md.
+type ReasonKind string
+
+// The kinds of reason.
+const (
+	ReasonPaused          = ReasonKind(status.KindPaused)
+	ReasonRetrying        = ReasonKind(status.KindRetrying)
+	ReasonNoNode          = ReasonKind(status.KindNoNode)
+	ReasonUpstreamFailed  = ReasonKind(status.KindUpstreamFailed)
+	ReasonFollowUpStopped = ReasonKind(status.KindFollowUpStopped)
+	ReasonResizeBlocked   = ReasonKind(status.KindResizeBlocked)
+	ReasonProgressAhead   = ReasonKind(status.KindProgressAhead)
+	ReasonOpenWindows     = ReasonKind(status.KindOpenWindows)
+	ReasonBroadcastFailed = ReasonKind(status.KindBroadcastFailed)
+	ReasonFailedTasks     = ReasonKind(status.KindFailedTasks)
+	ReasonOverdueRun      = ReasonKind(status.KindOverdueRun)
+	ReasonOverdueTask     = ReasonKind(status.KindOverdueTask)
+	ReasonStuckRun        = ReasonKind(status.KindStuckRun)
+	ReasonStuckTasks      = ReasonKind(status.KindStuckTasks)
+	ReasonParked          = ReasonKind(status.KindParked)
+	ReasonInvalid         = ReasonKind(status.KindInvalid)
+	ReasonCorruptShard    = ReasonKind(status.KindCorruptShard)
+	ReasonCorruptTasks    = ReasonKind(status.KindCorruptTasks)
+)
+
+// decide fills in the verdict on a job and its shards. j.Invalid must be final.
+func (v *jobView) decide(j *JobStatus) {
+	snapshot := v.snapshot(j)
+	verdict := status.Decide(&snapshot)
+	j.Health, j.OpenWindows = JobHealth(verdict.Health), snapshot.OpenWindows
+	for _, r := range verdict.Reasons {
+		j.Reasons = append(j.Reasons, Reason{ReasonKind(r.Kind), JobHealth(r.Health), r.Shards, r.Count, r.Text, r.Alert})
+	}
+	for i := range v.Shards {
+		j.Shards[i] = v.describeShard(&v.Shards[i], &snapshot.Shards[i], verdict.Shards[i])
+		if err := v.Shards[i].Err; err != nil && j.Invalid == "" {
+			j.Invalid = err.Error()
+		}
+		if next := j.Shards[i].Next; v.rules.Delayed() && next.After(v.now) && next.Before(j.Next) {
+			j.Next = next
+		}
+	}
+}
+
+// snapshot gathers all that the verdict depends on.
+func (v *jobView) snapshot(j *JobStatus) status.Snapshot {
+	s := status.Snapshot{
+		Now: v.now, Invalid: j.Invalid, Paused: j.Paused, Broadcast: j.Spec.Broadcast, Shards: make([]status.Shard, len(v.Shards)),
+		FollowUp: status.FollowUp{Blocked: v.Blocked},
+	}
+	for i := range v.Shards {
+		s.Shards[i] = v.shardSnapshot(&v.Shards[i])
+		s.OpenWindows += s.Shards[i].OpenWindows
+	}
+	if v.tasks != nil && v.rules != nil {
+		s.Queue = v.queueSnapshot(v.tasks)
+	}
+	return s
+}
+
+func (v *jobView) queueSnapshot(state *registry.QueueState) status.Queue {
+	q := status.Queue{Failed: state.Failed, Unfinished: len(state.Sample), Partial: !state.Whole}
+	for _, task := range state.Sample {
+		if task.Corrupt {
+			q.Corrupt++
+		}
+	}
+	for _, report := range state.Reports {
+		q.Stuck += report.Stuck
+	}
+	for node, n := range state.Running() {
+		if _, alive := v.nodes[node]; alive {
+			q.Running += n
+		}
+	}
+	for _, task := range state.Waiting(v.nodes) {
+		if (q.OldestDue.IsZero() || task.Due.Before(q.OldestDue)) && !v.rules.For(task.Partition).Paused() {
+			q.OldestID, q.OldestDue = task.ID, task.Due
+		}
+	}
+	return q
+}
+
+// queueStates reads the tasks of those among the jobs that are queues.
+func (c *Client) queueStates(ctx context.Context, jobs map[string]*registry.StoredJob) (map[string]*registry.QueueState, error) {
+	var queues []string
+	for name, j := range jobs {
+		if isQueue(j.Entry) {
+			queues = append(queues, name)
+		}
+	}
+	return c.store.QueueStates(ctx, queues)
+}

@@ -1,0 +1,59 @@
+package status
+
+import (
+	"fmt"
+	"time"
+)
+
+// Queue is what is known of a queue's tasks.
+type Queue struct {
+	// Failed tasks have used up their retries. Stuck ones have a handler that ignores
+	// cancellation, and Corrupt ones cannot be read.
+	Failed, Stuck, Corrupt int
+	// Unfinished counts those that are pending or running. Partial means that there may be more.
+	Unfinished int
+	Partial    bool
+	// OldestID is the waiting task that is due first, at OldestDue. Those in a paused partition do not count.
+	OldestID  string
+	OldestDue time.Time
+	// Running counts the tasks that have a worker.
+	Running int
+}
+
+func (q *Queue) holds() string {
+	if q.Partial {
+		return "the queue holds too many tasks to tell whether one is due"
+	}
+	return "the queue holds " + count(q.Unfinished, "task", "tasks")
+}
+
+// aboutTasks returns a reason that applies to n tasks, if there are any.
+func aboutTasks(kind Kind, health Health, n int, one, many string) (Reason, bool) {
+	if n == 0 {
+		return Reason{}, false
+	}
+	return Reason{Kind: kind, Health: health, Count: n, Text: count(n, one, many), Alert: true}, true
+}
+
+func failedTasks(s *Snapshot) (Reason, bool) {
+	return aboutTasks(KindFailedTasks, Failed, s.Queue.Failed, "task has failed and has no retries left", "tasks have failed and have no retries left")
+}
+
+func stuckTasks(s *Snapshot) (Reason, bool) {
+	return aboutTasks(KindStuckTasks, Stuck, s.Queue.Stuck, "task's handler ignores cancellation", "tasks' handlers ignore cancellation")
+}
+
+func corruptTasks(s *Snapshot) (Reason, bool) {
+	return aboutTasks(KindCorruptTasks, Invalid, s.Queue.Corrupt, "task is corrupt and will not run", "tasks are corrupt and will not run")
+}
+
+func overdueTask(s *Snapshot) (Reason, bool) {
+	q := &s.Queue
+	if !late(q.OldestDue, s.Now) {
+		return Reason{}, false
+	}
+	return Reason{
+		Kind: KindOverdueTask, Health: Overdue, Alert: true,
+		Text: fmt.Sprintf("task %q was due at %s and has not started; %s", q.OldestID, stamp(q.OldestDue), count(q.Running, "task is running", "tasks are running")),
+	}, true
+}
