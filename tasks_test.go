@@ -229,7 +229,7 @@ func TestARecurringTaskRunsUntilCancelled(t *testing.T) {
 	c.submit(job.Task{ID: "tenant-7", Schedule: "@every 50ms", TimeZone: "Asia/Tokyo"})
 	require.Equal(t, "Asia/Tokyo", c.await(4)[0].ScheduledAt.Location().String())
 
-	require.ErrorIs(t, c.CancelTask(c.ctx, "orders", "tenant-7"), rota.ErrTooLate)
+	require.NoError(t, c.CancelTask(c.ctx, "orders", "tenant-7"))
 	open()
 	c.awaitCounts(rota.TaskCounts{})
 	require.Len(t, c.all(), 4)

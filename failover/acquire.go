@@ -4,16 +4,7 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/rota/rota/job"
 )
-
-// MaxRecoveries is how often a run is repeated after its owner died before it is parked.
-const MaxRecoveries = 3
-
-// RecoveryBackoff spaces the recoveries after the first. Its jitter separates a
-// run that kills its process from the bystanders that died with it.
-var RecoveryBackoff = job.Backoff{Min: 2 * time.Second}
 
 // acquire works towards owning the shard.
 func (s *Shard) acquire(env *Env) Action {

@@ -1,7 +1,6 @@
 package failover
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -9,9 +8,6 @@ import (
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/job/schedule"
 )
-
-// ErrTooLate means that a task's handler has started, or may have.
-var ErrTooLate = errors.New("too late: the task has started")
 
 // TaskState says where a task stands.
 type TaskState string
@@ -43,17 +39,21 @@ type Task struct {
 	Schedule string `json:"schedule,omitempty"`
 	TimeZone string `json:"timeZone,omitempty"`
 	// Recurred means that an earlier fire has run, so Since ends a real window.
-	Recurred bool  `json:"recurred,omitempty"`
-	Param    Bytes `json:"param,omitempty"`
+	Recurred bool `json:"recurred,omitempty"`
+	// NextAt is when the run after this one is due, if an edit said so after this one began.
+	NextAt time.Time `json:"nextAt,omitzero"`
+	// Last marks the one run that an edit has put in place of the schedule.
+	Last  bool  `json:"last,omitempty"`
+	Param Bytes `json:"param,omitempty"`
 
 	// Reports marks a sub-task whose result a follow-up may read.
 	Reports bool `json:"reports,omitempty"`
 
-	// Doubt, Failed, Crashes and Checkpoint are as in Pending.
+	// Doubt, Failed and Checkpoint are as in Pending.
 	Doubt      bool  `json:"doubt,omitempty"`
 	Failed     int   `json:"failed,omitempty"`
-	Crashes    int   `json:"crashes,omitempty"`
 	Checkpoint Bytes `json:"checkpoint,omitempty"`
+	Suspicion
 	// Error is that of the latest attempt, even of an earlier fire.
 	Error string `json:"error,omitempty"`
 }
@@ -64,6 +64,9 @@ func (t Task) Due() time.Time { return latest(t.At, t.NotBefore) }
 // begun reports whether a handler has seen this fire, or may have.
 func (t Task) begun() bool { return t.State != TaskPending || t.Doubt || t.Failed > 0 }
 
+// oneOff reports whether the run was submitted without a schedule.
+func (t Task) oneOff() bool { return t.Since.IsZero() || t.Last }
+
 // times returns nil unless the task recurs.
 func (t Task) times() (*schedule.Schedule, error) {
 	if t.Schedule == "" {
@@ -72,108 +75,33 @@ func (t Task) times() (*schedule.Schedule, error) {
 	return job.Spec{Schedule: t.Schedule, TimeZone: t.TimeZone}.FireTimes()
 }
 
-// SubmitTask returns the task that a submission makes of the stored one, which
-// may be nil.
-func SubmitTask(stored *Task, submitted job.Task, now time.Time) (*Task, error) {
-	t := Task{
-		State: TaskPending, At: submitted.At.UTC(),
-		Schedule: submitted.Schedule, TimeZone: submitted.TimeZone, Param: Bytes(submitted.Param),
-	}
-	if stored != nil && stored.State != TaskFailed {
-		// A first fire that has been and gone says nothing, as when a service submits
-		// its recurring tasks again at each start.
-		if t.Schedule != "" && stored.Schedule != "" && (stored.Recurred || stored.begun()) && !t.At.After(stored.At) {
-			t.At = time.Time{}
-		}
-		onlyLater := t.At.IsZero() && t.Schedule != "" && stored.Schedule != ""
-		switch {
-		case stored.State == TaskRunning, stored.begun() && !onlyLater:
-			return nil, ErrTooLate
-		case stored.begun(), onlyLater && t.Schedule == stored.Schedule && t.TimeZone == stored.TimeZone:
-			// The fire in hand stays, so none is lost.
-			kept := *stored
-			kept.Schedule, kept.TimeZone, kept.Param = t.Schedule, t.TimeZone, t.Param
-			return &kept, nil
-		}
-		t.Recurred = stored.Recurred && t.Schedule != ""
-	}
-
-	times, err := t.times()
-	switch {
-	case err != nil:
-		return nil, err
-	case times == nil:
-		t.At = orElse(t.At, now)
-		return &t, nil
-	}
-	after := now
-	if t.Recurred {
-		after = latest(now, stored.Since)
-	}
-	if t.At = orElse(t.At, times.Next(after).UTC()); t.At.IsZero() {
-		return nil, fmt.Errorf("Schedule: %q has no fire to come", t.Schedule)
-	}
-	t.Since = orElse(times.Latest(t.At.Add(-tick)).UTC(), earliest(now, t.At.Add(-tick)))
-	if t.Recurred {
-		t.Since = stored.Since // Windows tile through an edit.
-	}
-	return &t, nil
-}
-
 // SubTask returns the task that a run for the given fire makes by fanning out.
 func SubTask(submitted job.Task, fire time.Time, reports bool) *Task {
 	return &Task{State: TaskPending, At: orElse(submitted.At, fire).UTC(), Param: Bytes(submitted.Param), Reports: reports}
 }
 
-func orElse(t, fallback time.Time) time.Time {
-	if t.IsZero() {
-		return fallback
+// NextAttempt returns the suspicion under which a claim would start the task. It reports
+// false if the claim would only record a crash.
+func (t Task) NextAttempt() (_ Suspicion, starts bool) {
+	if t.State != TaskRunning {
+		return t.Suspicion, true
 	}
-	return t
+	after := t.afterCrash()
+	return after, !after.Isolated()
 }
 
-// Cancel removes a task whose fire has not begun. Otherwise it returns ErrTooLate
-// with a task that finishes that fire and has no more.
-func (t Task) Cancel() (*Task, error) {
-	if !t.begun() {
-		return nil, nil
-	}
-	t.Schedule, t.TimeZone = "", ""
-	return &t, ErrTooLate
-}
-
-// Move changes when a task is due, unless its fire has begun.
-func (t Task) Move(at time.Time) (*Task, error) {
-	switch {
-	case t.begun():
-		return nil, ErrTooLate
-	case t.Recurred && !at.After(t.Since):
-		return nil, fmt.Errorf("At: it has already run for %s", t.Since.Format(time.RFC3339))
-	case t.Schedule != "":
-		t.Since = earliest(t.Since, at.Add(-tick))
-	}
-	t.At = at
-	return &t, nil
-}
-
-// Retry gives a failed task a fresh set of attempts, with the same Run.ID.
-func (t Task) Retry() *Task {
-	// It has run before, so it can no longer be cancelled as one that never did.
-	t.State, t.NotBefore, t.Failed, t.Crashes, t.Doubt = TaskPending, time.Time{}, 0, 0, true
-	return &t
-}
-
-// Claim takes a task that is due, or whose owner is gone. The result is running
-// for self unless an orphan must back off first or has crashed too often.
+// Claim takes a task that is due, or whose owner is gone. The result is running for self,
+// as the only suspect there, unless an orphan must back off first or is stopped.
 func (t Task) Claim(self string, now time.Time, random float64) *Task {
 	if t.State == TaskRunning {
-		t.State, t.Owner, t.Doubt = TaskPending, "", true
-		switch t.Crashes++; {
-		case t.Crashes > MaxRecoveries:
-			t.Error = fmt.Sprintf("its node died during the run and during each of %d recoveries", MaxRecoveries)
-			return t.fail(now)
-		case t.Crashes > 1:
-			t.NotBefore = latest(t.At, now.Add(RecoveryBackoff.Wait(t.Crashes-1, random)))
+		t.State, t.Owner, t.Doubt, t.Suspicion = TaskPending, "", true, t.afterCrash()
+		switch {
+		case t.Guilty():
+			t.State = TaskFailed
+			t.Error = fmt.Sprintf("stopped: its node died during %d attempts, and it was the only suspect in the last two", t.Seen())
+			return &t
+		case t.Isolated():
+			t.NotBefore = latest(t.At, now.Add(RecoveryBackoff.Wait(1, random)))
 			return &t
 		}
 	}
@@ -181,19 +109,26 @@ func (t Task) Claim(self string, now time.Time, random float64) *Task {
 		t.At = latest(t.At, times.Latest(now).UTC())
 	}
 	t.State, t.Owner, t.NotBefore = TaskRunning, self, time.Time{}
+	return t.Beside(Overlap{})
+}
+
+// Beside records which other suspects run in the process of a claimed task.
+func (t Task) Beside(o Overlap) *Task {
+	t.Suspicion = t.During(o)
 	return &t
 }
 
 // Unclaim puts back a task whose handler was never called.
 func (t Task) Unclaim() *Task {
-	t.State, t.Owner = TaskPending, ""
+	t.State, t.Owner, t.Alone = TaskPending, "", false
 	return &t
 }
 
 // End records how the handler of a running task returned.
 func (t Task) End(rules *Rules, ending Ending, now time.Time, random float64) *Task {
-	t.State, t.Owner, t.Error = TaskPending, "", ending.Text()
-	switch ending.Outcome(rules.Spec.Retries - t.Failed) {
+	outcome := ending.Outcome(rules.Spec.Retries - t.Failed)
+	t.State, t.Owner, t.Error, t.Suspicion = TaskPending, "", ending.Text(), t.afterReturn(ending, outcome)
+	switch outcome {
 	case Succeeded:
 		return t.nextFire(now)
 	case Interrupted:
@@ -226,19 +161,19 @@ func (t Task) nextFire(now time.Time) *Task {
 		t.State, t.Error = TaskFailed, err.Error()
 		return &t
 	}
-	if times == nil {
-		return nil
+	at := t.NextAt
+	if at.IsZero() && times != nil {
+		after := t.At
+		if times.Kind() == schedule.Delay {
+			after = latest(after, now)
+		}
+		at = times.Next(after).UTC()
 	}
-	after := t.At
-	if times.Kind() == schedule.Delay {
-		after = latest(after, now)
-	}
-	at := times.Next(after).UTC()
 	if at.IsZero() {
 		return nil
 	}
 	return &Task{
-		State: TaskPending, At: at, Since: t.At, Recurred: true,
+		State: TaskPending, At: at, Since: t.At, Recurred: true, Last: times == nil,
 		Schedule: t.Schedule, TimeZone: t.TimeZone, Param: t.Param, Error: t.Error,
 	}
 }

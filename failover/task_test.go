@@ -81,8 +81,4 @@ func TestSubmittingARecurringTaskAgainRepeatsNoFire(t *testing.T) {
 
 	retrying := running.End(rules, failover.Ending{Err: errors.New("x")}, now, 0)
 	require.Equal(t, retrying, submitted(t, retrying, hourly, now))
-	for _, moved := range []job.Task{{At: now.Add(time.Hour)}, {At: now.Add(time.Hour), Schedule: "@hourly"}} {
-		_, err := failover.SubmitTask(retrying, moved, now)
-		require.ErrorIs(t, err, failover.ErrTooLate)
-	}
 }

@@ -3,6 +3,8 @@ package registry
 import (
 	"context"
 	"crypto/rand"
+	"slices"
+	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -10,8 +12,30 @@ import (
 	"github.com/rota/rota/failover"
 )
 
-// AuditKept is how many entries the audit trail holds.
+// AuditKept is how many entries each part of the audit trail holds.
 const AuditKept = 1000
+
+// The actions on tasks. They come by the thousand, so each has a part of the trail to
+// itself, where it cannot push other actions out.
+const (
+	PutTaskAction        = "put task"
+	RescheduleTaskAction = "reschedule task"
+	CancelTaskAction     = "cancel task"
+	RetryTaskAction      = "retry task"
+	DeleteTaskAction     = "delete task"
+)
+
+const taskAuditDir = "audit-tasks/"
+
+var taskActions = []string{PutTaskAction, RescheduleTaskAction, CancelTaskAction, RetryTaskAction, DeleteTaskAction}
+
+// auditDirOf returns the part of the trail that holds an action.
+func auditDirOf(action string) string {
+	if slices.Contains(taskActions, action) {
+		return taskAuditDir + strings.TrimSuffix(action, " task") + "/"
+	}
+	return auditDir
+}
 
 // AuditEntry is one action of an operator.
 type AuditEntry struct {
@@ -25,17 +49,30 @@ type AuditEntry struct {
 
 // PutAudit adds an entry. TrimAudit should follow.
 func PutAudit(entry AuditEntry) Edit {
-	key := auditDir + entry.At.Format(failover.FineTime) + "-" + rand.Text()[:6]
+	key := auditDirOf(entry.Action) + entry.At.Format(failover.FineTime) + "-" + rand.Text()[:6]
 	return Edit{change{ops: []op{{put, key, encode(entry)}}}}
 }
 
-// TrimAudit removes the entries beyond the newest AuditKept.
+// TrimAudit removes the entries beyond the newest AuditKept from each part of the trail.
 func (s *Store) TrimAudit(ctx context.Context) error {
-	n, err := s.count(ctx, auditDir)
-	if err != nil || n <= AuditKept {
-		return err
+	dirs := []string{s.prefix + auditDir}
+	for _, action := range taskActions {
+		dirs = append(dirs, s.prefix+auditDirOf(action))
 	}
-	dir := s.prefix + auditDir
+	counts := make([]clientv3.Op, len(dirs))
+	for i, dir := range dirs {
+		counts[i] = clientv3.OpGet(dir, clientv3.WithPrefix(), clientv3.WithCountOnly())
+	}
+	resp, err := s.txn(ctx, listing, counts...)
+	for i := 0; err == nil && i < len(dirs); i++ {
+		if n := int(resp.Responses[i].GetResponseRange().Count); n > AuditKept {
+			err = s.trimAuditDir(ctx, dirs[i], n)
+		}
+	}
+	return err
+}
+
+func (s *Store) trimAuditDir(ctx context.Context, dir string, n int) error {
 	page, err := s.page(ctx, dir, clientv3.GetPrefixRangeEnd(dir), 0, n-AuditKept)
 	// Another client may have trimmed meanwhile.
 	if err != nil || page.Count <= AuditKept {
@@ -48,10 +85,16 @@ func (s *Store) TrimAudit(ctx context.Context) error {
 
 // Audit reads the trail, oldest first. It leaves corrupt entries out.
 func (s *Store) Audit(ctx context.Context) (trail []AuditEntry, _ error) {
-	err := s.scan(ctx, auditDir, func(key string, e Entry) {
-		if entry, err := decode[AuditEntry](key, e); err == nil {
-			trail = append(trail, entry)
+	for _, dir := range []string{auditDir, taskAuditDir} {
+		err := s.scan(ctx, dir, func(key string, e Entry) {
+			if entry, err := decode[AuditEntry](key, e); err == nil {
+				trail = append(trail, entry)
+			}
+		})
+		if err != nil {
+			return nil, err
 		}
-	})
-	return trail, err
+	}
+	slices.SortStableFunc(trail, func(a, b AuditEntry) int { return a.At.Compare(b.At) })
+	return trail, nil
 }
