@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/registry"
 )
@@ -34,17 +35,27 @@ type RunRecord struct {
 	Late     time.Duration `json:"late,omitempty"`
 	Took     time.Duration `json:"took,omitempty"`
 	Attempts int           `json:"attempts,omitempty"`
-	// Mended means that a later run of the same shard and time has succeeded.
+	// Closed means that the window of a failed or lost run is no longer open: it has been
+	// rerun, dismissed or superseded. Mended means that history also holds a later run of
+	// the same shard and time that succeeded.
+	Closed bool `json:"closed,omitempty"`
 	Mended bool `json:"mended,omitempty"`
 
 	generation int64
 	param      *string
-	// closed orders runs of one shard and time.
-	closed time.Time
+	qualified  bool
+	// ended orders runs of one shard and time.
+	ended time.Time
 }
 
-// Bad reports whether the run failed or was lost, and has not been mended.
-func (r RunRecord) Bad() bool { return (r.Outcome == job.Failed || r.Outcome == job.Lost) && !r.Mended }
+// Bad reports whether the run failed or was lost, and its window is still open.
+func (r RunRecord) Bad() bool { return r.failed() && !r.Closed && !r.Mended }
+
+func (r RunRecord) failed() bool { return r.Outcome == job.Failed || r.Outcome == job.Lost }
+
+func (r RunRecord) window() scheduler.Window {
+	return scheduler.Window{Since: r.Since, At: r.ScheduledAt}
+}
 
 // RunFilter picks runs. The zero value is the newest hundred of all jobs.
 type RunFilter struct {
@@ -121,8 +132,8 @@ func (c *Client) history(ctx context.Context, jobs map[string]*registry.StoredJo
 	mended, oldest := map[runID]time.Time{}, filter.From
 	add := func(name string, note failover.Note) {
 		run := runRecord(name, &note)
-		if id := idOf(&run); run.Outcome == job.Succeeded && run.Cause != job.Scheduled && run.closed.After(mended[id]) {
-			mended[id] = run.closed
+		if id := idOf(&run); run.Outcome == job.Succeeded && run.Cause != job.Scheduled && run.ended.After(mended[id]) {
+			mended[id] = run.ended
 		}
 		if filter.keeps(&run) && !run.ScheduledAt.Before(oldest) {
 			runs = append(runs, run)
@@ -170,11 +181,40 @@ func (c *Client) history(ctx context.Context, jobs map[string]*registry.StoredJo
 	}
 	err := c.store.History(ctx, filter.Job, shard, each)
 	runs = newest(runs, cmp.Or(filter.Limit, len(runs)))
+	if err != nil {
+		return nil, err
+	}
+	isOpen, err := c.openFailures(ctx, filter.Job, runs)
 	for i := range runs {
 		r := &runs[i]
-		r.Mended = r.Outcome != job.Succeeded && mended[idOf(r)].After(r.closed)
+		open := r.failed() && isOpen(r)
+		r.Mended = r.Outcome != job.Succeeded && !open && mended[idOf(r)].After(r.ended)
+		// A broadcast has no record of open windows.
+		r.Closed = r.failed() && !open && (r.Mended || !broadcasts[r.Job])
 	}
 	return runs, err
+}
+
+// openFailures returns a test of whether a failed run's window is open. The runs must have
+// been read first, or a new failure could pass for a closed one.
+func (c *Client) openFailures(ctx context.Context, name string, runs []RunRecord) (func(*RunRecord) bool, error) {
+	type subject struct {
+		job string
+		scheduler.Subject
+	}
+	open := map[subject]scheduler.Ranges{}
+	isOpen := func(r *RunRecord) bool {
+		ranges := open[subject{r.Job, scheduler.SubjectOf(0, r.Shard, r.window())}]
+		// The entry for follow-ups that were given up together spans all their windows.
+		return ranges.Has(r.window()) || r.Fires > 1 && len(ranges.Between(r.Since.Add(1), r.ScheduledAt)) > 0
+	}
+	if !slices.ContainsFunc(runs, RunRecord.failed) {
+		return isOpen, nil
+	}
+	return isOpen, c.store.Windows(ctx, name, func(w registry.StoredWindows) {
+		key := subject{w.ID.Job, scheduler.Subject{Shard: w.ID.Shard, Trigger: w.ID.Trigger}}
+		open[key] = append(open[key], w.Open...)
+	})
 }
 
 func newest(runs []RunRecord, n int) []RunRecord {
@@ -182,7 +222,7 @@ func newest(runs []RunRecord, n int) []RunRecord {
 		if byTime := b.ScheduledAt.Compare(a.ScheduledAt); byTime != 0 {
 			return byTime
 		}
-		return cmp.Or(cmp.Compare(a.Job, b.Job), a.Shard-b.Shard, b.closed.Compare(a.closed), cmp.Compare(a.Node, b.Node))
+		return cmp.Or(cmp.Compare(a.Job, b.Job), a.Shard-b.Shard, b.ended.Compare(a.ended), cmp.Compare(a.Node, b.Node))
 	}
 	slices.SortFunc(runs, order)
 	runs = slices.CompactFunc(runs, func(a, b RunRecord) bool { return order(a, b) == 0 })
@@ -193,10 +233,10 @@ func runRecord(name string, n *failover.Note) RunRecord {
 	run := RunRecord{
 		Job: name, Shard: n.Shard, Shards: n.Shards, Outcome: n.Outcome, Error: n.Error, Cause: n.Cause,
 		Since: n.Since, ScheduledAt: n.ScheduledAt, Fires: n.Fires, Node: n.Node, Started: n.Started, Took: n.Took, Attempts: n.Attempts,
-		generation: cmp.Or(n.Of, n.Generation), param: n.Param, closed: n.Noted,
+		generation: cmp.Or(n.Of, n.Generation), param: n.Param, qualified: n.Qualified, ended: n.Noted,
 	}
 	if !n.Started.IsZero() {
-		run.closed = n.Started.Add(n.Took)
+		run.ended = n.Started.Add(n.Took)
 		if n.Cause != job.Rerun && n.Cause != job.Backfill {
 			run.Late = n.Started.Sub(n.ScheduledAt)
 		}

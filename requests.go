@@ -36,6 +36,9 @@ type Request struct {
 	// Runs is how many it asks for, and Made how many have closed.
 	Runs int `json:"runs"`
 	Made int `json:"made"`
+	// LeftOut counts the open windows that did not fit into a new rerun, which holds about
+	// 40,000 separate ranges of them. The same call again asks for those.
+	LeftOut int `json:"leftOut,omitempty"`
 }
 
 func (r Request) served() bool { return r.Made == r.Runs }
@@ -127,7 +130,11 @@ func (c *Client) ask(ctx context.Context, name string, build func(context.Contex
 		edit := registry.PutRequest(name, entry, q)
 		if q.Cause != job.Triggered {
 			// Of two callers who ask for the same past runs, the second must look again.
-			edit = edit.And(registry.TouchJob(name, entry))
+			touch, err := v.touchForPast(q)
+			if err != nil {
+				return err
+			}
+			edit = edit.And(touch)
 		}
 		return c.act(ctx, edit, string(q.Cause), name, describe(q))
 	})
@@ -136,7 +143,9 @@ func (c *Client) ask(ctx context.Context, name string, build func(context.Contex
 
 func describe(q *failover.Request) string {
 	parts := []string{stamp(q.Fires[0])}
-	if n := len(q.Fires); n > 1 {
+	if n := len(q.Fires); n > 1 && q.Plan != nil {
+		parts[0] += " to " + stamp(q.Fires[n-1])
+	} else if n > 1 {
 		parts[0] = fmt.Sprintf("%d fires, %s to %s", n, parts[0], stamp(q.Fires[n-1]))
 	}
 	if len(q.Only) > 0 {
@@ -221,7 +230,7 @@ func (v *jobView) held(q *failover.Request) string {
 }
 
 // CancelRequest withdraws what is left of a request. A run of it that a shard has
-// taken up goes on; KillRun ends that.
+// taken up goes on; KillRun ends that. The windows of a cancelled follow-up become open.
 func (c *Client) CancelRequest(ctx context.Context, name string, id int64) error {
 	return c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
 		v, err := c.loadValid(ctx, name, entry)
@@ -231,6 +240,11 @@ func (c *Client) CancelRequest(ctx context.Context, name string, id int64) error
 		q := v.Requests.Find(id)
 		if q == nil || v.request(q).served() {
 			return fmt.Errorf("a waiting request %d: %w", id, ErrNotFound)
+		}
+		if q.Cause == job.FollowUp {
+			if err := c.openCancelled(ctx, v, q); err != nil {
+				return err
+			}
 		}
 		layout := cmp.Or(q.Layout, &failover.Layout{Shards: v.rules.Spec.Shards})
 		note := registry.PutNote(name, failover.Note{

@@ -195,7 +195,7 @@ func TestCancelledRequestStopsAfterTheRunInHand(t *testing.T) {
 	progress, err := c.Progress(c.ctx, "export", request.ID)
 	require.True(t, err == nil && !progress.Done)
 	_, err = c.Rerun(c.ctx, "export", rota.Rerun{At: request.First, All: true})
-	require.ErrorContains(t, err, "has a backfill in hand")
+	require.ErrorContains(t, err, "has a backfill waiting or in progress")
 	open()
 	require.True(t, c.finished(request, nil).Cancelled)
 	c.finished(c.Rerun(c.ctx, "export", rota.Rerun{At: request.Last, All: true}))

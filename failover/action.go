@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
 )
 
@@ -66,6 +67,8 @@ type Write struct {
 	// Notes go into history with it, and the Receipt, if any, to the leader.
 	Notes   []Note
 	Receipt *Receipt
+	// Windows are changes to the job's open windows, in order.
+	Windows []scheduler.Change
 	// IfJob is the revision that the job must still have.
 	IfJob int64
 	// IfOrder, if set, is the revision of an order to compare and delete.
@@ -83,7 +86,7 @@ func (w *Write) Routine() bool {
 	const small = 1 << 10
 	r := &w.Record
 	onlyTally := len(w.Notes) == 0 || len(w.Notes) == 1 && w.Notes[0].Tally != "" && len(w.Notes[0].Tally) < small
-	return !w.Acquire && w.IfOrder == 0 && w.Receipt == nil && onlyTally && len(r.Tally) < small &&
+	return !w.Acquire && w.IfOrder == 0 && w.Receipt == nil && len(w.Windows) == 0 && onlyTally && len(r.Tally) < small &&
 		r.State == Ready && r.Last.Error == "" && !r.Pinned() && !r.Since.IsZero() && !r.Next.IsZero()
 }
 

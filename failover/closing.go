@@ -31,7 +31,7 @@ func (s *Shard) close(rules *Rules, now time.Time, attempt Attempt, result *Byte
 	r := &s.record
 	note := Note{
 		Attempt: attempt, Shard: s.index, Shards: rules.Spec.Shards, Generation: rules.Generation,
-		Since: r.Since, ScheduledAt: r.Next, Attempts: r.Failed + 1, Node: s.node, Noted: now.Truncate(tick),
+		Since: r.Since, ScheduledAt: r.Next, Attempts: r.Failed + 1, Node: s.node, Noted: now.Truncate(tick), Qualified: r.Qualified,
 	}
 	if e := r.Errand; e != nil {
 		note.Cause, note.Request, note.Since, note.Shard, note.Shards = e.Cause, e.Place.ID, e.Since, e.Shard, e.Shards
@@ -41,6 +41,7 @@ func (s *Shard) close(rules *Rules, now time.Time, attempt Attempt, result *Byte
 		}
 	}
 	s.sign(rules, &note, result)
+	s.changeWindows(rules, &note)
 
 	switch r.Last, r.State = attempt, Held; {
 	case attempt.Outcome != Succeeded:
@@ -51,7 +52,7 @@ func (s *Shard) close(rules *Rules, now time.Time, attempt Attempt, result *Byte
 		r.Mends++
 		note.Seq = r.Mends
 		s.notes = append(s.notes, note)
-	case r.Errand != nil:
+	case r.Errand != nil, r.Qualified:
 		r.Errands++
 		note.Seq = r.Errands
 		s.notes = append(s.notes, note)
@@ -62,7 +63,7 @@ func (s *Shard) close(rules *Rules, now time.Time, attempt Attempt, result *Byte
 	if r.Errand != nil {
 		s.endErrand()
 	} else {
-		if attempt.Outcome != Succeeded {
+		if attempt.Outcome != Succeeded || r.Qualified {
 			r.breakTally()
 		}
 		r.Since, r.After, r.Fresh, s.ranErrand = r.Next, time.Time{}, false, false

@@ -25,6 +25,7 @@ func (r *Record) AppendJSON(data []byte) []byte {
 	o.number("folded", int64(r.Folded))
 	o.flag("owed", r.Owed)
 	o.text("tally", string(r.Tally))
+	o.time("unsaved", r.Unsaved)
 	if r.Served != (Place{}) {
 		o.data = strconv.AppendInt(append(o.name("served"), `{"revision":`...), r.Served.Revision, 10)
 		o.data = strconv.AppendInt(append(o.data, `,"id":`...), r.Served.ID, 10)
@@ -36,6 +37,7 @@ func (r *Record) AppendJSON(data []byte) []byte {
 	o.number("mends", int64(r.Mends))
 	o.number("failures", int64(r.Failures))
 	o.number("skips", int64(r.Skips))
+	o.number("superseded", int64(r.Superseded))
 	if len(o.data) == o.start {
 		o.data = append(o.data, '{')
 	}

@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -45,38 +46,26 @@ func (s *Shard) takeErrand(env *Env) (wake time.Time) {
 	if q == nil || rules.halts(q.Cause) {
 		return time.Time{}
 	}
-	parts := q.parts(s.index, rules.Spec.Shards)
-	fire, part := made/len(parts), parts[made%len(parts)]
-	if env.Now.Before(q.Fires[fire]) {
-		return q.Fires[fire]
+	run := q.run(rules, s.index, made)
+	if env.Now.Before(run.At) {
+		return run.At
 	}
 	if s.ranErrand && !r.Next.IsZero() && !rules.halts(job.Scheduled) && !env.Now.Before(r.Next.Add(rules.jitter(s.index))) {
 		return time.Time{}
 	}
 
-	layout := q.Layout
-	if layout == nil {
-		layout = &Layout{Shards: rules.Spec.Shards, ShardParams: rules.Spec.ShardParams}
-	}
 	errand := &Errand{
-		Cause: q.Cause, Place: Place{q.Revision, q.ID, made + 1}, Since: q.Since, Shard: part, Shards: layout.Shards,
-		Param: rules.Spec.Param, Partial: q.Cause == job.Triggered && len(q.Only) > 0,
-		Of: layout.Generation, Mends: slices.ContainsFunc(q.Mends, q.Fires[fire].Equal), Direct: q.Direct || q.Cause == job.Triggered,
-		Aside: Pending{Next: r.Next, Folded: r.Folded, Owed: r.Owed || s.queued},
+		Cause: q.Cause, Place: Place{q.Revision, q.ID, made + 1}, Since: run.Since, Shard: run.Shard, Shards: run.Shards,
+		ShardParam: run.ShardParam, Param: *cmp.Or(run.Param, &rules.Spec.Param), Direct: run.Direct,
+		Partial: q.Cause == job.Triggered && len(q.Only) > 0,
+		Mends:   q.Cause == job.Rerun && q.Plan != nil || slices.ContainsFunc(q.Mends, run.At.Equal),
+		Aside:   Pending{Next: r.Next, Folded: r.Folded, Qualified: r.Qualified, Owed: r.Owed || s.queued},
 	}
-	if since, own := q.Windows[part]; fire > 0 {
-		errand.Since = q.Fires[fire-1]
-	} else if own {
-		errand.Since = since
-	}
-	if part < len(layout.ShardParams) {
-		errand.ShardParam = layout.ShardParams[part]
-	}
-	if q.Param != nil {
-		errand.Param = *q.Param
+	if run.Generation != rules.Generation {
+		errand.Of = run.Generation
 	}
 	s.dropRun()
-	r.Next, r.Errand, s.offered = q.Fires[fire], errand, true
+	r.Next, r.Qualified, r.Errand, s.offered = run.At, run.Qualified, errand, true
 	return time.Time{}
 }
 

@@ -60,8 +60,15 @@ type Timeline struct {
 	// Since is where this generation's windows begin. Zero until a job that
 	// has run is resized.
 	Since time.Time `json:"since,omitzero"`
-	// Edited is when the fire times last changed.
+	// Former holds the latest schedules before the present one, oldest first.
+	Former []FormerSchedule `json:"former,omitempty"`
+	// Edited is the time up to which the schedules and pauses are no longer kept. Fires
+	// that were missed before it get no run of their own.
 	Edited time.Time `json:"edited,omitzero"`
+	// Forgotten is the time up to which the job had fire times that it no longer knows.
+	Forgotten time.Time `json:"forgotten,omitzero"`
+	// Backfilled is the latest time that was run on request before a shard had reached it.
+	Backfilled time.Time `json:"backfilled,omitzero"`
 	// Pauses holds the latest pauses in order. Only the last can be open.
 	Pauses []Pause `json:"pauses,omitempty"`
 	// ShardPauses holds the latest pauses of single shards.
@@ -127,7 +134,7 @@ func (j Job) WithOverride(override RawSpec, now time.Time) Job {
 func (j Job) converge(now time.Time) Job {
 	spec := j.Wanted()
 	if spec.differs(j.Spec, timingFields) {
-		j.Edited = latest(j.Edited, now)
+		j.Timeline = j.endSchedule(j.Spec, now)
 	}
 	if spec.differs(j.Spec, layoutFields) {
 		j.Resizing = true

@@ -3,6 +3,7 @@ package failover
 import (
 	"time"
 
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
 )
 
@@ -21,7 +22,7 @@ func (s *Shard) name(rules *Rules) {
 	}
 	next := rules.FireAfter(r.cursor())
 	// A fire that fell due before an edit was owed under the old schedule.
-	if _, paused := rules.PauseAt(r.Next); !paused && !r.Next.IsZero() && !r.Next.After(rules.Edited) {
+	if _, paused := rules.PauseAt(r.Next); !paused && !r.Next.IsZero() && !r.Next.After(rules.LastEdit()) {
 		next = r.Next
 	}
 	if next = earliest(next, rules.Cut); r.Fresh && !next.IsZero() && (r.Since.IsZero() || !next.After(r.Since)) {
@@ -40,9 +41,11 @@ func (s *Shard) setNext(rules *Rules, next time.Time) {
 	}
 	s.dropRun()
 	r.Next = next
-	if first := rules.times.Next(r.Since); next.After(first) && !first.IsZero() && !rules.Delayed() {
-		r.Folded = rules.times.Count(r.Since, next.Add(-tick))
+	if first := rules.times.Next(r.Since); (next.After(first) && !first.IsZero() || r.Since.Before(rules.LastEdit())) && !rules.Delayed() {
+		r.Folded = rules.count(r.Since, next.Add(-tick))
 	}
+	// A backfill may have used this time's ID already, for one period.
+	r.Qualified = !next.IsZero() && !next.After(rules.Backfilled) && rules.irregular(scheduler.Window{Since: r.Since, At: next})
 }
 
 // dropRun forgets the named run, and all that the shard knew of it.
@@ -101,7 +104,7 @@ func (s *Shard) skip(rules *Rules, through time.Time, reason string) {
 	}
 	last, fires := r.Next, 1
 	if fire := rules.FireBy(through); fire.After(last) {
-		last, fires = fire, 1+rules.times.Count(latest(last, rules.Edited), fire)
+		last, fires = fire, 1+rules.count(latest(last, rules.Edited), fire)
 	}
 	r.Skips++
 	s.notes = append(s.notes, Note{

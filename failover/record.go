@@ -50,6 +50,10 @@ type Record struct {
 	// Tally ends at Tallied or, if that is zero, at Since.
 	Tally   Tally     `json:"tally,omitempty"`
 	Tallied time.Time `json:"tallied,omitzero"`
+	// Unsaved, if set, is where the oldest irregular window begins that has succeeded
+	// and is not yet among the shard's stored ones. See scheduler.Change.
+	Unsaved time.Time `json:"unsaved,omitzero"`
+
 	// Served is the shard's place among its job's requests.
 	Served Place `json:"served,omitzero"`
 	// Obeyed is the revision of the last order carried out, so that an owner with a
@@ -62,6 +66,8 @@ type Record struct {
 	Mends     int `json:"mends,omitempty"`
 	Failures  int `json:"failures,omitempty"`
 	Skips     int `json:"skips,omitempty"`
+	// Superseded is what Failures was when a success last closed all earlier windows.
+	Superseded int `json:"superseded,omitempty"`
 }
 
 // Pending is the one run that a record names. It is cleared as a whole when
@@ -74,6 +80,8 @@ type Pending struct {
 	Errand *Errand `json:"errand,omitempty"`
 	// Folded is the run's Folded.
 	Folded int `json:"folded,omitempty"`
+	// Qualified means that the run's ID names the start of its window too.
+	Qualified bool `json:"qualified,omitempty"`
 	// Owed exempts the run from the catch-up policy, however late it gets.
 	Owed bool `json:"owed,omitempty"`
 	// Doubt means that the run may have started before. It survives a release.
@@ -127,6 +135,7 @@ type Note struct {
 	Since       time.Time `json:"since,omitzero"`
 	ScheduledAt time.Time `json:"scheduledAt"`
 	Fires       int       `json:"fires,omitempty"`
+	Qualified   bool      `json:"qualified,omitempty"`
 	Attempts    int       `json:"attempts,omitempty"`
 	Tally       Tally     `json:"tally,omitempty"`
 	Generation  int64     `json:"generation,omitempty"`

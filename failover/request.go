@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
 )
 
@@ -22,6 +23,8 @@ type Request struct {
 	Windows map[int]time.Time `json:"windows,omitempty"`
 	// Only lists shards in order. Empty means all.
 	Only []int `json:"only,omitempty"`
+	// Plan, if set, lists the runs instead. Fires then holds only the first and the last time.
+	Plan *scheduler.Plan `json:"plan,omitempty"`
 	// Layout is set if the fires had another than the job has now. Its shard i is
 	// then run by the present shard i modulo their number.
 	Layout *Layout `json:"layout,omitempty"`
@@ -75,7 +78,11 @@ func (q *Request) parts(index, shards int) (parts []int) {
 // Progress returns how many runs the request asks of a shard that stands at the
 // given place, and how many of them it has made.
 func (q *Request) Progress(index, shards int, at Place) (made, all int) {
-	all = len(q.parts(index, shards)) * len(q.Fires)
+	if q.Plan != nil {
+		all = q.Plan.Count(index)
+	} else {
+		all = len(q.parts(index, shards)) * len(q.Fires)
+	}
 	switch order := q.compare(at); {
 	case order < 0:
 		return all, all
@@ -83,6 +90,56 @@ func (q *Request) Progress(index, shards int, at Place) (made, all int) {
 		return min(at.Runs, all), all
 	default:
 		return 0, all
+	}
+}
+
+// run returns the nth of the runs that the request asks of a shard.
+func (q *Request) run(rules *Rules, index, n int) scheduler.Run {
+	if q.Plan != nil {
+		return q.Plan.Run(index, n)
+	}
+	parts := q.parts(index, rules.Spec.Shards)
+	fire, part := n/len(parts), parts[n%len(parts)]
+	layout := cmp.Or(q.Layout, &Layout{Shards: rules.Spec.Shards, ShardParams: rules.Spec.ShardParams, Generation: rules.Generation})
+	run := scheduler.Run{
+		Window: scheduler.Window{Since: q.Since, At: q.Fires[fire]}, Generation: layout.Generation, Shard: part,
+		Inputs: layout.Inputs(part),
+	}
+	run.Param, run.Direct = q.Param, q.Direct || q.Cause == job.Triggered
+	if since, own := q.Windows[part]; fire > 0 {
+		run.Since = q.Fires[fire-1]
+	} else if own {
+		run.Since = since
+	}
+	return run
+}
+
+// Inputs returns what the layout gives to one shard's runs.
+func (l Layout) Inputs(shard int) scheduler.Inputs {
+	inputs := scheduler.Inputs{Shards: l.Shards}
+	if shard < len(l.ShardParams) {
+		inputs.ShardParam = l.ShardParams[shard]
+	}
+	return inputs
+}
+
+// Left calls each for the runs that the request still asks of a shard, with the shard
+// number that they get and the first and last of their times.
+func (q *Request) Left(index, shards int, at Place, each func(shard int, first, last time.Time)) {
+	made, all := q.Progress(index, shards, at)
+	if made == all {
+		return
+	}
+	if q.Plan != nil {
+		q.Plan.Left(index, made, func(shard int, r scheduler.Range) { each(shard, r.Window(0).At, r.Until) })
+		return
+	}
+	parts := q.parts(index, shards)
+	for i, part := range parts {
+		// The parts take turns with each fire.
+		if fire := (made + len(parts) - 1 - i) / len(parts); fire < len(q.Fires) {
+			each(part, q.Fires[fire], q.Fires[len(q.Fires)-1])
+		}
 	}
 }
 

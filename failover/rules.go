@@ -33,6 +33,7 @@ type Rules struct {
 
 	frozen   bool
 	times    *schedule.Schedule
+	former   []formerTimes
 	idPrefix string
 	stagger  int
 	pausesOf map[int][]Pause
@@ -49,6 +50,9 @@ func ParseRules(namespace string, stored []byte, revision int64) (*Rules, error)
 	}
 	var err error
 	if r.times, err = r.Spec.FireTimes(); err != nil {
+		return nil, err
+	}
+	if err = r.parseFormer(); err != nil {
 		return nil, err
 	}
 	r.indexPauses()
@@ -78,7 +82,7 @@ func (r *Rules) halts(cause job.Cause) bool {
 func (r *Rules) FireAfter(t time.Time) time.Time {
 	t = latest(t, r.Edited)
 	for {
-		fire := r.times.Next(t).UTC()
+		fire := r.next(t).UTC()
 		p, paused := r.PauseAt(fire)
 		if !paused {
 			return fire
@@ -93,7 +97,7 @@ func (r *Rules) FireAfter(t time.Time) time.Time {
 // FireBy returns the last fire up to t that is owed a run, or zero.
 func (r *Rules) FireBy(t time.Time) time.Time {
 	for {
-		fire := r.times.Latest(t).UTC()
+		fire := r.previous(t).UTC()
 		if !fire.After(r.Edited) {
 			return time.Time{}
 		}
@@ -109,7 +113,8 @@ func (r *Rules) FireBy(t time.Time) time.Time {
 // time before it, as if the schedule had no bounds.
 func (r *Rules) Beginning(first time.Time) time.Time {
 	// The spec was parsed once already, so this cannot fail.
-	if unbounded, err := (job.Spec{Schedule: r.Spec.Schedule, TimeZone: r.Spec.TimeZone}).FireTimes(); err == nil {
+	timing := r.TimingAt(first)
+	if unbounded, err := (job.Spec{Schedule: timing.Schedule, TimeZone: timing.TimeZone}).FireTimes(); err == nil {
 		if before := unbounded.Latest(first.Add(-tick)); !before.IsZero() {
 			return before.UTC()
 		}
@@ -122,7 +127,7 @@ func (r *Rules) newRecord() Record {
 	switch {
 	case !r.Since.IsZero():
 		return Record{Since: r.Since}
-	case r.times.Kind() == schedule.At:
+	case r.firstTimes().Kind() == schedule.At:
 		// A one-off whose time passed before it was deployed is still owed.
 		return Record{Fresh: true, After: epoch}
 	default:
@@ -181,7 +186,11 @@ func (r *Rules) run(shard int, node string, rec *Record) job.Run {
 	if OffSchedule(rec.Next) {
 		layout = FineTime
 	}
-	run.ID = string(rec.Next.AppendFormat(append(id, '/'), layout))
+	id = rec.Next.AppendFormat(append(id, '/'), layout)
+	if rec.Qualified {
+		id = run.Since.UTC().AppendFormat(append(id, "/since/"...), idTime)
+	}
+	run.ID = string(id)
 	return run
 }
 

@@ -1,6 +1,11 @@
 package failover
 
-import "time"
+import (
+	"slices"
+	"time"
+
+	"github.com/rota/rota/internal/scheduler"
+)
 
 // Shard is one node's side of one shard, for one lease and one generation. It is
 // not safe for concurrent use. Call Step after every event and change of Env.
@@ -17,6 +22,9 @@ type Shard struct {
 	// notes are yet to be stored; the write in flight carries the first sentNotes.
 	notes     []Note
 	sentNotes int
+	// changes and sentChanges are the same for changes to open windows.
+	changes     []scheduler.Change
+	sentChanges int
 	// receipt is yet to be stored, and sentReceipt says whether that write carries it.
 	// No run starts before the last one's end is stored, so there is at most one.
 	receipt     *Receipt
@@ -154,6 +162,7 @@ func (s *Shard) Stored(revision int64) {
 	if s.notes = s.notes[s.sentNotes:]; len(s.notes) == 0 {
 		s.notes = nil
 	}
+	s.changes = slices.Clone(s.changes[s.sentChanges:])
 	if s.sentReceipt {
 		s.receipt = nil
 	}
@@ -180,6 +189,7 @@ func (s *Shard) Refused(why Refusal) {
 func (s *Shard) write(env *Env) Action {
 	w := spareWrites.Get().(*Write)
 	w.Record, w.Notes, w.Receipt, w.IfJob = s.record, s.notes, s.receipt, env.Rules.Revision
+	w.Windows, s.sentChanges = s.changes, len(s.changes)
 	if s.orderToDelete {
 		w.IfOrder = s.record.Obeyed
 	}

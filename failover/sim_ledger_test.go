@@ -82,7 +82,7 @@ func (l *ledger) started(a *attempt, rules *failover.Rules) {
 func (l *ledger) checkRules(a *attempt, rules *failover.Rules, late time.Duration) {
 	spec, s := &rules.Spec, &l.shards[a.index]
 	exempt := a.Run.Cause != job.Scheduled || a.Recovered || a.Attempt > 1 || a.ScheduledAt.Equal(rules.Cut)
-	undisturbed := len(rules.Pauses) == 0 && rules.Edited.IsZero() && !l.reset
+	undisturbed := len(rules.Pauses) == 0 && rules.LastEdit().IsZero() && !l.reset
 	switch {
 	case rules.Paused() && (a.Run.Cause == job.Scheduled || a.Run.Cause == job.FollowUp):
 		l.failf("%s starts on a node that knows of the pause", a.ID)

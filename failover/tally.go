@@ -45,6 +45,9 @@ func (s *Shard) tally(rules *Rules, run *Note) {
 	}
 	r.Tally, r.Tallied, r.Last, s.tallied = Tally(text[:len(text)-1]), time.Time{}, Attempt{}, true
 	r.Successes++
+	if r.Unsaved.IsZero() && r.mayBeIrregular(rules) && rules.irregular(run.window()) {
+		r.Unsaved = run.Since
+	}
 }
 
 // tallyCount counts successes from a place of the shard's own, so that shards which
@@ -55,6 +58,10 @@ func (s *Shard) tallyCount(rules *Rules) int {
 
 // noteTally copies the tally into history, where the same tally, grown, may later replace it.
 func (s *Shard) noteTally(rules *Rules) {
+	// A slow etcd makes runs fold, and must not get more writes for that.
+	if s.lag.usual < slowWrite || rules.Resizing {
+		s.saveIrregular(rules)
+	}
 	if r := &s.record; r.Tally != "" {
 		s.notes = append(s.notes, Note{
 			Attempt: Attempt{Outcome: Succeeded}, Shard: s.index, Shards: rules.Spec.Shards, Generation: rules.Generation,

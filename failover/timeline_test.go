@@ -50,7 +50,7 @@ func TestEditNeverFiresThePast(t *testing.T) {
 	s := newScript(t, job.Spec{Schedule: "0 0 23 * * ?", CatchUp: job.CatchUpAll})
 	s.edit("schedule", "0 0 5 * * ?")
 	s.advance(17 * hour)
-	s.expect("61200: run (-46800,61200] folded 1")
+	s.expect("61200: run (-46800,61200]")
 }
 
 func TestEditKeepsAFireThatWasAlreadyDue(t *testing.T) {
@@ -60,6 +60,33 @@ func TestEditKeepsAFireThatWasAlreadyDue(t *testing.T) {
 	s.edit("schedule", "@every 1m")
 	s.join("v1")
 	s.expect("22: run (10,20]")
+}
+
+func TestEditKeepsEveryFireThatWasMissed(t *testing.T) {
+	s := newScript(t, job.Spec{CatchUp: job.CatchUpAll}).ranFirst()
+	s.release()
+	s.advance(35)
+	s.edit("exclude", []string{"2031-12-25"})
+	s.advance(45)
+	s.edit("schedule", "@every 1m")
+	s.advance(65)
+	s.join("v1")
+	for range 4 {
+		s.finish(nil)
+	}
+	s.expect("65: run (10,20]", "65: run (20,30]", "65: run (30,40]", "65: run (40,60]")
+}
+
+func TestEditThatExcludesAMissedDateDropsItsFires(t *testing.T) {
+	const day = 24 * 3600
+	s := newScript(t, job.Spec{Schedule: "0 0 13 * * ?", CatchUp: job.CatchUpAll})
+	s.release()
+	s.advance(3 * day)
+	s.edit("exclude", []string{origin.AddDate(0, 0, 1).Format(time.DateOnly)})
+	s.join("v1")
+	s.finish(nil)
+	s.finish(nil)
+	s.expect("259200: run (-82800,3600]", "259200: run (3600,176400]")
 }
 
 func TestEditLeavesARunInDoubtAlone(t *testing.T) {

@@ -20,6 +20,9 @@ type Run struct {
 	// UTC as 2006-01-02T15:04:05.000Z, and "%" and "/" in names as %25 and %2F.
 	// A task has "task/<TaskID>" in place of the shard, a broadcast
 	// "node/<NodeID>", and a trigger's time has six decimals. The format never changes.
+	//
+	// An ID always stands for the same window. If an earlier run for the same time had
+	// another window, or may have had, "/since/<Since>" is added to the ID.
 	ID string
 	// Cause says why the run is made.
 	Cause Cause

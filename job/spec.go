@@ -58,6 +58,9 @@ type Spec struct {
 	// AtMostOnce records an interrupted run as lost instead of repeating it.
 	// Each run then waits for one etcd write before it starts.
 	AtMostOnce bool `json:"atMostOnce,omitempty"`
+	// Supersede lets a shard's success close all its earlier failures, for work such as
+	// refreshing a cache. By default a failed window stays open until it is rerun.
+	Supersede bool `json:"supersede,omitempty"`
 
 	// MaxPerNode caps the shards that run at once on a node. Default no cap.
 	MaxPerNode int `json:"maxPerNode,omitempty"`

@@ -59,6 +59,12 @@ func (g *Guest) Apply(ctx context.Context, e Edit) (applied bool, _ error) {
 	return err == nil && revisions[0] != 0, err
 }
 
+// ApplyEach makes edits, each by itself, and returns the revision of each, or 0 where it
+// was refused.
+func (g *Guest) ApplyEach(ctx context.Context, edits []Edit) ([]int64, error) {
+	return g.apply(ctx, len(edits), func(i int) change { return edits[i].change })
+}
+
 func (g *Guest) apply(ctx context.Context, n int, build func(i int) change) ([]int64, error) {
 	session, err := g.enter(ctx)
 	if err != nil {

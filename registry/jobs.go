@@ -58,6 +58,8 @@ func PutJob(name string, was Entry, j failover.Job) Edit {
 	}
 	if j.Generation != before.Generation {
 		c.ops = append(c.ops, op{kind: removeDir, key: generationDir(name, before.Generation)})
+		// Only a generation whose layout is kept can be backfilled.
+		c.ops = append(c.ops, op{kind: removeDir, key: subjectDir(irregularDir, name, before.Generation-layoutsKept)})
 	}
 	return Edit{c}
 }
@@ -95,6 +97,8 @@ func RemoveJob(name string, was Entry) Edit {
 			{kind: removeDir, key: jobDir(flowDir, name)},
 			{kind: removeDir, key: jobDir(fannedDir, name)},
 			{kind: removeDir, key: jobDir(resultsDir, name)},
+			{kind: removeDir, key: jobDir(windowsDir, name)},
+			{kind: removeDir, key: jobDir(irregularDir, name)},
 		},
 	}}
 }

@@ -48,21 +48,32 @@ func (s *Session) serveReads() {
 	}
 }
 
-// load reads keys, not all at one revision.
-func (s *Session) load(ctx context.Context, keys []string) ([]Entry, error) {
-	if len(keys) == 0 {
-		return nil, nil
-	}
-	entries, reads, done := make([]Entry, len(keys)), make([]pendingRead, len(keys)), make(chan struct{})
+// read reads at least one key, not all at one revision, and calls done with their entries.
+func (s *Session) read(keys []string, done func([]Entry)) {
+	entries, reads := make([]Entry, len(keys)), make([]pendingRead, len(keys))
 	var answered atomic.Int64
 	for i, key := range keys {
 		reads[i] = pendingRead{key, func(e Entry, _ *overlay) {
-			if entries[i] = e; answered.Add(1) == int64(len(keys)) {
-				close(done)
+			entries[i] = e
+			if answered.Add(1) == int64(len(keys)) {
+				done(entries)
 			}
 		}}
 	}
 	s.reads.push(0, reads...)
+}
+
+// load is read for a caller that waits.
+func (s *Session) load(ctx context.Context, keys []string) ([]Entry, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	var entries []Entry
+	done := make(chan struct{})
+	s.read(keys, func(read []Entry) {
+		entries = read
+		close(done)
+	})
 	if err := s.wait(ctx, done); err != nil {
 		return nil, err
 	}

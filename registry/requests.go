@@ -47,7 +47,7 @@ func DecodeRequest(id int64, e Entry) *failover.Request {
 		return nil
 	}
 	q, err := decode[failover.Request]("", e)
-	if err != nil || len(q.Fires) == 0 || q.Layout != nil && !validShard(q.Layout.Shards-1) {
+	if err != nil || len(q.Fires) == 0 || q.Layout != nil && !validShard(q.Layout.Shards-1) || q.Plan != nil && !q.Plan.Index() {
 		q = failover.Request{}
 	}
 	q.ID, q.Revision = id, e.Revision

@@ -67,6 +67,10 @@ func (h *Shard) Store(w *failover.Write, done func(revision int64, why failover.
 		h.session.gather(sw)
 		return
 	}
+	if len(w.Windows) > 0 {
+		sw.storeWithWindows()
+		return
+	}
 	h.session.writes.push(0, &write{build: func(int) change { return sw.change() }, done: sw.settle})
 }
 

@@ -17,6 +17,9 @@ type StoredJob struct {
 	Entry
 	Shards   []StoredShard
 	Requests failover.Requests
+	// Windows holds the records of open windows. They are read after the shards, so they
+	// hold every failure that those show.
+	Windows []StoredWindows
 	// Blocked is that of a follow-up's state.
 	Blocked int
 }
@@ -42,7 +45,7 @@ func (s *Store) Survey(ctx context.Context) (map[string]*StoredJob, error) {
 	}
 	var sheets overlay
 	var last *StoredJob
-	return jobs, s.scan(ctx, shardsDir, func(key string, e Entry) {
+	err = s.scan(ctx, shardsDir, func(key string, e Entry) {
 		name, _, _ := strings.Cut(key[len(shardsDir):], "/")
 		j := jobs[names.Unescape(name)]
 		if j != last {
@@ -50,6 +53,14 @@ func (s *Store) Survey(ctx context.Context) (map[string]*StoredJob, error) {
 		}
 		if j != nil && !sheets.sheet(key, e) {
 			j.Shards = append(j.Shards, sheets.record(key, e))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return jobs, s.Windows(ctx, "", func(w StoredWindows) {
+		if j := jobs[w.ID.Job]; j != nil {
+			j.Windows = append(j.Windows, w)
 		}
 	})
 }
@@ -61,6 +72,9 @@ func (s *Store) SurveyJob(ctx context.Context, name string, entry Entry) (j *Sto
 		return nil, err
 	}
 	if j.Shards, err = s.Shards(ctx, name); err != nil {
+		return nil, err
+	}
+	if err = s.Windows(ctx, name, func(w StoredWindows) { j.Windows = append(j.Windows, w) }); err != nil {
 		return nil, err
 	}
 	return j, s.readBlocked(ctx, map[string]*StoredJob{name: j})

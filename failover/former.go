@@ -1,0 +1,164 @@
+package failover
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/job"
+	"github.com/rota/rota/job/schedule"
+)
+
+// FormerSchedule is a schedule that an edit has replaced. A shard that is behind still
+// gets runs for its fires, while a new schedule never fires the past.
+type FormerSchedule struct {
+	// Timing holds the spec's timing fields.
+	Timing RawSpec   `json:"timing"`
+	Until  time.Time `json:"until"`
+}
+
+// A job keeps this many former schedules, within this many bytes.
+const (
+	maxFormer      = 16
+	maxFormerBytes = 128 << 10
+)
+
+// LastEdit returns when the fire times last changed, or zero.
+func (t *Timeline) LastEdit() time.Time {
+	if len(t.Former) == 0 {
+		return t.Edited
+	}
+	return latest(t.Edited, t.Former[len(t.Former)-1].Until)
+}
+
+// endSchedule returns the timeline after the spec's fire times have been replaced.
+func (t Timeline) endSchedule(spec RawSpec, now time.Time) Timeline {
+	if !now.After(t.LastEdit()) {
+		return t // They were never in force.
+	}
+	ended := FormerSchedule{Timing: RawSpec{}, Until: now}
+	for _, field := range timingFields {
+		ended.Timing.set(field, spec[field])
+	}
+	t.Former = append(slices.Clip(t.Former), ended)
+	for len(t.Former) > maxFormer || formerBytes(t.Former) > maxFormerBytes {
+		oldest := t.Former[0]
+		t.Former, t.Edited = t.Former[1:], latest(t.Edited, oldest.Until)
+		if len(t.Former) == 0 || oldest.Timing.differs(t.Former[0].Timing, []string{"schedule", "timeZone"}) {
+			t.Forgotten = oldest.Until
+		}
+	}
+	return t
+}
+
+func formerBytes(former []FormerSchedule) (bytes int) {
+	for _, f := range former {
+		for _, value := range f.Timing {
+			bytes += len(value)
+		}
+	}
+	return bytes
+}
+
+// formerTimes is a FormerSchedule, parsed.
+type formerTimes struct {
+	timing scheduler.Timing
+	times  *schedule.Schedule
+	until  time.Time
+}
+
+func (r *Rules) parseFormer() error {
+	for _, f := range r.Former {
+		var spec job.Spec
+		stored, _ := json.Marshal(f.Timing) // It was JSON a moment ago.
+		err := json.Unmarshal(stored, &spec)
+		times, timesErr := spec.FireTimes()
+		if err = cmp.Or(err, timesErr); err == nil {
+			// An edit that excludes a missed date, or ends the job before it, is meant for that date.
+			times, err = times.Within(schedule.Bounds{End: r.Spec.End, Exclude: r.Spec.Exclude})
+		}
+		if err != nil {
+			return fmt.Errorf("a former schedule: %w", err)
+		}
+		r.former = append(r.former, formerTimes{scheduler.Timing{Schedule: spec.Schedule, TimeZone: spec.TimeZone}, times, f.Until})
+	}
+	return nil
+}
+
+// firstTimes returns the oldest schedule that is kept.
+func (r *Rules) firstTimes() *schedule.Schedule {
+	if len(r.former) > 0 {
+		return r.former[0].times
+	}
+	return r.times
+}
+
+// next returns the first fire after t of the schedule that was then in force, or zero.
+func (r *Rules) next(t time.Time) time.Time {
+	for _, f := range r.former {
+		if !t.Before(f.until) {
+			continue
+		}
+		if fire := f.times.Next(t); !fire.IsZero() && !fire.After(f.until) {
+			return fire
+		}
+		t = f.until
+	}
+	return r.times.Next(t)
+}
+
+// previous returns the last fire up to t of the schedule that was then in force, or zero.
+func (r *Rules) previous(t time.Time) time.Time {
+	times := r.times
+	for _, f := range slices.Backward(r.former) {
+		if fire := times.Latest(t); fire.After(f.until) {
+			return fire
+		}
+		times, t = f.times, earliest(t, f.until)
+	}
+	return times.Latest(t)
+}
+
+// count returns the number of fires in (after, through] of the schedules then in force.
+func (r *Rules) count(after, through time.Time) (n int) {
+	for _, f := range r.former {
+		if after.Before(f.until) {
+			n, after = n+f.times.Count(after, earliest(through, f.until)), f.until
+		}
+	}
+	return n + r.times.Count(after, through)
+}
+
+// Timing returns the present schedule, without its bounds.
+func (r *Rules) Timing() scheduler.Timing {
+	return scheduler.Timing{Schedule: r.Spec.Schedule, TimeZone: r.Spec.TimeZone}
+}
+
+// TimingAt returns the schedule that was in force at a time, without its bounds.
+func (r *Rules) TimingAt(t time.Time) scheduler.Timing {
+	for _, f := range r.former {
+		if !t.After(f.until) {
+			return f.timing
+		}
+	}
+	return r.Timing()
+}
+
+// FormerWindows returns, for scheduler.AsBefore, the windows that the former schedules
+// gave to the times between from and to.
+func (r *Rules) FormerWindows(from, to time.Time) (known []scheduler.Range) {
+	if r.Forgotten.After(r.Created) {
+		known = append(known, scheduler.Unknown(time.Time{}, r.Forgotten))
+	}
+	if !slices.ContainsFunc(r.former, func(f formerTimes) bool { return f.timing != r.Timing() }) {
+		return known
+	}
+	// Each reaches back to the beginning, since a backfill could have used it for any past time.
+	for _, f := range r.former {
+		known = append(known, f.timing.Periods(from, earliest(to, f.until))...)
+	}
+	return known
+}

@@ -1,0 +1,218 @@
+package rota
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
+)
+
+// This file holds what reruns and backfills have in common.
+
+// askOfPast is ask with the job's shards, requests and open windows.
+func (c *Client) askOfPast(ctx context.Context, name string, build func(context.Context, *jobView) (*failover.Request, error)) (Request, error) {
+	return c.ask(ctx, name, func(ctx context.Context, v *jobView) (*failover.Request, error) {
+		if v.rules.Spec.Broadcast {
+			return nil, errors.New("a broadcast's fires belong to the nodes of their time; trigger it instead")
+		}
+		loaded, err := c.loadView(ctx, name, v.Entry)
+		if err != nil {
+			return nil, err
+		}
+		v.StoredJob = loaded.StoredJob
+		return build(ctx, v)
+	})
+}
+
+// touchForPast stores the job again. If the request is for a time that some shard has yet to
+// reach, as in a pause, the job also notes that: a catch-up for that time then needs another ID.
+func (v *jobView) touchForPast(q *failover.Request) (registry.Edit, error) {
+	last := q.Fires[len(q.Fires)-1]
+	behind := func(r registry.StoredShard) bool { return r.Fresh || r.Since.Before(last) }
+	if failover.OffSchedule(last) || !last.After(v.rules.Backfilled) || !last.After(v.rules.Created) || !slices.ContainsFunc(v.Shards, behind) {
+		return registry.TouchJob(v.name, v.Entry), nil
+	}
+	j, err := registry.DecodeJob(v.name, v.Entry)
+	j.Backfilled = last
+	return registry.PutJob(v.name, v.Entry, j), err
+}
+
+// requestedRuns is runs of one shard that were requested and have not ended.
+type requestedRuns struct {
+	cause       job.Cause
+	first, last time.Time
+}
+
+// requestedRuns returns them by the shard number that they get.
+func (v *jobView) requestedRuns() map[int][]requestedRuns {
+	all := map[int][]requestedRuns{}
+	for i := range v.Shards {
+		r := &v.Shards[i]
+		for _, q := range v.Requests {
+			if q.Generation == v.rules.Generation {
+				q.Left(i, len(v.Shards), r.Served, func(shard int, first, last time.Time) {
+					all[shard] = append(all[shard], requestedRuns{q.Cause, first, last})
+				})
+			}
+		}
+		if e := r.Errand; e != nil { // It outlasts a cancel.
+			all[e.Shard] = append(all[e.Shard], requestedRuns{e.Cause, r.Next, r.Next})
+		}
+	}
+	return all
+}
+
+// includes reports whether any of the runs lies between from and to. A trigger's time and
+// a schedule's never stand for each other.
+func (r requestedRuns) includes(from, to time.Time) bool {
+	return failover.OffSchedule(r.last) == failover.OffSchedule(to) && !r.first.After(to) && !r.last.Before(from)
+}
+
+// split returns those of a record's open windows that the runs are for, and the rest.
+func (r requestedRuns) split(w *registry.StoredWindows, open scheduler.Ranges) (taken, rest scheduler.Ranges) {
+	if w.ID.Task != "" || failover.OffSchedule(r.last) != (w.ID.Trigger != 0) {
+		return nil, open
+	}
+	return open.Split(r.first, r.last)
+}
+
+func (r requestedRuns) refusal(shard int) error {
+	return fmt.Errorf("shard %d already has a %s waiting or in progress for that time", shard, r.cause)
+}
+
+// requestedShards returns the layout of a request that has no Plan, and the shards that it is for.
+func (v *jobView) requestedShards(q *failover.Request) (layout *failover.Layout, shards []int) {
+	layout = cmp.Or(q.Layout, &failover.Layout{Shards: v.rules.Spec.Shards, ShardParams: v.rules.Spec.ShardParams, Generation: v.rules.Generation})
+	if len(q.Only) > 0 {
+		return layout, q.Only
+	}
+	for shard := range layout.Shards {
+		shards = append(shards, shard)
+	}
+	return layout, shards
+}
+
+// keepWindows returns the request changed so that each of its IDs has the window that it had before.
+func (c *Client) keepWindows(ctx context.Context, v *jobView, q *failover.Request, runs []RunRecord) (*failover.Request, error) {
+	first, last := q.Fires[0], q.Fires[len(q.Fires)-1]
+	for _, r := range runs {
+		if _, asked := slices.BinarySearchFunc(q.Fires, r.ScheduledAt, time.Time.Compare); asked && r.Bad() && !slices.ContainsFunc(q.Mends, r.ScheduledAt.Equal) {
+			q.Mends = append(q.Mends, r.ScheduledAt)
+		}
+	}
+	if failover.OffSchedule(last) {
+		return q, nil
+	}
+	layout, shards := v.requestedShards(q)
+	known, err := c.knownWindows(ctx, v, layout.Generation, runs, first, last)
+	if err != nil {
+		return nil, err
+	}
+	var wanted scheduler.Ranges
+	since := q.Since
+	for _, at := range q.Fires {
+		wanted, since = wanted.With(scheduler.Single(scheduler.Window{Since: since, At: at}, v.rules.Timing())), at
+	}
+	var planner scheduler.Planner
+	former, differs := v.rules.FormerWindows(first, last), false
+	for _, shard := range shards {
+		ranges, changed := scheduler.AsBefore(wanted, append(known[shard], former...), q.Cause == job.Rerun)
+		inputs := layout.Inputs(shard)
+		inputs.Param, differs = q.Param, differs || changed
+		planner.Add(layout.Generation, shard, inputs, ranges)
+	}
+	switch {
+	case !differs:
+		return q, nil
+	case planner.Bytes() > maxPlanBytes:
+		return nil, errors.New("the shards' windows in that time differ too much for one request; ask for fewer shards or a shorter time")
+	default:
+		return planned(q.Cause, planner.Plan(v.rules.Spec.Shards), shards), nil
+	}
+}
+
+// knownWindows returns, by shard, what is known of the windows that ended between from and to. Exact ones come first.
+func (c *Client) knownWindows(ctx context.Context, v *jobView, generation int64, runs []RunRecord, from, to time.Time) (map[int][]scheduler.Range, error) {
+	// Read after the shards' records, which these windows leave only as they arrive here.
+	irregular, err := c.store.Irregular(ctx, v.name, generation)
+	exact, unknown := map[int][]scheduler.Range{}, map[int][]scheduler.Range{}
+	add := func(shard int, ranges scheduler.Ranges) {
+		for _, r := range ranges {
+			switch {
+			case r.Until.Before(from) || r.Since.After(to):
+			case r.Qualified:
+				unknown[shard] = append(unknown[shard], r)
+			default:
+				exact[shard] = append(exact[shard], r)
+			}
+		}
+	}
+	for _, r := range runs {
+		if r.Outcome != job.Missed && r.Attempts > 0 && !r.qualified && (r.Cause == job.Scheduled || r.Cause == job.FollowUp) {
+			add(r.Shard, scheduler.Ranges{scheduler.Single(r.window(), v.rules.Timing())})
+		}
+	}
+	for _, w := range v.Windows {
+		if w.ID.Trigger == 0 {
+			add(w.ID.Shard, w.Open)
+		}
+	}
+	for shard, ranges := range irregular {
+		add(shard, ranges)
+	}
+	for i := range v.Shards {
+		add(i, v.rules.UnsavedWindows(&v.Shards[i].Record))
+	}
+	for shard, ranges := range unknown {
+		exact[shard] = append(exact[shard], ranges...)
+	}
+	return exact, err
+}
+
+// fit gives a request the layout that its fires had, which is that of the generation
+// if known, and refuses one that would run a fire that is still to come.
+func (c *Client) fit(ctx context.Context, v *jobView, q *failover.Request, generation int64, shards []int) (err error) {
+	first, last, all := q.Fires[0], q.Fires[len(q.Fires)-1], v.rules.Spec.Shards
+	if last.After(v.now) {
+		return fmt.Errorf("%s has yet to come", v.stamp(last))
+	}
+	if generation != v.rules.Generation && (generation != 0 || !first.After(v.rules.Since)) {
+		layouts, err := c.store.Layouts(ctx, v.name)
+		i := slices.IndexFunc(layouts, func(l registry.FormerLayout) bool {
+			return l.Generation == generation || generation == 0 && first.After(l.Since) && !first.After(l.Until)
+		})
+		switch {
+		case err != nil:
+			return err
+		case i < 0:
+			return fmt.Errorf("the job has been resized since %s, and history no longer holds its shards of then", v.stamp(first))
+		case generation == 0 && last.After(layouts[i].Until):
+			return fmt.Errorf("the job was resized after %s; backfill each side of that by itself", v.stamp(layouts[i].Until))
+		}
+		q.Layout, all = &layouts[i].Layout, layouts[i].Shards
+	}
+	if q.Only, err = pick(shards, all); err != nil {
+		return err
+	}
+	requested := v.requestedRuns()
+	_, shards = v.requestedShards(q)
+	for _, shard := range shards {
+		i := shard % len(v.Shards)
+		if next := v.rules.For(i).Scheduled(&v.Shards[i].Record); !next.IsZero() && !last.Before(next) && !failover.OffSchedule(last) {
+			return fmt.Errorf("shard %d has yet to finish its scheduled run for %s", i, v.stamp(next))
+		}
+		for _, other := range requested[shard] {
+			if other.includes(first, last) {
+				return other.refusal(shard)
+			}
+		}
+	}
+	return nil
+}
