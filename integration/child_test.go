@@ -40,6 +40,9 @@ type settings struct {
 	Skew  time.Duration
 	Jobs  []work
 	Queue *job.Queue
+
+	// program is the binary to start, if not this one.
+	program string
 }
 
 // request comes on the replica's standard input, and gets a status on its output.

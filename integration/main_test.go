@@ -16,7 +16,9 @@ var shared *etcdtest.Cluster
 func TestMain(m *testing.M) {
 	settings, isReplica := os.LookupEnv(replicaVariable)
 	if !isReplica {
-		os.Exit(etcdtest.Main(m, &shared))
+		code := etcdtest.Main(m, &shared)
+		_ = os.RemoveAll(oldBuildDir)
+		os.Exit(code)
 	}
 	if err := serve(settings); err != nil {
 		fmt.Fprintln(os.Stderr, err)

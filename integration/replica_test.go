@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"os"
@@ -45,7 +46,7 @@ func (r *replica) launch(s settings) error {
 	if err != nil {
 		return err
 	}
-	r.cmd = exec.Command(self)
+	r.cmd = exec.Command(cmp.Or(s.program, self))
 	// A race must end the process at once, or a kill would hide it.
 	r.cmd.Env = append(os.Environ(), replicaVariable+"="+string(encoded), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	r.cmd.Stderr = log

@@ -1,0 +1,135 @@
+//go:build unix
+
+package integration
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/integration/ledger"
+	"github.com/rota/rota/internal/proxy"
+	"github.com/rota/rota/job"
+)
+
+const refusedByOld = "is in format 2 and this build knows format 1; upgrade Rota"
+
+// oldFleet returns a fleet of the old release at rest, with those of the storm's jobs
+// that are named.
+func oldFleet(t *testing.T, ttl time.Duration, replicas int, names ...string) *fleet {
+	t.Parallel()
+	oldProgram(t)
+	jobs := slices.DeleteFunc(stormJobs(200*time.Millisecond), func(w work) bool { return !slices.Contains(names, w.Spec.Name) })
+	f := newFleet(t, setup{ttl: ttl, jobs: jobs, seed: seed(), queue: &job.Queue{
+		Name: "tasks", Partitions: 4, Backoff: job.Backoff{Min: 50 * time.Millisecond},
+	}})
+	for range replicas {
+		f.joinOld()
+	}
+	f.rest()
+	return f
+}
+
+func (f *fleet) joinStandby() *replica {
+	r := f.join()
+	f.await(r.name+" to be a ready standby", func() bool {
+		health := r.ask(request{}).Health
+		return health.Standby && health.Err() == nil
+	})
+	return r
+}
+
+func (f *fleet) key(rest string) string { return "/rota/" + f.namespace + "/" + rest }
+
+func (f *fleet) storedFormat() string {
+	resp, err := f.direct.Get(f.t.Context(), f.key("format"))
+	require.NoError(f.t, err)
+	return string(resp.Kvs[0].Value)
+}
+
+func TestRollingDeployFromFormat1(t *testing.T) {
+	f := oldFleet(t, defaultTTL, 2, "all", "wide", "once", "flaky", "source", "middle", "sum")
+	old, idleClient := f.live(), f.newOldClient()
+	require.NoError(t, idleClient.call("Nodes"))
+	stopSubmitting := newSubmitter(f, 100*time.Millisecond).start()
+
+	// The first deploy is rolled back halfway.
+	canary := f.joinStandby()
+	old[0].stop()
+	old[0] = f.joinOld()
+	canary.stop()
+	require.JSONEq(t, `{"version":1}`, f.storedFormat())
+
+	for _, r := range old {
+		f.joinStandby()
+		f.awaitFires("all", 500*time.Millisecond)
+		for _, a := range ledger.Attempts(f.events()) {
+			require.Equal(t, format1Commit, a.Build, "%s ran %s beside old nodes", a.Process, a.ID)
+		}
+		r.stop()
+	}
+	stopped := time.Now()
+	f.awaitFires("sum", 500*time.Millisecond)
+	t.Log("from the last old replica's exit to the first new run:", f.attempts("all").between(stopped, time.Now())[0].Start.Sub(stopped))
+	stopSubmitting()
+
+	require.ErrorContains(t, idleClient.call("PutTask", f.queue.Name, job.Task{ID: "refused"}), refusedByOld)
+	require.ErrorContains(t, f.newOldClient().call("Nodes"), refusedByOld)
+	f.finishUnharmed()
+}
+
+func TestKilledInMidMigration(t *testing.T) {
+	f := oldFleet(t, shortTTL, 1, "all", "flaky")
+	old, late := f.live()[0], f.newOldClient()
+	require.NoError(t, late.call("StartLateNode"))
+
+	// The slow link leaves time to kill the standby between the migration's first write and its last.
+	victim := f.joinStandby()
+	victim.links.set(proxy.Faults{Delay: 300 * time.Millisecond})
+	old.stop()
+	f.await("the migration to begin", func() bool { return strings.Contains(f.storedFormat(), "migratingFrom") })
+	victim.kill()
+
+	// An old node that read the format in time now registers, with no new node to stop it.
+	require.NoError(t, late.call("ReleaseLateNode"))
+	f.await("the late node alone", func() bool {
+		nodes, err := f.operator.Nodes(t.Context())
+		return err == nil && len(nodes) == 1 && nodes[0].ID == "late"
+	})
+	require.Contains(t, f.storedFormat(), "migratingFrom")
+	require.Equal(t, ledger.Done, f.call(f.operator, patience, ledger.Put, job.Task{ID: "meanwhile", At: dueIn(0), Param: string(quick)}))
+	_, err := f.operator.Rerun(t.Context(), "flaky", rota.Rerun{})
+	require.Error(t, err)
+
+	f.join()
+	require.ErrorContains(t, late.call("AwaitLateNode"), refusedByOld)
+	require.Zero(t, f.finish().Repeats)
+}
+
+// These are the steps that CHANGELOG.md gives.
+func TestGoingBackToFormat1(t *testing.T) {
+	f := oldFleet(t, defaultTTL, 1, "all", "flaky", "source", "middle", "sum")
+	stopSubmitting := newSubmitter(f, 100*time.Millisecond).start()
+	upgrade := func() {
+		old := f.live()[0]
+		f.joinStandby()
+		old.stop()
+		f.awaitFires("sum", 500*time.Millisecond)
+	}
+	upgrade()
+	stopSubmitting()
+
+	f.live()[0].stop()
+	_, err := f.direct.Txn(t.Context()).Then(clientv3.OpDelete(f.key("leader")), clientv3.OpPut(f.key("format"), `{"version":1}`)).Commit()
+	require.NoError(t, err)
+	f.joinOld()
+	f.rest()
+
+	upgrade()
+	f.finishUnharmed()
+}
