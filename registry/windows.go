@@ -132,6 +132,15 @@ func (s *Store) Irregular(ctx context.Context, job string, generation int64) (ma
 	})
 }
 
+// MaySupersede reports whether a job may have Spec.Supersede. Most do not, and are not worth
+// decoding to learn that.
+func MaySupersede(e Entry) bool { return bytes.Contains(e.Value, []byte(`"supersede":`)) }
+
+// IfJob is a condition that a job is still as it was read.
+func IfJob(name string, of Entry) Edit {
+	return Edit{change{guards: []guard{{jobKey(name), of.Revision}}}}
+}
+
 // IfShard is a condition that a shard's own key is still as it was read.
 func IfShard(job string, generation int64, shard *StoredShard) Edit {
 	return Edit{change{guards: []guard{{shardKey(ShardID{job, shard.Index}, generation), shard.Revision}}}}

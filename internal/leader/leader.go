@@ -68,6 +68,7 @@ func Run(ctx context.Context, term *registry.Term, config Config) {
 	wg.Go(func() { declarations.Run(ctx) })
 	wg.Go(func() { followFlows(ctx, term, config) })
 	wg.Go(func() { clearUp(ctx, term, config) })
+	wg.Go(func() { supersedeFormer(ctx, term, config) })
 	wg.Go(func() { sweepHistory(ctx, term, config) })
 	if config.Compact {
 		wg.Go(func() {

@@ -1,0 +1,77 @@
+package leader
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/registry"
+)
+
+// supersedeFormer closes the open windows that a job with Spec.Supersede had before a
+// resize. A shard closes its own failures, but those of an earlier layout belong to no one
+// shard, and close once all present shards have succeeded.
+func supersedeFormer(ctx context.Context, term *registry.Term, config Config) {
+	feed := config.Cluster.Subscribe()
+	defer feed.Close()
+	waiting := map[string]registry.Entry{}
+	var look <-chan time.Time
+	const soonest, latest = 200 * time.Millisecond, 30 * time.Second
+	for pause := soonest; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-feed.Ready():
+			for name, entry := range feed.Take().Jobs {
+				delete(waiting, name)
+				if registry.MaySupersede(entry) {
+					waiting[name] = entry
+					if look == nil || pause > soonest {
+						pause, look = soonest, time.After(soonest)
+					}
+				}
+			}
+		case <-look:
+			for name, entry := range waiting {
+				edits, left, err := superseded(ctx, config.Store, name, entry)
+				if err == nil && !left {
+					delete(waiting, name)
+				}
+				_, _ = term.Apply(ctx, edits) // The next look finds what was refused.
+			}
+			pause, look = min(2*pause, latest), nil
+			if len(waiting) > 0 {
+				look = time.After(pause)
+			}
+		}
+	}
+}
+
+// superseded returns the edits that close a job's windows of earlier layouts, if it is time
+// for that, and whether it has any such windows left.
+func superseded(ctx context.Context, store *registry.Store, name string, entry registry.Entry) (edits []registry.Edit, left bool, _ error) {
+	rules, invalid := failover.ParseRules("", entry.Value, entry.Revision)
+	if invalid != nil || !rules.Spec.Supersede || rules.Generation == 1 {
+		return nil, false, nil //nolint:nilerr // A corrupt job is reported elsewhere.
+	}
+	err := store.Windows(ctx, name, func(w registry.StoredWindows) {
+		if w.ID.Generation < rules.Generation {
+			w.Windows = scheduler.Windows{}
+			edits = append(edits, w.Edit().And(registry.IfJob(name, entry)))
+		}
+	})
+	if err != nil || len(edits) == 0 {
+		return nil, false, err
+	}
+	shards, err := store.Shards(ctx, name)
+	// For a job with a schedule, a requested run may have been a backfill, which supersedes nothing.
+	unproven := func(r registry.StoredShard) bool {
+		return r.Successes == 0 && (r.Errands == 0 || rules.Timing().HasPeriods())
+	}
+	if err != nil || slices.ContainsFunc(registry.ByIndex(shards, rules.Spec.Shards), unproven) {
+		return nil, true, err
+	}
+	return edits, true, nil
+}
