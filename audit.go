@@ -62,9 +62,13 @@ func (c *Client) act(ctx context.Context, edit registry.Edit, action, target, de
 			return err
 		}
 	}
+	now, err := c.clock.Recent(ctx)
+	if err != nil {
+		return err
+	}
 	actor, _ := ctx.Value(actorKey{}).(string)
 	entry := registry.AuditEntry{
-		At: c.Now(), Actor: fmt.Sprintf("%.256s", cmp.Or(actor, thisUser())), Action: action, Target: target, Detail: fmt.Sprintf("%.1000s", detail),
+		At: now.Time, Actor: fmt.Sprintf("%.256s", cmp.Or(actor, thisUser())), Action: action, Target: target, Detail: fmt.Sprintf("%.1000s", detail),
 	}
 	if err := landed(c.guest.Apply(ctx, edit.And(registry.PutAudit(entry)))); err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/admin"
 	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/registry"
 )
@@ -34,7 +35,10 @@ var (
 // it is a [Request], it is safe to make again.
 type Client struct {
 	*connection
-	clock func() time.Time
+	// clock gives the time for all that is stored.
+	clock *admin.Clock
+	// clockGiven means that the caller chose the clock by which state is judged.
+	clockGiven bool
 }
 
 // connection is what a client shares with its copies.
@@ -63,18 +67,28 @@ func NewClient(client *clientv3.Client, namespace string) (*Client, error) {
 		return nil, fmt.Errorf("rota: namespace %w", err)
 	}
 	store := registry.NewStore(client, namespace, nil)
-	return &Client{&connection{store: store, namespace: namespace, guest: store.NewGuest(), queues: map[string]*registry.Queue{}}, time.Now}, nil
+	conn := &connection{store: store, namespace: namespace, guest: store.NewGuest(), queues: map[string]*registry.Queue{}}
+	return &Client{connection: conn, clock: admin.NewClock(store, conn.guest, time.Now)}, nil
 }
 
 // WithClock returns a client that reads another wall clock, for a cluster whose
-// nodes have a Config.Now.
-func (c *Client) WithClock(now func() time.Time) *Client { return &Client{c.connection, now} }
+// nodes have a Config.Now. It judges what is overdue by that clock. Like any
+// client, it takes the times that it stores from the nodes while any is running.
+func (c *Client) WithClock(now func() time.Time) *Client {
+	return &Client{connection: c.connection, clock: admin.NewClock(c.store, c.guest, now), clockGiven: true}
+}
 
 // Namespace returns the client's namespace.
 func (c *Client) Namespace() string { return c.namespace }
 
-// Now reads the client's wall clock.
-func (c *Client) Now() time.Time { return c.clock().UTC() }
+// Now returns the time by which the client judges state, with no I/O: the clock given to
+// WithClock, or else the system's, corrected by what earlier calls have seen of the nodes'.
+func (c *Client) Now() time.Time {
+	if c.clockGiven {
+		return c.clock.Own()
+	}
+	return c.clock.Estimate()
+}
 
 // call runs one of the client's operations, with a deadline and in a known format.
 func (c *Client) call(ctx context.Context, operation func(context.Context) error) error {

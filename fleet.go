@@ -90,18 +90,18 @@ func (c *Client) listNodes(ctx context.Context) (nodes []NodeStatus, _ error) {
 // and take no more. That lasts through their restarts, until Undrain. They go on
 // with broadcasts. If no other node declares a job, it waits.
 func (c *Client) Drain(ctx context.Context, nodeID string) error {
-	return c.maintain(ctx, nodeID, "drain", &registry.Maintenance{Since: c.Now()})
+	return c.maintain(ctx, nodeID, "drain", true)
 }
 
 // Undrain lets a drained node take shards again.
 func (c *Client) Undrain(ctx context.Context, nodeID string) error {
-	return c.maintain(ctx, nodeID, "undrain", nil)
+	return c.maintain(ctx, nodeID, "undrain", false)
 }
 
 // forgetDrained is how long a drained node may be gone before the next drain forgets it.
 const forgetDrained = 30 * 24 * time.Hour
 
-func (c *Client) maintain(ctx context.Context, nodeID, action string, m *registry.Maintenance) error {
+func (c *Client) maintain(ctx context.Context, nodeID, action string, drain bool) error {
 	return c.call(ctx, func(ctx context.Context) error {
 		nodes, err := c.listNodes(ctx)
 		if err != nil {
@@ -114,9 +114,17 @@ func (c *Client) maintain(ctx context.Context, nodeID, action string, m *registr
 		if err != nil {
 			return err
 		}
+		now, err := c.clock.Ask(ctx)
+		if err != nil {
+			return err
+		}
+		var m *registry.Maintenance
+		if drain {
+			m = &registry.Maintenance{Since: now.Time}
+		}
 		edit, forgotten := registry.PutMaintenance(nodeID, m), 0
 		for _, n := range nodes {
-			if n.Lease == "" && n.ID != nodeID && c.Now().Sub(drained[n.ID].Since) > forgetDrained && forgotten < 16 {
+			if n.Lease == "" && n.ID != nodeID && now.FromNodes && now.Sub(drained[n.ID].Since) > forgetDrained && forgotten < 16 {
 				edit, forgotten = edit.And(registry.PutMaintenance(n.ID, nil)), forgotten+1
 			}
 		}

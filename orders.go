@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/names"
@@ -13,21 +14,34 @@ import (
 // KillRun fails a shard's run for good: one that is going, whose context is
 // cancelled with job.ErrKilled, or one that is parked or waiting for a retry.
 // The schedule moves on. It returns ErrNotFound if no run is due.
+// It ends whichever run that is; KillRunAt names one.
 //
 // Like ResetShard, it returns once the order is stored. The
 // shard's owner carries it out, and a later order replaces one still waiting.
 func (c *Client) KillRun(ctx context.Context, name string, shard int) error {
-	return c.order(ctx, name, shard, failover.Kill)
+	return c.order(ctx, name, shard, failover.Order{Kind: failover.Kill})
+}
+
+// KillRunAt is KillRun for the run with this ScheduledAt, which ShardStatus shows as Next.
+// If the shard has moved on, it returns ErrNotFound and kills nothing, so it is safe to
+// call again.
+func (c *Client) KillRunAt(ctx context.Context, name string, shard int, scheduledAt time.Time) error {
+	if scheduledAt.IsZero() {
+		return errors.New("rota: KillRunAt needs the run's ScheduledAt")
+	}
+	return c.order(ctx, name, shard, failover.Order{Kind: failover.Kill, Run: scheduledAt})
 }
 
 // ResetShard makes a shard start over from the present. It is for a record that
 // is corrupt, or that a wrong clock has moved into the future. The run in hand is
 // dropped, and fires that ran ahead of their time run again.
 func (c *Client) ResetShard(ctx context.Context, name string, shard int) error {
-	return c.order(ctx, name, shard, failover.Reset)
+	return c.order(ctx, name, shard, failover.Order{Kind: failover.Reset})
 }
 
-func (c *Client) order(ctx context.Context, name string, shard int, kind failover.OrderKind) error {
+// order stores an order for the run that it names, or else for the shard's present one.
+func (c *Client) order(ctx context.Context, name string, shard int, order failover.Order) error {
+	kind, detail := order.Kind, names.Shards([]int{shard})
 	return c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
 		rules, err := failover.ParseRules(c.namespace, entry.Value, entry.Revision)
 		if err != nil {
@@ -41,22 +55,33 @@ func (c *Client) order(ctx context.Context, name string, shard int, kind failove
 		}
 		id := registry.ShardID{Job: name, Index: shard}
 		stored, err := c.store.Shard(ctx, id, rules.Generation)
-		switch {
-		case err != nil:
+		if err != nil || kind == failover.Unpark && stored.Crashes <= failover.MaxRecoveries {
 			return err
+		}
+		now, err := c.clock.Ask(ctx)
+		if err != nil {
+			return err
+		}
+		edit := registry.PutOrder(id, entry, failover.Order{Kind: kind, Run: stored.Next})
+		switch {
 		case stored.Err != nil && kind == failover.Reset:
-			fresh := failover.Record{State: failover.Held, Fresh: true, After: c.Now()}
+			fresh := failover.Record{State: failover.Held, Fresh: true, After: now.Time}
 			// The touch makes an owner that is still alive write its own record again.
 			replace := registry.ReplaceShard(id, rules.Generation, stored.Revision, fresh).And(registry.TouchJob(name, entry))
-			return c.act(ctx, replace, string(kind), name, names.Shards([]int{shard}))
-		case kind == failover.Unpark && stored.Crashes <= failover.MaxRecoveries:
-			return nil
+			if !now.FromNodes {
+				replace = replace.And(edit) // The next owner then resets it by its own clock.
+			}
+			return c.act(ctx, replace, string(kind), name, detail)
 		case stored.Err != nil:
 			return stored.Err
-		case kind == failover.Kill && !stored.InHand(c.Now()):
-			return fmt.Errorf("a run of shard %d to kill: %w", shard, ErrNotFound)
+		case kind != failover.Kill:
+			return c.act(ctx, edit, string(kind), name, detail)
+		case !stored.InHand(now.Time):
+			return fmt.Errorf("shard %d has no run in progress: %w", shard, ErrNotFound)
+		case !order.Run.IsZero() && !order.Run.Equal(stored.Next):
+			return fmt.Errorf("the run in progress on shard %d is for %s, not for %s: %w",
+				shard, stamp(stored.Next.In(order.Run.Location())), stamp(order.Run), ErrNotFound)
 		}
-		order := registry.PutOrder(id, entry, failover.Order{Kind: kind, Run: stored.Next})
-		return c.act(ctx, order, string(kind), name, names.Shards([]int{shard}))
+		return c.act(ctx, edit, string(kind), name, detail+"; "+stamp(stored.Next))
 	})
 }

@@ -21,11 +21,17 @@ import (
 
 // editJob replaces a job's record by compare-and-swap. No leader is needed, so
 // the change binds every node from the moment it is stored.
-func (c *Client) editJob(ctx context.Context, name, action, detail string, edit func(context.Context, failover.Job) (failover.Job, error)) error {
+func (c *Client) editJob(ctx context.Context, name, action, detail string,
+	edit func(ctx context.Context, j failover.Job, now time.Time) (failover.Job, error),
+) error {
 	return c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
 		j, err := registry.DecodeJob(name, entry)
+		if err != nil {
+			return err
+		}
+		now, err := c.clock.ForJob(ctx, name, entry)
 		if err == nil {
-			j, err = edit(ctx, j)
+			j, err = edit(ctx, j, now)
 		}
 		if err != nil {
 			return err
@@ -34,36 +40,44 @@ func (c *Client) editJob(ctx context.Context, name, action, detail string, edit 
 	})
 }
 
-// editShards edits the whole job if no shard is given, and else each shard.
+// editShards edits the whole job if shards is nil, and else each shard.
 func (c *Client) editShards(ctx context.Context, name, action string, shards []int,
-	whole func(failover.Job) failover.Job, each func(failover.Job, int) (failover.Job, error),
+	whole func(failover.Job, time.Time) failover.Job, each func(failover.Job, int, time.Time) (failover.Job, error),
 ) error {
 	detail := ""
 	if len(shards) > 0 {
 		detail = names.Shards(slices.Compact(slices.Sorted(slices.Values(shards))))
 	}
-	return c.editJob(ctx, name, action, detail, func(_ context.Context, j failover.Job) (failover.Job, error) {
-		if len(shards) == 0 {
-			return whole(j), nil
+	return c.editJob(ctx, name, action, detail, func(_ context.Context, j failover.Job, now time.Time) (failover.Job, error) {
+		if shards == nil {
+			return whole(j, now), nil
 		}
 		spec, err := convert[job.Spec](j.Spec)
 		if err == nil {
 			_, err = pick(shards, spec.Shards)
 		}
 		for i := 0; i < len(shards) && err == nil; i++ {
-			j, err = each(j, shards[i])
+			j, err = each(j, shards[i], now)
 		}
-		return j, err
+		return j, cmp.Or(refuseEmpty(shards), err)
 	})
+}
+
+// refuseEmpty guards a call for which no list of shards means all of them. A caller whose
+// list came out empty does not want that.
+func refuseEmpty(shards []int) error {
+	if shards != nil && len(shards) == 0 {
+		return errors.New("the list of shards is empty; list some, or give no list")
+	}
+	return nil
 }
 
 // Pause stops a job, or only the given shards, from starting scheduled runs and
 // follow-ups. Runs in hand go on, and each shard may still start the one run that it
-// had recorded. A pause survives deploys.
+// had recorded. A pause survives deploys. An empty list that is not nil is refused,
+// here and wherever no list means all shards.
 func (c *Client) Pause(ctx context.Context, name string, shards ...int) error {
-	return c.editShards(ctx, name, "pause", shards,
-		func(j failover.Job) failover.Job { return j.Pause(c.Now()) },
-		func(j failover.Job, shard int) (failover.Job, error) { return j.PauseShard(shard, c.Now()) })
+	return c.editShards(ctx, name, "pause", shards, failover.Job.Pause, failover.Job.PauseShard)
 }
 
 // Resume ends the job's pause, or the given shards' own. Fires that fell in it get no
@@ -80,12 +94,12 @@ func (c *Client) ResumeAndCatchUp(ctx context.Context, name string, shards ...in
 
 func (c *Client) resume(ctx context.Context, name, action string, shards []int, catchUp bool) error {
 	err := c.editShards(ctx, name, action, shards,
-		func(j failover.Job) failover.Job { return j.Resume(c.Now(), catchUp) },
-		func(j failover.Job, shard int) (failover.Job, error) {
-			return j.ResumeShard(shard, c.Now(), catchUp), nil
+		func(j failover.Job, now time.Time) failover.Job { return j.Resume(now, catchUp) },
+		func(j failover.Job, shard int, now time.Time) (failover.Job, error) {
+			return j.ResumeShard(shard, now, catchUp), nil
 		})
 	for i := 0; i < len(shards) && err == nil; i++ {
-		err = c.order(ctx, name, shards[i], failover.Unpark)
+		err = c.order(ctx, name, shards[i], failover.Order{Kind: failover.Unpark})
 	}
 	return err
 }
@@ -109,7 +123,7 @@ func (c *Client) Override(ctx context.Context, name string, override Override) e
 		return err
 	}
 	detail, _ := json.Marshal(override)
-	return c.editJob(ctx, name, "override", string(detail), func(ctx context.Context, j failover.Job) (failover.Job, error) {
+	return c.editJob(ctx, name, "override", string(detail), func(ctx context.Context, j failover.Job, now time.Time) (failover.Job, error) {
 		if j.Spec["queue"] != nil {
 			return j, errors.New("a queue has no settings to override")
 		}
@@ -120,7 +134,7 @@ func (c *Client) Override(ctx context.Context, name string, override Override) e
 			merged["shards"], merged["shardParams"] = wanted["shards"], wanted["shardParams"]
 		}
 		maps.Copy(merged, fields)
-		j = j.WithOverride(merged, c.Now())
+		j = j.WithOverride(merged, now)
 		return j, c.check(ctx, name, j)
 	})
 }
@@ -163,8 +177,8 @@ func convert[To, From any](from From) (to To, err error) {
 
 // Restore drops a job's overrides, so that what the code declares is in force.
 func (c *Client) Restore(ctx context.Context, name string) error {
-	return c.editJob(ctx, name, "restore", "", func(_ context.Context, j failover.Job) (failover.Job, error) {
-		return j.WithOverride(nil, c.Now()), nil
+	return c.editJob(ctx, name, "restore", "", func(_ context.Context, j failover.Job, now time.Time) (failover.Job, error) {
+		return j.WithOverride(nil, now), nil
 	})
 }
 

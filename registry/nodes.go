@@ -49,22 +49,6 @@ func (s *Store) LastDeclared(ctx context.Context) (int64, error) {
 	return entryAt(resp, 0).Revision, nil
 }
 
-// Pulse is a reading of a peer's wall clock.
-type Pulse struct {
-	Wall time.Time `json:"wall"`
-	// Seen is when it arrived here.
-	Seen time.Time `json:"-"`
-}
-
-// Pulse shows the node's wall clock to its peers. It makes one try, since a
-// reading that arrives late is wrong.
-func (s *Session) Pulse(ctx context.Context, wall time.Time) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	_, err := s.store.client.Do(ctx, op{putLeased, pulseDir + s.id, encode(Pulse{Wall: wall})}.etcd(s.store.prefix, s.lease()))
-	return err
-}
-
 // DecodeNode reads a registration.
 func DecodeNode(id string, e Entry) (NodeInfo, error) { return decode[NodeInfo](nodesDir+id, e) }
 

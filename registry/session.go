@@ -25,10 +25,12 @@ type NodeInfo struct {
 	// Pages is how many pages of declarations follow the registration. The
 	// leader leaves the node out until it has seen that many.
 	Pages int `json:"pages"`
-	// Started is when the node joined, by its own clock.
+	// Started is when the node joined.
 	Started time.Time `json:"started,omitzero"`
 	// Draining, if set, says why the node takes no shards.
 	Draining string `json:"draining,omitempty"`
+	// ClockRefused means that it joined with a clock that disagrees with the working nodes'.
+	ClockRefused bool `json:"clockRefused,omitempty"`
 	// Format is the storage format of the node's build. The session sets it; format 1 left it out.
 	Format int `json:"format,omitempty"`
 }

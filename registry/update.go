@@ -26,10 +26,10 @@ type Update struct {
 	// Leader is nil if the key did not change.
 	Leader *Entry
 
-	// Released, Pulses and Pinged are signals: they are seen live or not at all.
-	Released map[ShardID]struct{}
-	Pulses   map[string]Pulse
-	Pinged   bool
+	// These are signals: they are seen live or not at all.
+	Released              map[ShardID]struct{}
+	Pulses                map[string]Pulse
+	Pinged, TimeRequested bool
 }
 
 func (u *Update) note(key string, e Entry) {
@@ -67,6 +67,8 @@ func (u *Update) note(key string, e Entry) {
 func (u *Update) signal(key string, e Entry, now time.Time) {
 	if key == pingKey {
 		u.Pinged = true
+	} else if key == timeRequestKey {
+		u.TimeRequested = u.TimeRequested || e.Exists()
 	} else if key == releasedKey {
 		// A corrupt signal names no shard.
 		ids, _ := decode[[]ShardID](key, e)
@@ -75,7 +77,8 @@ func (u *Update) signal(key string, e Entry, now time.Time) {
 		}
 	} else if node, ok := strings.CutPrefix(key, pulseDir); ok {
 		if pulse, err := decode[Pulse](key, e); err == nil {
-			set(&u.Pulses, node, Pulse{pulse.Wall, now})
+			pulse.Seen = now
+			set(&u.Pulses, node, pulse)
 		}
 	}
 }

@@ -95,12 +95,8 @@ func (c *Cluster) AdvanceToFire(job string) time.Time {
 
 // unaware names a node that still shows its peers a time before t.
 func (c *Cluster) unaware(ctx context.Context, t time.Time) error {
-	nodes := c.connected()
-	if len(nodes) < 2 {
-		return nil // A lone node shows nothing.
-	}
 	pulses, err := c.list(ctx, "pulse/")
-	for _, n := range nodes {
+	for _, n := range c.connected() {
 		var pulse registry.Pulse
 		if json.Unmarshal(pulses[n.Health().Lease], &pulse) == nil && pulse.Wall.Before(t) {
 			return fmt.Errorf("%s last showed %s", n, stamp(pulse.Wall))

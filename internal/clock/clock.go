@@ -7,7 +7,6 @@ package clock
 
 import (
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,17 +26,38 @@ type Clock struct {
 	wall    func() time.Time
 	start   time.Time
 	verdict atomic.Pointer[verdict]
+	// patience is how long a clock that is behind waits for its peers to come back.
+	patience time.Duration
 
 	mu    sync.Mutex
-	peers map[string]time.Duration
+	peers map[string]peer
+	// newcomer is set from Join until the clock has been accepted.
+	newcomer bool
+	// contradicted means that a working peer has disagreed since the clock was last
+	// trusted. An older reading proves less: that peer's clock may have moved too.
+	contradicted bool
+	// compared is when there last was a peer to compare with.
+	compared time.Time
+}
+
+// Sample is a peer's wall clock as it was at the moment Seen.
+type Sample struct {
+	Wall, Seen time.Time
+	// Distrusted means that the peer takes no work, as it doubts that clock itself.
+	Distrusted bool
+}
+
+type peer struct {
+	offset  time.Duration
+	working bool
 }
 
 type verdict struct {
 	// offset is the one that was judged, and steady the last one that was trusted
 	// or, while there is none to trust, the best guess at the right one.
-	offset, steady time.Duration
-	trusted        bool
-	steps          int
+	offset, steady    time.Duration
+	trusted, newcomer bool
+	steps             int
 }
 
 // Reading is the time at one instant.
@@ -48,17 +68,26 @@ type Reading struct {
 	// Own is what the node's clock said, and Mono what time.Now did.
 	Own, Mono time.Time
 	Trusted   bool
-	// Steps changes whenever Wall moves against Mono.
+	// Newcomer means that the clock has yet to be accepted.
+	Newcomer bool
+	// Steps changes whenever Wall moves against Mono, or the verdict changes.
 	Steps int
 }
+
+// MayWork reports whether the node may take work by this clock.
+func (r Reading) MayWork() bool { return r.Trusted && !r.Newcomer }
+
+// Refused reports whether this is a newcomer's clock that disagrees with the working nodes.
+func (r Reading) Refused() bool { return r.Newcomer && !r.Trusted }
 
 // Deadline returns when the wall clock will show t, if it does not step, as a
 // time that a timer can wait for.
 func (r Reading) Deadline(t time.Time) time.Time { return r.Mono.Add(t.Sub(r.Wall)) }
 
-// New returns a clock that reads wall, or the system's if that is nil.
-func New(wall func() time.Time) *Clock {
-	c := &Clock{wall: wall, start: time.Now(), peers: map[string]time.Duration{}}
+// New returns a clock that reads wall, or the system's if that is nil. Patience
+// is how long peers that have gone may take to come back.
+func New(wall func() time.Time, patience time.Duration) *Clock {
+	c := &Clock{wall: wall, start: time.Now(), patience: patience, peers: map[string]peer{}}
 	offset := c.offset(c.now())
 	c.verdict.Store(&verdict{offset: offset, steady: offset, trusted: true})
 	return c
@@ -76,36 +105,57 @@ func (c *Clock) offset(wall, mono time.Time) time.Duration {
 	return time.Duration(wall.UnixNano()) - mono.Sub(c.start)
 }
 
-// Read returns the time. It takes a lock only just after a step.
+// Read returns the time. It takes a lock only just after a step, or while distrusted.
 func (c *Clock) Read() Reading {
 	wall, mono := c.now()
 	offset, v := c.offset(wall, mono), c.verdict.Load()
-	if (offset - v.offset).Abs() > step {
+	if (offset-v.offset).Abs() > step || !v.trusted {
 		c.mu.Lock()
 		v = c.judge(offset)
 		c.mu.Unlock()
 	}
-	r := Reading{Wall: wall, Own: wall, Mono: mono, Trusted: v.trusted, Steps: v.steps}
+	r := Reading{Wall: wall, Own: wall, Mono: mono, Trusted: v.trusted, Newcomer: v.newcomer, Steps: v.steps}
 	if !v.trusted {
 		r.Wall = wall.Add(v.steady - offset)
 	}
 	return r
 }
 
-// Observe takes a peer's wall clock as it was at the moment seen.
-func (c *Clock) Observe(peer string, wall, seen time.Time) {
+// Join makes the clock a newcomer's, which must agree with the working nodes.
+func (c *Clock) Join() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.peers[peer] = c.offset(wall, seen)
-	c.judge(c.verdict.Load().offset)
+	c.newcomer = true
+	c.judgeAgain()
+}
+
+// Accept ends the wait of a newcomer that has nobody to hear from, unless it has been refused.
+func (c *Clock) Accept() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.judgeAgain().trusted {
+		c.newcomer = false
+		c.judgeAgain()
+	}
+}
+
+// Observe takes a peer's clock. Newcomers must not be observed: they have no vote.
+func (c *Clock) Observe(name string, sample Sample) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p := peer{offset: c.offset(sample.Wall, sample.Seen), working: !sample.Distrusted}
+	c.peers[name] = p
+	v := c.judgeAgain()
+	c.contradicted = c.contradicted || !v.trusted && p.working && disagree(v.offset, p.offset)
 }
 
 // Retain forgets the peers that keep rejects.
 func (c *Clock) Retain(keep func(peer string) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	maps.DeleteFunc(c.peers, func(peer string, _ time.Duration) bool { return !keep(peer) })
-	c.judge(c.verdict.Load().offset)
+	c.judgeAgain() // It notes that they were there until now.
+	maps.DeleteFunc(c.peers, func(name string, _ peer) bool { return !keep(name) })
+	c.judgeAgain()
 }
 
 // Skew returns how many peers have been heard, and how far this clock is ahead
@@ -113,36 +163,10 @@ func (c *Clock) Retain(keep func(peer string) bool) {
 func (c *Clock) Skew() (peers int, ahead time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, peer := range c.peers {
-		if d := c.verdict.Load().offset - peer; d.Abs() > ahead.Abs() {
+	for _, p := range c.peers {
+		if d := c.verdict.Load().offset - p.offset; d.Abs() > ahead.Abs() {
 			ahead = d
 		}
 	}
 	return len(c.peers), ahead
-}
-
-// judge distrusts the clock if a majority of three or more disagrees with it, or
-// if it has leapt to where no peer agrees. Of two clocks that merely differ,
-// nobody can tell which is wrong.
-func (c *Clock) judge(offset time.Duration) *verdict {
-	before := c.verdict.Load()
-	var against []time.Duration
-	for _, peer := range c.peers {
-		if (offset - peer).Abs() > Limit {
-			against = append(against, peer)
-		}
-	}
-	outvoted := len(c.peers) >= 2 && 2*len(against) > len(c.peers)+1
-	leapt := (offset-before.steady).Abs() > Limit && len(against) > 0 && len(against) == len(c.peers)
-
-	v := &verdict{offset: offset, steady: offset, trusted: !outvoted && !leapt, steps: before.steps}
-	if !v.trusted {
-		slices.Sort(against)
-		v.steady = against[len(against)/2]
-	}
-	if v.trusted != before.trusted || (offset-before.offset).Abs() > step {
-		v.steps++
-	}
-	c.verdict.Store(v)
-	return v
 }

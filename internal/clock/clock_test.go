@@ -29,9 +29,9 @@ func TestWhoStandsDown(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var offset time.Duration
-				clock := New(func() time.Time { return time.Now().Add(offset) })
+				clock := New(func() time.Time { return time.Now().Add(offset) }, time.Minute)
 				for i, peer := range c.peers {
-					clock.Observe(strconv.Itoa(i), time.Now().Add(peer), time.Now())
+					clock.Observe(strconv.Itoa(i), ahead(peer))
 				}
 				time.Sleep(time.Hour) // Old readings stay good.
 				before := clock.Read()
@@ -45,9 +45,70 @@ func TestWhoStandsDown(t *testing.T) {
 				} else {
 					require.Equal(t, c.peers[0], time.Until(now.Wall), "it goes by its peers")
 				}
-				clock.Retain(func(string) bool { return false })
+				clock.Retain(nobody)
+				time.Sleep(time.Minute)
 				require.True(t, clock.Read().Trusted)
 			})
 		})
+	}
+}
+
+func ahead(d time.Duration) Sample { return Sample{Wall: time.Now().Add(d), Seen: time.Now()} }
+
+func nobody(string) bool { return false }
+
+func TestANewcomerMustAgreeWithTheWorkingNodes(t *testing.T) {
+	for name, c := range map[string]struct {
+		working, distrusted []time.Duration
+		works               bool
+	}{
+		"nobody else":                  {works: true},
+		"one that agrees":              {working: []time.Duration{9 * time.Second}, works: true},
+		"one that is ahead":            {working: []time.Duration{time.Hour}},
+		"one that is behind":           {working: []time.Duration{-time.Hour}},
+		"only one that doubts itself":  {distrusted: []time.Duration{time.Hour}, works: true},
+		"it agrees with the wrong one": {working: []time.Duration{time.Hour}, distrusted: []time.Duration{0}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			clock := New(nil, time.Minute)
+			clock.Join()
+			require.False(t, clock.Read().MayWork())
+			for i, d := range c.distrusted {
+				sample := ahead(d)
+				sample.Distrusted = true
+				clock.Observe("distrusted"+strconv.Itoa(i), sample)
+			}
+			for i, d := range c.working {
+				clock.Observe(strconv.Itoa(i), ahead(d))
+			}
+			clock.Accept()
+			require.Equal(t, c.works, clock.Read().MayWork())
+		})
+	}
+}
+
+func TestAContradictedClockAfterItsPeersHaveLeft(t *testing.T) {
+	for _, newcomer := range []bool{true, false} {
+		for _, wrong := range []time.Duration{time.Hour, -time.Hour} {
+			synctest.Test(t, func(t *testing.T) {
+				var offset time.Duration
+				clock := New(func() time.Time { return time.Now().Add(offset) }, time.Minute)
+				works := func() bool { clock.Accept(); return clock.Read().MayWork() }
+				if newcomer {
+					clock.Join()
+				} else {
+					clock.Observe("peer", ahead(0))
+				}
+				offset = wrong
+				clock.Observe("peer", ahead(0))
+				time.Sleep(time.Hour)
+				clock.Retain(nobody)
+				require.False(t, works(), "the peer may only be restarting")
+				time.Sleep(time.Minute)
+				require.Equal(t, wrong < 0, works(), "only a clock that is behind can start nothing early")
+				offset = 0
+				require.True(t, works())
+			})
+		}
 	}
 }

@@ -51,7 +51,7 @@ func (e *Engine) startBroadcasts(ctx context.Context) {
 	select {
 	case <-ctx.Done():
 		return
-	case <-e.formatRead:
+	case <-e.clockChecked:
 	case <-time.After(firstLook):
 	}
 	e.broadcasting.Store(true)

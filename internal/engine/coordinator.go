@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/clock"
 	"github.com/rota/rota/registry"
 )
 
@@ -36,9 +37,10 @@ func (e *Engine) coordinate(ctx context.Context, feed *registry.Feed) {
 		}
 
 		now := e.clock.Read()
-		e.reportClock(now.Trusted)
+		e.reportClock(now)
 		stepped := now.Steps != last.Steps
-		if last = now; stepped {
+		last = now
+		if stepped {
 			e.pulse.raise()
 			e.chores.raise()
 		}
@@ -62,6 +64,9 @@ func (e *Engine) absorb(u registry.Update) {
 		e.setLeader(seen)
 	}
 
+	if u.TimeRequested {
+		e.pulse.raise()
+	}
 	if u.Pinged {
 		e.pinged.raise()
 	}
@@ -125,7 +130,7 @@ func (e *Engine) absorbPeers(u registry.Update) (left bool) {
 	}
 	for id, pulse := range u.Pulses {
 		if id != self {
-			e.clock.Observe(id, pulse.Wall, pulse.Seen)
+			e.clock.Observe(id, clock.Sample{Wall: pulse.Wall, Seen: pulse.Seen, Distrusted: pulse.Distrusted})
 		}
 	}
 	if len(u.Nodes) > 0 {
@@ -135,7 +140,7 @@ func (e *Engine) absorbPeers(u registry.Update) (left bool) {
 		e.pulse.raise()
 	}
 	if len(u.Nodes) > 0 || len(u.Pulses) > 0 {
-		e.clock.Retain(e.peers.Load().alive)
+		e.clock.Retain(e.peers.Load().votes)
 		e.chores.raise()
 	}
 	return left

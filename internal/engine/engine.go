@@ -100,8 +100,8 @@ type Engine struct {
 
 	// live is closed once the watch delivers without delay.
 	live chan struct{}
-	// formatRead is closed once the watch is live and onStandby says how the node will join.
-	formatRead chan struct{}
+	// clockChecked is closed once the node has joined, and compared its clock if it could.
+	clockChecked chan struct{}
 	// These wake the membership loop, the pulse loop, the answer to a ping and a waiting drain.
 	chores, pulse, pinged, progress signal
 }
@@ -119,8 +119,8 @@ const (
 // New returns an engine that has not yet touched etcd.
 func New(client *clientv3.Client, config Config) *Engine {
 	e := &Engine{
-		config: config, clock: clock.New(config.Now), jobs: map[string]*jobState{},
-		live: make(chan struct{}), formatRead: make(chan struct{}),
+		config: config, clock: clock.New(config.Now, config.LeaseTTL), jobs: map[string]*jobState{},
+		live: make(chan struct{}), clockChecked: make(chan struct{}),
 		chores: newSignal(), pulse: newSignal(), pinged: newSignal(), progress: newSignal(),
 	}
 	e.log, e.logs = relay.Logger(config.Logger)

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rota/rota/internal/clock"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/registry"
 )
@@ -79,9 +80,7 @@ func (e *Engine) join(ctx context.Context, rejoined bool) (*registry.Session, re
 			return nil, info, err
 		}
 	}
-	if !rejoined {
-		close(e.formatRead)
-	}
+	e.clock.Join()
 	for {
 		info.Pages, info.Started = e.catalog.restart(), e.clock.Read().Wall.Truncate(time.Second)
 		session, err := e.store.Join(ctx, registry.SessionConfig{
@@ -120,15 +119,29 @@ func (e *Engine) setSession(session *registry.Session) {
 func (e *Engine) serve(ctx context.Context, session *registry.Session, info registry.NodeInfo, rejoined bool) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { e.showClock(ctx, session) })
 	wg.Go(func() { e.answerPings(ctx, session) })
-	wg.Go(func() { e.contend(ctx, session, rejoined) })
+	wg.Go(func() {
+		// A leader stores times, and clients take theirs from the pulses.
+		if e.checkClock(ctx, session) {
+			wait := e.showClock(ctx, session)
+			wg.Go(func() { e.contend(ctx, session, rejoined) })
+			e.keepShowingClock(ctx, session, wait)
+		}
+	})
+	joined := time.Now()
 	// The leader plans for a node only once it has declared.
-	e.awaitClocks(ctx, session)
+	e.awaitClockVerdict(ctx)
+	if !rejoined {
+		close(e.clockChecked)
+	}
 	// These calls fail only when ctx has ended.
 	for ctx.Err() == nil {
-		if reason := e.whyDraining(); reason != info.Draining {
-			info.Draining = reason
+		now := e.clock.Read()
+		if reason := e.whyDraining(now); reason != info.Draining || now.Refused() != info.ClockRefused {
+			if now.Refused() {
+				info.Started = now.Wall.Add(-time.Since(joined)).Truncate(time.Second)
+			}
+			info.Draining, info.ClockRefused = reason, now.Refused()
 			_ = session.Announce(ctx, info)
 		}
 		e.evictOutdated(ctx, session)
@@ -140,13 +153,13 @@ func (e *Engine) serve(ctx context.Context, session *registry.Session, info regi
 	}
 }
 
-func (e *Engine) whyDraining() string {
+func (e *Engine) whyDraining(now clock.Reading) string {
 	switch {
 	case e.stage.Load() >= draining:
 		return "shutting down"
 	case e.benched.Load():
 		return "drained by an operator"
-	case !e.clock.Read().Trusted:
+	case !now.Trusted:
 		return "its clock is wrong"
 	default:
 		return ""

@@ -119,7 +119,7 @@ func (s *shard) lock() turn {
 	}
 	willing := s.planned.Load() && t.view.handler != nil && e.stage.Load() == serving
 	if s.mirror != nil {
-		t.Self, t.Wanted, t.MayStart = self, willing && t.view.broadcast != nil, true
+		t.Self, t.Wanted, t.MayStart = self, willing && t.view.broadcast != nil && !t.clock.Refused(), true
 		t.guard = t.guard.Renewed(t.clock.Mono, time.Hour)
 		return t
 	}
@@ -130,7 +130,7 @@ func (s *shard) lock() turn {
 		return t
 	}
 	t.Self, t.guard = session.ID(), session.Guard()
-	t.Wanted = willing && t.view.broadcast == nil && t.clock.Trusted && !e.benched.Load()
+	t.Wanted = willing && t.view.broadcast == nil && t.clock.MayWork() && !e.benched.Load()
 	// The guard is checked by a time read after any wait for the lock.
 	if t.MayStart = t.guard.AllowsStart(time.Now()); !t.MayStart {
 		e.blocked.Store(true)

@@ -1,0 +1,192 @@
+// Package admin holds what operators' writes have in common.
+package admin
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/internal/clock"
+	"github.com/rota/rota/registry"
+)
+
+const (
+	// answerPatience is how long nodes have to tell the time. Those that are silent may be
+	// dead, and an operator must not wait for their leases.
+	answerPatience = 300 * time.Millisecond
+	// othersPatience is how long to wait for more answers if the first disagree with the caller.
+	othersPatience = 5 * time.Millisecond
+	// earlyAnswer allows for a pulse that was already on its way when the request was made.
+	earlyAnswer = 100 * time.Millisecond
+)
+
+// Clock gives a program that is not a node the nodes' time, so that nothing stored depends
+// on its own clock. It keeps a correction to that clock, which is zero while they agree. It
+// is safe for concurrent use.
+type Clock struct {
+	store *registry.Store
+	guest *registry.Guest
+	own   func() time.Time
+
+	// asking is held during a measurement, so that concurrent callers share one.
+	asking chan struct{}
+	last   atomic.Pointer[measurement]
+}
+
+// Time is the nodes' time if FromNodes is set. Otherwise no node is running, and it is the best guess.
+type Time struct {
+	time.Time
+	FromNodes bool
+}
+
+type measurement struct {
+	correction time.Duration
+	fromNodes  bool
+	// own is what the program's clock said at the moment taken, which is monotonic.
+	own, taken time.Time
+	// keep is how long Recent may use it.
+	keep time.Duration
+}
+
+// holds reports whether the program's clock has not been set since.
+func (m *measurement) holds(own time.Time) bool {
+	return m != nil && (own.Sub(m.own)-time.Since(m.taken)).Abs() < 100*time.Millisecond
+}
+
+// NewClock returns a clock that corrects own.
+func NewClock(store *registry.Store, guest *registry.Guest, own func() time.Time) *Clock {
+	return &Clock{store: store, guest: guest, own: own, asking: make(chan struct{}, 1)}
+}
+
+// Own reads the program's clock as it is.
+func (c *Clock) Own() time.Time { return c.own().UTC() }
+
+// Estimate applies what is known so far, with no I/O.
+func (c *Clock) Estimate() time.Time {
+	own := c.Own()
+	if m := c.last.Load(); m.holds(own) {
+		return own.Add(m.correction)
+	}
+	return own
+}
+
+// Ask gets the time from the nodes, which costs a write here and one for each of up to five nodes.
+func (c *Clock) Ask(ctx context.Context) (Time, error) {
+	called := time.Now()
+	return c.measureUnless(ctx, func(m *measurement) bool { return m.keep > 0 && m.taken.After(called) })
+}
+
+// Recent is Ask for frequent calls. It nearly always answers from memory.
+func (c *Clock) Recent(ctx context.Context) (Time, error) {
+	return c.measureUnless(ctx, func(m *measurement) bool { return time.Since(m.taken) < m.keep })
+}
+
+func (c *Clock) measureUnless(ctx context.Context, usable func(*measurement) bool) (Time, error) {
+	known := func() (Time, bool) {
+		m, own := c.last.Load(), c.Own()
+		if !m.holds(own) || !usable(m) {
+			return Time{}, false
+		}
+		return Time{own.Add(m.correction), m.fromNodes}, true
+	}
+	if now, ok := known(); ok {
+		return now, nil
+	}
+	select {
+	case c.asking <- struct{}{}:
+		defer func() { <-c.asking }()
+	case <-ctx.Done():
+		// The caller's own call to etcd then fails, and says why.
+		return Time{Time: c.Estimate()}, nil
+	}
+	if now, ok := known(); ok {
+		return now, nil
+	}
+	m, err := c.measure(ctx)
+	if err != nil {
+		return Time{}, err
+	}
+	c.last.Store(m)
+	return Time{m.own.Add(m.correction), m.fromNodes}, nil
+}
+
+func (c *Clock) measure(ctx context.Context) (*measurement, error) {
+	pulses, err := c.store.Pulses(ctx)
+	if err != nil || len(pulses) == 0 {
+		return c.fromStored(nil, time.Second), err
+	}
+	sent := time.Now()
+	revision, err := c.guest.RequestTime(ctx)
+	if err != nil {
+		return nil, err
+	}
+	deadline := time.Now().Add(answerPatience)
+	for wait := 100 * time.Microsecond; ; wait = min(wait*3/2, 20*time.Millisecond) {
+		if pulses, err = c.store.Pulses(ctx); err != nil {
+			return nil, err
+		}
+		m, all := c.fromAnswers(pulses, revision, sent)
+		late := time.Now().After(deadline)
+		switch {
+		case m != nil && (m.correction == 0 || all || late):
+			return m, nil
+		case late || len(pulses) == 0:
+			return c.fromStored(pulses, 10*time.Second), nil
+		case m != nil && time.Until(deadline) > othersPatience:
+			deadline = time.Now().Add(othersPatience)
+		}
+		time.Sleep(wait)
+	}
+}
+
+// fromAnswers goes by the pulses after a request, if there are any. All means that each node has answered.
+func (c *Clock) fromAnswers(pulses []registry.Pulse, request int64, sent time.Time) (_ *measurement, all bool) {
+	m := &measurement{fromNodes: true, own: c.Own(), taken: time.Now(), keep: 10 * time.Minute}
+	var bounds clock.Bounds
+	all = true
+	for _, p := range pulses {
+		if p.Revision > request {
+			bounds = bounds.Include(p.Wall, m.taken.Sub(sent)+earlyAnswer)
+		} else {
+			all = false
+		}
+	}
+	if !bounds.Known() {
+		return nil, false
+	}
+	m.correction = bounds.Correction(m.own)
+	if m.correction.Abs() > clock.Alarm {
+		m.keep = time.Second // One side is wrong, and may be put right at any moment.
+	}
+	return m, all
+}
+
+// fromStored goes by pulses of unknown age. It keeps the last correction if they allow
+// that, as it may be more exact.
+func (c *Clock) fromStored(pulses []registry.Pulse, keep time.Duration) *measurement {
+	m := &measurement{fromNodes: len(pulses) > 0, own: c.Own(), taken: time.Now(), keep: keep}
+	var bounds clock.Bounds
+	for _, p := range pulses {
+		bounds = bounds.Include(p.Wall, p.MaxAge)
+	}
+	if last := c.last.Load(); last.holds(m.own) && bounds.Correction(m.own.Add(last.correction)) == 0 {
+		m.correction = last.correction
+	} else {
+		m.correction = bounds.Correction(m.own)
+	}
+	return m
+}
+
+// Observe updates Estimate with one read and no write. That bounds its error by the MaxAge
+// of the nodes' pulses.
+func (c *Clock) Observe(ctx context.Context) error {
+	last := c.last.Load()
+	pulses, err := c.store.Pulses(ctx)
+	if err != nil {
+		return err
+	}
+	if m := c.fromStored(pulses, 0); !last.holds(m.own) || m.correction != last.correction {
+		c.last.CompareAndSwap(last, m)
+	}
+	return nil
+}
