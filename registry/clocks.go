@@ -25,9 +25,19 @@ type Pulse struct {
 
 // Pulse shows the node's wall clock. It makes one try, since a reading that arrives late is wrong.
 func (s *Session) Pulse(ctx context.Context, pulse Pulse) error {
+	return s.tryOnce(ctx, op{putLeased, pulseDir + s.id, encode(pulse)})
+}
+
+// RemovePulse withdraws a reading that the node will not keep up to date. It makes one
+// try, since a repeat could remove a later one.
+func (s *Session) RemovePulse(ctx context.Context) error {
+	return s.tryOnce(ctx, op{kind: remove, key: pulseDir + s.id})
+}
+
+func (s *Session) tryOnce(ctx context.Context, o op) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_, err := s.store.client.Do(ctx, op{putLeased, pulseDir + s.id, encode(pulse)}.etcd(s.store.prefix, s.lease()))
+	_, err := s.store.client.Do(ctx, o.etcd(s.store.prefix, s.lease()))
 	return err
 }
 

@@ -111,8 +111,7 @@ func (c *Clock) measureUnless(ctx context.Context, usable func(*measurement) boo
 }
 
 func (c *Clock) measure(ctx context.Context) (*measurement, error) {
-	pulses, err := c.store.Pulses(ctx)
-	if err != nil || len(pulses) == 0 {
+	if running, err := c.nodeRunning(ctx); err != nil || !running {
 		return c.fromStored(nil, time.Second), err
 	}
 	sent := time.Now()
@@ -122,7 +121,8 @@ func (c *Clock) measure(ctx context.Context) (*measurement, error) {
 	}
 	deadline := time.Now().Add(answerPatience)
 	for wait := 100 * time.Microsecond; ; wait = min(wait*3/2, 20*time.Millisecond) {
-		if pulses, err = c.store.Pulses(ctx); err != nil {
+		pulses, err := c.store.Pulses(ctx)
+		if err != nil {
 			return nil, err
 		}
 		m, all := c.fromAnswers(pulses, revision, sent)
@@ -130,13 +130,28 @@ func (c *Clock) measure(ctx context.Context) (*measurement, error) {
 		switch {
 		case m != nil && (m.correction == 0 || all || late):
 			return m, nil
-		case late || len(pulses) == 0:
+		case late:
 			return c.fromStored(pulses, 10*time.Second), nil
 		case m != nil && time.Until(deadline) > othersPatience:
 			deadline = time.Now().Add(othersPatience)
 		}
 		time.Sleep(wait)
 	}
+}
+
+// nodeRunning reports whether a node is registered that would tell the time.
+func (c *Clock) nodeRunning(ctx context.Context) (bool, error) {
+	// In a large fleet that is much less to read. A lone node has no pulse.
+	if pulses, err := c.store.Pulses(ctx); err != nil || len(pulses) > 0 {
+		return true, err
+	}
+	nodes, err := c.store.Nodes(ctx)
+	for _, node := range nodes {
+		if node.Format == registry.Format && !node.ClockRefused {
+			return true, nil
+		}
+	}
+	return false, err
 }
 
 // fromAnswers goes by the pulses after a request, if there are any. All means that each node has answered.
@@ -178,7 +193,7 @@ func (c *Clock) fromStored(pulses []registry.Pulse, keep time.Duration) *measure
 }
 
 // Observe updates Estimate with one read and no write. That bounds its error by the MaxAge
-// of the nodes' pulses.
+// of the nodes' pulses. A lone node shows none.
 func (c *Clock) Observe(ctx context.Context) error {
 	last := c.last.Load()
 	pulses, err := c.store.Pulses(ctx)

@@ -19,6 +19,9 @@ const (
 	pulseEvery = time.Minute
 	// The oldest speaks more often, so that an observer can tell the time without asking.
 	firstPulseEvery = 15 * time.Second
+	// A lone node speaks only when asked, so that it writes nothing while idle. It leaves
+	// its answer for this long.
+	answerKept = 3 * time.Second
 )
 
 // checkClock waits until the node's clock has been accepted, and reports false if ctx ends
@@ -49,31 +52,34 @@ func (e *Engine) checkClock(ctx context.Context, session *registry.Session) bool
 }
 
 // showClock lets peers and clients compare their clocks with this one, if it is a witness.
-// It returns when to do so again.
-func (e *Engine) showClock(ctx context.Context, session *registry.Session) time.Duration {
-	wait := pulseEvery
-	switch slices.Index(e.peers.Load().witnesses, session.ID()) {
-	case -1:
-		return wait
-	case 0:
-		wait = firstPulseEvery
-	}
-	now := e.clock.Read()
-	if session.Pulse(ctx, registry.Pulse{Wall: now.Own, MaxAge: wait + e.config.LeaseTTL + time.Second, Distrusted: !now.Trusted}) != nil {
-		return time.Second
-	}
-	return wait
-}
-
-func (e *Engine) keepShowingClock(ctx context.Context, session *registry.Session, wait time.Duration) {
-	for {
+func (e *Engine) showClock(ctx context.Context, session *registry.Session) {
+	for shown := false; ; {
+		p, requested, wait := e.peers.Load(), e.timeRequested.Swap(false), pulseEvery
+		rank, alone := slices.Index(p.witnesses, session.ID()), len(p.joined) == 1
+		var err error
+		switch {
+		case rank >= 0 && (requested || !alone):
+			if alone {
+				wait = answerKept
+			} else if rank == 0 {
+				wait = firstPulseEvery
+			}
+			now := e.clock.Read()
+			shown = true
+			err = session.Pulse(ctx, registry.Pulse{Wall: now.Own, MaxAge: wait + e.config.LeaseTTL + time.Second, Distrusted: !now.Trusted})
+		case shown:
+			err = session.RemovePulse(ctx)
+			shown = err != nil
+		}
+		if err != nil {
+			wait = time.Second
+		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-e.pulse:
 		case <-time.After(wait):
 		}
-		wait = e.showClock(ctx, session)
 	}
 }
 

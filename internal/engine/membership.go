@@ -121,11 +121,10 @@ func (e *Engine) serve(ctx context.Context, session *registry.Session, info regi
 	defer wg.Wait()
 	wg.Go(func() { e.answerPings(ctx, session) })
 	wg.Go(func() {
-		// A leader stores times, and clients take theirs from the pulses.
+		// A leader stores times too.
 		if e.checkClock(ctx, session) {
-			wait := e.showClock(ctx, session)
-			wg.Go(func() { e.contend(ctx, session, rejoined) })
-			e.keepShowingClock(ctx, session, wait)
+			wg.Go(func() { e.showClock(ctx, session) })
+			e.contend(ctx, session, rejoined)
 		}
 	})
 	joined := time.Now()
