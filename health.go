@@ -2,6 +2,7 @@ package rota
 
 import (
 	"context"
+	"slices"
 
 	"github.com/rota/rota/internal/status"
 	"github.com/rota/rota/registry"
@@ -65,6 +66,10 @@ const (
 	ReasonCorruptShard    = ReasonKind(status.KindCorruptShard)
 	ReasonCorruptTasks    = ReasonKind(status.KindCorruptTasks)
 )
+
+func (j *JobStatus) has(kind ReasonKind) bool {
+	return slices.ContainsFunc(j.Reasons, func(r Reason) bool { return r.Kind == kind })
+}
 
 // decide fills in the verdict on a job and its shards. j.Invalid must be final.
 func (v *jobView) decide(j *JobStatus) {

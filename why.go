@@ -2,7 +2,6 @@ package rota
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -22,6 +21,9 @@ type Question struct {
 // Explanation says in plain words what became of one fire.
 type Explanation struct {
 	Job string `json:"job"`
+	// Health and Reasons are those of the job now, as in JobStatus, whichever fire was asked about.
+	Health  JobHealth `json:"health"`
+	Reasons []Reason  `json:"reasons,omitempty"`
 	// At is the fire, in the job's zone, or zero if there has been none.
 	At time.Time `json:"at,omitzero"`
 	// Findings come worst first. Shards with the same story share one.
@@ -63,7 +65,8 @@ const (
 
 var verdicts = []Verdict{VerdictFailed, VerdictBlocked, VerdictSkipped, VerdictPending, VerdictUnknown, VerdictSucceeded}
 
-// Why explains what happened to a fire, and what to do about it.
+// Why explains what happened to a fire, and what to do about it. For a queue,
+// it explains the queue's health.
 func (c *Client) Why(ctx context.Context, name string, question Question) (explanation Explanation, err error) {
 	err = c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
 		v, err := c.loadView(ctx, name, entry)
@@ -92,17 +95,21 @@ type inquiry struct {
 
 func (q *inquiry) run(ctx context.Context) error {
 	e := &q.Explanation
+	status, err := q.linked(ctx, q.jobView)
+	if err != nil {
+		return err
+	}
+	e.Health, e.Reasons = status.Health, status.Reasons
 	if q.invalid != nil {
 		e.Findings = []Finding{{nil, VerdictBlocked, "Its stored record is corrupt, so it does not run: " + q.invalid.Error(),
 			"Delete the job; the nodes that declare it make it anew.", q.command("delete", q.name)}}
 		return nil
 	}
-	if isQueue(q.Entry) {
-		return errors.New("it is a queue, which has no fires; look at its tasks")
-	}
-	status, err := q.linked(ctx, q.jobView)
-	if err != nil {
+	if err := q.noteDeclarations(ctx, &status); err != nil {
 		return err
+	}
+	if status.Queue {
+		return q.explainQueue(ctx, &status)
 	}
 	q.runs, err = q.historyOf(ctx, q.jobView, RunFilter{Shard: q.Question.Shard})
 	if err != nil {
@@ -114,9 +121,7 @@ func (q *inquiry) run(ctx context.Context) error {
 		}
 	}
 	e.Followers, q.at = status.Followers, q.lastFire()
-	if err := q.noteJob(ctx, &status); err != nil {
-		return err
-	}
+	q.noteJob(&status)
 	waiting := false
 	if len(q.rules.Spec.After) > 0 {
 		if waiting, err = q.explainUpstreams(ctx); err != nil {
@@ -172,30 +177,40 @@ func (q *inquiry) lastFire() time.Time {
 	return q.at
 }
 
-// noteJob adds what holds the whole job back.
-func (q *inquiry) noteJob(ctx context.Context, status *JobStatus) error {
-	note := func(f Finding) { q.Explanation.Notes = append(q.Explanation.Notes, f) }
-	if status.Disputed || slices.ContainsFunc(status.Shards, func(s ShardStatus) bool { return s.State == ShardNoNode }) || len(status.Shards) == 0 {
+func (q *inquiry) note(f Finding) { q.Explanation.Notes = append(q.Explanation.Notes, f) }
+
+// noteDeclarations finds out whether nodes declare the job, and notes it if they disagree.
+func (q *inquiry) noteDeclarations(ctx context.Context, status *JobStatus) error {
+	if status.Disputed || slices.ContainsFunc(status.Shards, func(s ShardStatus) bool { return s.Node == "" }) || len(status.Shards) == 0 {
 		declared, err := q.store.Declared(ctx, q.name)
 		if err != nil {
 			return err
 		}
 		if q.undeclared = len(declared[q.name]) == 0; len(declared[q.name]) > 1 {
-			note(Finding{Verdict: VerdictPending, Text: "The stored spec stays in force, as " + disagreement(declared[q.name], q.nodes) + ".",
+			q.note(Finding{Verdict: VerdictPending, Text: "The stored spec stays in force, as " + disagreement(declared[q.name], q.nodes) + ".",
 				Advice: "Finish the deploy, or roll it back."})
 		}
 	}
+	return nil
+}
+
+// noteJob adds what holds the whole job back.
+func (q *inquiry) noteJob(status *JobStatus) {
 	switch {
 	case status.Invalid != "":
-		note(Finding{Verdict: VerdictBlocked, Text: "The job is invalid: " + status.Invalid + "."})
+		q.note(Finding{Verdict: VerdictBlocked, Text: "The job is invalid: " + status.Invalid + "."})
 	case status.Deleting:
-		note(Finding{Verdict: VerdictBlocked, Text: "The job is being deleted."})
+		q.note(Finding{Verdict: VerdictBlocked, Text: "The job is being deleted."})
 	case status.Paused:
-		note(Finding{nil, VerdictBlocked, "The job is paused.", "Resume it. Add --catch-up to run what it has missed.", q.command("resume", q.name)})
-	case status.Resizing:
-		note(Finding{Verdict: VerdictPending, Text: "The job is being resized, which waits for the runs that its shards have in hand."})
+		q.note(Finding{nil, VerdictBlocked, "The job is paused.", "Resume it. Add --catch-up to run what it has missed.", q.command("resume", q.name)})
+	case status.Resizing && !status.has(ReasonResizeBlocked):
+		q.note(Finding{Verdict: VerdictPending, Text: "The job is being resized, which waits for the runs that its shards have in progress."})
 	}
-	return nil
+	for _, reason := range status.Reasons {
+		if f, ok := q.advise(reason); ok {
+			q.note(f)
+		}
+	}
 }
 
 // noteFailures points at other fires that need a rerun.

@@ -141,6 +141,8 @@ func (q *inquiry) past(r *registry.StoredShard, runs []RunRecord, detail bool) s
 		return story{VerdictSkipped, "It was skipped: " + skip.Error + "." + covered, advice, "rerun"}
 	case paused:
 		return story{VerdictSkipped, "It fell in a pause." + covered, advice, "rerun"}
+	case cover == nil && q.progressAhead(r):
+		return story{VerdictBlocked, "It got no run, as the shard's progress is stored as a time in the future.", "", ""}
 	case cover != nil && cover.Bad():
 		return story{VerdictFailed, "It was folded into a later run." + covered, "`rota why` with that time says more.", ""}
 	case cover != nil:
@@ -152,6 +154,12 @@ func (q *inquiry) past(r *registry.StoredShard, runs []RunRecord, detail bool) s
 	default:
 		return story{VerdictUnknown, "The shard has moved on, and history holds neither this run nor a failure of it.", "", ""}
 	}
+}
+
+func (q *inquiry) progressAhead(r *registry.StoredShard) bool {
+	return slices.ContainsFunc(q.Explanation.Reasons, func(reason Reason) bool {
+		return reason.Kind == ReasonProgressAhead && slices.Contains(reason.Shards, r.Index)
+	})
 }
 
 func (q *inquiry) ran(run *RunRecord, detail bool) story {

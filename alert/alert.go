@@ -30,14 +30,17 @@ const (
 
 // These are conditions, reported when they begin, at each Config.Repeat and when they end.
 const (
-	// Overdue shards should have started a run more than rota.OverdueAfter ago.
+	// Overdue runs or tasks should have started more than rota.OverdueAfter ago.
 	Overdue Kind = "overdue"
 	// Parked shards have a run that keeps killing its node.
 	Parked Kind = "parked"
-	// Stuck shards have a handler that ignores cancellation.
+	// Stuck shards or tasks have a handler that ignores cancellation.
 	Stuck Kind = "stuck"
 	// NoNode is for what cannot be overdue: a queue with tasks, or a broadcast, that nobody runs.
 	NoNode Kind = "no node"
+	// Blocked jobs cannot go on by themselves: a follow-up waits for a failed or stopped
+	// upstream, a resize does not finish, or a shard's progress lies in the future.
+	Blocked Kind = "blocked"
 	// Invalid jobs have a corrupt record, or can never fire.
 	Invalid Kind = "invalid"
 	// Unreachable means that etcd cannot be read. It has no Job.

@@ -86,9 +86,11 @@ func TestAConditionTakesTwoLooksAtOneShard(t *testing.T) {
 			}
 			status, found := rota.JobStatus{}, symptoms{}
 			for shard := range 2 {
-				status.Shards = append(status.Shards, rota.ShardStatus{Shard: shard, Overdue: strings.Contains(look, fmt.Sprint(shard))})
+				if strings.Contains(look, fmt.Sprint(shard)) {
+					status.Reasons = append(status.Reasons, rota.Reason{Health: rota.JobOverdue, Shards: []int{shard}, Alert: true})
+				}
 			}
-			found.examine(&status, rota.TaskCounts{})
+			found.examine(&status)
 			for _, a := range c.observe(found, time.Unix(int64(i), 0)) {
 				got = append(got, strings.Replace(fmt.Sprint(i+1, ":", a.Shards), "[]", "end", 1))
 			}

@@ -2,7 +2,6 @@ package alert
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -16,33 +15,21 @@ const wholeJob = -1
 // symptoms is what one look found: for each condition, a detail by shard.
 type symptoms map[subject]map[int]string
 
-func (found symptoms) examine(j *rota.JobStatus, tasks rota.TaskCounts) {
-	note := func(kind Kind, shard int, detail string) {
-		key := subject{kind: kind, job: j.Spec.Name}
+// examine takes the conditions from a job's reasons. Their kinds are the reasons' healths.
+func (found symptoms) examine(j *rota.JobStatus) {
+	for _, reason := range j.Reasons {
+		if !reason.Alert || reason.Health == rota.JobFailed || j.Deleting {
+			continue // Failures are events.
+		}
+		key, shards := subject{kind: Kind(reason.Health), job: j.Spec.Name}, reason.Shards
 		if found[key] == nil {
 			found[key] = map[int]string{}
 		}
-		found[key][shard] = detail
-	}
-	if j.Deleting {
-		return
-	}
-	if j.Invalid != "" {
-		note(Invalid, wholeJob, j.Invalid)
-	}
-	if j.Spec.Broadcast && len(j.Shards) == 0 && !j.Paused {
-		note(NoNode, wholeJob, "no node runs this broadcast")
-	}
-	for i := range j.Shards {
-		switch s := &j.Shards[i]; {
-		case s.State == rota.ShardParked:
-			note(Parked, s.Shard, fmt.Sprintf("the run for %s keeps killing its node; resume the shard or kill the run", stamp(s.Next)))
-		case s.State == rota.ShardStuck:
-			note(Stuck, s.Shard, fmt.Sprintf("the run for %s on %s ignores cancellation", stamp(s.Next), s.Node))
-		case s.Overdue:
-			note(Overdue, s.Shard, fmt.Sprintf("a run was due at %s, and the shard's state is %q", stamp(s.Due), s.State))
-		case s.State == rota.ShardNoNode && !s.Paused && tasks.Pending+tasks.Running > 0:
-			note(NoNode, s.Shard, "the queue holds "+count(tasks.Pending+tasks.Running, "task"))
+		if len(shards) == 0 {
+			shards = []int{wholeJob}
+		}
+		for _, shard := range shards {
+			found[key][shard] = cmp.Or(found[key][shard], reason.Text)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -68,13 +69,12 @@ func (o *observer) survey(ctx context.Context, now time.Time) error {
 	}
 	found, queues := symptoms{}, map[string]failedTasks{}
 	for i := range jobs {
-		var tasks rota.TaskCounts
 		if name := jobs[i].Spec.Name; jobs[i].Queue {
-			if tasks, queues[name], err = o.readQueue(ctx, name); err != nil && !errors.Is(err, rota.ErrNotFound) {
+			if queues[name], err = o.readFailedTasks(ctx, &jobs[i]); err != nil && !errors.Is(err, rota.ErrNotFound) {
 				return err
 			}
 		}
-		found.examine(&jobs[i], tasks)
+		found.examine(&jobs[i])
 	}
 
 	alerts, tallies := o.conditions.observe(found, now), make(map[string]tally, len(jobs))
@@ -95,15 +95,17 @@ func (o *observer) survey(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-func (o *observer) readQueue(ctx context.Context, name string) (tasks rota.TaskCounts, failed failedTasks, err error) {
-	if tasks, err = o.client.CountTasks(ctx, name); err != nil || tasks.Failed == 0 {
-		return tasks, failed, err
+func (o *observer) readFailedTasks(ctx context.Context, j *rota.JobStatus) (failed failedTasks, err error) {
+	i := slices.IndexFunc(j.Reasons, func(r rota.Reason) bool { return r.Kind == rota.ReasonFailedTasks })
+	if i < 0 {
+		return failed, nil
 	}
-	failed.page, err = o.client.ListTasks(ctx, name, rota.TaskFilter{State: rota.TaskFailed})
-	if failed.count = max(tasks.Failed, len(failed.page.Tasks)); failed.page.Next == "" {
-		failed.count = len(failed.page.Tasks) // It is whole, and later than the count.
+	failed.page, err = o.client.ListTasks(ctx, j.Spec.Name, rota.TaskFilter{State: rota.TaskFailed})
+	failed.count = len(failed.page.Tasks) // If the page is whole, it is later than the reason's count.
+	if failed.page.Next != "" {
+		failed.count = max(failed.count, j.Reasons[i].Count)
 	}
-	return tasks, failed, err
+	return failed, err
 }
 
 // failures returns a job's new tally, and alerts for the failures since its last.

@@ -8,35 +8,24 @@ import (
 	"time"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/job"
 )
 
 // look is the one word, and colour, for a shard: its state, or what is wrong with it.
 type look string
 
-const (
-	lookFailed  look = "failed"
-	lookOverdue look = "overdue"
-)
-
 // looks run from calm to alarming.
-var looks = []string{"idle", "waiting", "running", "paused", "retrying", "no node", "failed", "overdue", "stuck", "parked", "invalid"}
+var looks = []string{"idle", "waiting", "running", "paused", "retrying", "no node", "blocked", "failed", "overdue", "stuck", "parked", "invalid"}
 
 func (l look) severity() int { return slices.Index(looks, string(l)) }
 
 func (l look) troubled() bool { return l.severity() >= look(rota.ShardRetrying).severity() }
 
+// lookOf shows a shard's health or, if nothing is wrong, what it is doing.
 func lookOf(s *rota.ShardStatus) look {
-	switch state := look(s.State); {
-	case state.severity() > lookOverdue.severity():
-		return state
-	case s.Overdue:
-		return lookOverdue
-	case s.LastOutcome == job.Failed, s.LastOutcome == job.Lost:
-		return lookFailed
-	default:
-		return state
+	if s.Health.Severity() > rota.JobPaused.Severity() {
+		return look(s.Health)
 	}
+	return look(s.State)
 }
 
 // survey is the whole namespace at one time. It is immutable once made.
@@ -68,6 +57,8 @@ type jobSummary struct {
 	TimeZone    string         `json:"timeZone,omitempty"`
 	After       []string       `json:"after,omitempty"`
 	Health      rota.JobHealth `json:"health"`
+	Reasons     []rota.Reason  `json:"reasons,omitempty"`
+	OpenWindows int            `json:"openWindows,omitempty"`
 	Next        time.Time      `json:"next,omitzero"`
 	LastStarted time.Time      `json:"lastStarted,omitzero"`
 	Paused      bool           `json:"paused,omitempty"`
@@ -87,7 +78,11 @@ func summarise(j *rota.JobStatus) jobSummary {
 	s := jobSummary{
 		Name: j.Spec.Name, Description: clip(j.Spec.Description), Kind: "scheduled", Schedule: j.Spec.Schedule, TimeZone: j.Spec.TimeZone,
 		After: j.Spec.After, Health: j.Health, Next: j.Next, Paused: j.Paused, Disputed: j.Disputed, Overridden: len(j.Overridden) > 0,
-		Shards: len(j.Shards), Looks: map[look]int{},
+		Shards: len(j.Shards), Looks: map[look]int{}, OpenWindows: j.OpenWindows,
+	}
+	for _, r := range j.Reasons {
+		r.Shards, r.Text = nil, clip(r.Text) // A list has no room for thousands of shards.
+		s.Reasons = append(s.Reasons, r)
 	}
 	switch {
 	case j.Queue:

@@ -25,11 +25,13 @@ func Cluster(client *rota.Client, options Options) prometheus.Collector {
 	c.up = desc("rota_cluster_up", "1 if the latest read of etcd worked.")
 	c.readAt = desc("rota_cluster_read_timestamp_seconds", "When the latest read that worked began, or 0.")
 	c.nodes = desc("rota_cluster_nodes", "Live nodes.")
+	c.health = desc("rota_job_health", "1 for the health that the job or queue has, and 0 for the others.", jobLabel, "health")
+	c.openWindows = desc("rota_job_open_windows", "Windows that failed, and have been neither rerun nor dismissed.", jobLabel)
 	c.shards = desc("rota_job_shards", "Shards or partitions, by state.", jobLabel, "state")
 	c.invalid = desc("rota_job_invalid", "1 if the job is corrupt or can never fire.", jobLabel)
-	c.blocked = desc("rota_job_blocked", "1 if the job's health is blocked: a fire waits for an upstream run that failed.", jobLabel)
+	c.blocked = desc("rota_job_blocked", "1 if a follow-up, a resize or a shard cannot go on by itself.", jobLabel)
 	c.overdue = desc("rota_job_overdue_shards", "Shards that should have started a run over 30 s ago.", jobLabel)
-	c.failed = desc("rota_job_failed_shards", "Shards whose latest run has failed or is lost.", jobLabel)
+	c.failed = desc("rota_job_failed_shards", "Shards with an open window, and a broadcast's nodes whose latest run has failed.", jobLabel)
 	c.failures = desc("rota_job_failures", "Runs that have failed or were lost since the job's last resize.", jobLabel)
 	c.lastSuccess = desc("rota_job_last_success_timestamp_seconds", "The oldest of the shards' latest successes, or 0 if one has none.", jobLabel)
 	c.tasks = desc("rota_queue_tasks", "Tasks, by state. Pending ones need not be due.", jobLabel, "state")
@@ -41,7 +43,7 @@ type cluster struct {
 	options Options
 
 	descs                                                                   []*prometheus.Desc
-	up, readAt, nodes                                                       *prometheus.Desc
+	up, readAt, nodes, health, openWindows                                  *prometheus.Desc
 	shards, invalid, blocked, overdue, failed, failures, lastSuccess, tasks *prometheus.Desc
 
 	// mu guards the fields below. It is held through a read, which scrapes thus share.
@@ -119,7 +121,7 @@ func (c *cluster) summarize(ctx context.Context, jobs []rota.JobStatus) (map[str
 		j := &jobs[i]
 		label := c.labels.of(j.Spec.Name, c.options.MaxJobs)
 		if sums[label] == nil {
-			sums[label] = &summary{states: map[rota.ShardState]float64{}}
+			sums[label] = &summary{states: map[rota.ShardState]float64{}, healths: map[rota.JobHealth]float64{}}
 		}
 		if sums[label].addJob(j); j.Queue {
 			tasks, err := c.client.CountTasks(ctx, j.Spec.Name)

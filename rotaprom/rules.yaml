@@ -20,26 +20,30 @@ groups:
         annotations: {summary: "Namespace {{ $labels.rota_namespace }} has no live node."}
       # Keep the "for": a shard can show as overdue for an instant while it changes hands.
       - alert: RotaJobOverdue
-        expr: rota_job_overdue_shards > 0
+        expr: rota_job_health{health="overdue"} > 0
         for: 1m
         labels: {severity: critical}
-        annotations: {summary: "{{ $labels.rota_job }} has {{ $value }} overdue shards."}
+        annotations: {summary: "{{ $labels.rota_job }} has an overdue run or task."}
       - alert: RotaShardsParkedOrStuck
-        expr: rota_job_shards{state=~"parked|stuck"} > 0
+        expr: rota_job_health{health=~"parked|stuck"} > 0
         for: 1m
         labels: {severity: critical}
-        annotations: {summary: "{{ $labels.rota_job }} has {{ $value }} {{ $labels.state }} shards."}
+        annotations: {summary: "{{ $labels.rota_job }} has a {{ $labels.health }} run or task."}
       - alert: RotaJobBlocked
         expr: rota_job_blocked == 1
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "A fire of {{ $labels.rota_job }} waits for an upstream run that failed."}
+        annotations: {summary: "{{ $labels.rota_job }} cannot go on by itself. `rota why` says what holds it up."}
       - alert: RotaJobInvalid
         expr: rota_job_invalid == 1
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.rota_job }} is corrupt or can never fire."}
-      # The second half sees a failure that a success has since hidden.
+      - alert: RotaWindowsOpen
+        expr: rota_job_open_windows > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.rota_job }} has {{ $value }} failed windows to rerun or dismiss."}
+      # The second half is for broadcasts and Supersede jobs, where a later success closes a failure.
       - alert: RotaJobFailed
         expr: rota_job_failed_shards > 0 or rota_job_failures > min_over_time(rota_job_failures[15m])
         labels: {severity: warning}

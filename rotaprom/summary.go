@@ -6,7 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/job"
+	"github.com/rota/rota/internal/status"
 )
 
 var shardStates = []rota.ShardState{
@@ -17,7 +17,9 @@ var shardStates = []rota.ShardState{
 // summary is the sum of the jobs and queues that share a label.
 type summary struct {
 	states           map[rota.ShardState]float64
+	healths          map[rota.JobHealth]float64
 	invalid, blocked bool
+	openWindows      float64
 
 	// hasRuns says that a job's shard is among them, and so that these mean something.
 	hasRuns                   bool
@@ -29,15 +31,21 @@ type summary struct {
 }
 
 func (s *summary) addJob(j *rota.JobStatus) {
-	s.invalid = s.invalid || j.Health == rota.JobInvalid
-	s.blocked = s.blocked || j.Health == rota.JobBlocked
+	s.healths[j.Health]++
+	s.openWindows += float64(j.OpenWindows)
+	for _, reason := range j.Reasons {
+		s.invalid = s.invalid || reason.Health == rota.JobInvalid
+		s.blocked = s.blocked || reason.Health == rota.JobBlocked
+		if reason.Health == rota.JobFailed {
+			s.failed += float64(len(reason.Shards))
+		}
+	}
 	for i := range j.Shards {
 		shard := &j.Shards[i]
 		if s.states[shard.State]++; j.Queue {
 			continue
 		}
 		s.overdue += oneIf(shard.Overdue)
-		s.failed += oneIf(shard.LastOutcome == job.Failed || shard.LastOutcome == job.Lost)
 		s.failures += float64(shard.Failures)
 		if !s.hasRuns || shard.LastSuccess.Before(s.lastSuccess) {
 			s.hasRuns, s.lastSuccess = true, shard.LastSuccess
@@ -54,6 +62,10 @@ func (s *summary) addTasks(tasks rota.TaskCounts) {
 
 func (c *cluster) appendSummary(metrics []prometheus.Metric, label string, s *summary) []prometheus.Metric {
 	metrics = append(metrics, gauge(c.invalid, oneIf(s.invalid), label), gauge(c.blocked, oneIf(s.blocked), label))
+	metrics = append(metrics, gauge(c.openWindows, s.openWindows, label))
+	for _, health := range status.Healths {
+		metrics = append(metrics, gauge(c.health, s.healths[rota.JobHealth(health)], label, string(health)))
+	}
 	for _, state := range shardStates {
 		metrics = append(metrics, gauge(c.shards, s.states[state], label, string(state)))
 	}

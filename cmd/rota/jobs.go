@@ -13,6 +13,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/cmd/rota/internal/display"
+	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/job"
 )
 
@@ -75,6 +76,9 @@ func jobNotes(j *rota.JobStatus) (notes []string) {
 	note(j.Disputed, "nodes disagree")
 	note(j.Resizing, "resizing")
 	note(j.Deleting, "being deleted")
+	if j.OpenWindows > 0 {
+		notes = append(notes, display.Count(j.OpenWindows, "open window"))
+	}
 	if len(j.Requests) > 0 {
 		notes = append(notes, display.Count(len(j.Requests), "request"))
 	}
@@ -91,7 +95,13 @@ func (o *operation) showJob() error {
 	}
 	zone := zoneOf(&j.Spec)
 	o.out.Linef("%s: %s", j.Spec.Name, strings.Join(append([]string{string(j.Health)}, jobNotes(j)...), ", "))
-	o.out.Text("", j.Invalid)
+	for _, reason := range j.Reasons {
+		text := reason.Text
+		if len(reason.Shards) > 0 && !j.Spec.Broadcast {
+			text = names.Shards(reason.Shards) + ": " + text
+		}
+		o.out.Text("  ", string(reason.Health)+": "+text)
+	}
 	if !j.Next.IsZero() {
 		o.out.Linef("Next fire: %s (%s)", display.Time(j.Next, zone), display.Relative(j.Next, o.client.Now()))
 	}
@@ -101,7 +111,7 @@ func (o *operation) showJob() error {
 	if len(j.Followers) > 0 {
 		o.out.Linef("Followers: %s", strings.Join(j.Followers, ", "))
 	}
-	if j.Health != rota.JobOK && !j.Queue {
+	if j.Health != rota.JobOK {
 		o.out.Linef("To learn why: %s", o.command("why"))
 	}
 	o.out.Linef("")

@@ -21,7 +21,8 @@ func whyCommand() *cobra.Command {
 		Use:   "why JOB",
 		Short: "Say what happened to a fire, and what to do",
 		Long: `Says what became of the job's latest fire on each shard, worst first, with the
-command that mends it. For a follow-up it shows what the fire is waiting for.
+command that fixes it. For a follow-up it shows what the fire is waiting for. For
+a queue it says which tasks have failed, are stuck or are overdue.
 
 ` + timesHelp,
 		Example: "  rota why settle\n  rota why settle --shard 17 --at 02:00",
@@ -71,6 +72,7 @@ func (o *operation) printExplanation(e *rota.Explanation) {
 	} else {
 		o.out.Linef("%s, the fire at %s (%s)", e.Job, display.Time(e.At, e.At.Location()), display.Relative(e.At, o.client.Now()))
 	}
+	o.out.Linef("Health: %s", e.Health)
 	if len(e.Upstreams)+len(e.Followers) > 0 {
 		o.out.Linef("")
 		o.printGraph(e)

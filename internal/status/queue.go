@@ -36,7 +36,7 @@ func aboutTasks(kind Kind, health Health, n int, one, many string) (Reason, bool
 }
 
 func failedTasks(s *Snapshot) (Reason, bool) {
-	return aboutTasks(KindFailedTasks, Failed, s.Queue.Failed, "task has failed and has no retries left", "tasks have failed and have no retries left")
+	return aboutTasks(KindFailedTasks, Failed, s.Queue.Failed, "task out of retries", "tasks out of retries")
 }
 
 func stuckTasks(s *Snapshot) (Reason, bool) {

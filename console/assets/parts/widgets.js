@@ -1,6 +1,6 @@
 // The small pieces that screens are made of.
 import { h } from '../lib/dom.js';
-import { count } from '../lib/format.js';
+import { count, shardList } from '../lib/format.js';
 import { may } from '../lib/live.js';
 import { amend, amended, route } from '../lib/route.js';
 import { show } from './dialog.js';
@@ -19,7 +19,8 @@ export const tone = (word) => `tone-${Object.keys(tones).find((name) => tones[na
 
 /** A shard's looks, from calm to alarming, each with a sign for those who cannot tell the colours apart. */
 export const signs = {
-  idle: '', waiting: '…', running: '›', paused: '‖', retrying: '↻', 'no node': '?', failed: '×', overdue: '!', stuck: 'S', parked: 'P', invalid: '#',
+  idle: '', waiting: '…', running: '›', paused: '‖', retrying: '↻', 'no node': '?', blocked: 'B', failed: '×', overdue: '!',
+  stuck: 'S', parked: 'P', invalid: '#',
 };
 
 export const looksIn = (looks) => Object.keys(signs).filter((look) => looks[look]);
@@ -35,6 +36,11 @@ export const flags = (job) => [
   job.resizing && badge('resizing'),
   job.deleting && badge('deleting'),
 ];
+
+/** Why a job or queue has its health, worst first. */
+export const reasons = (job) => job.reasons && h('section.card', { 'data-key': 'reasons', 'aria-label': 'Health' },
+  h('ul.rows', null, job.reasons.map((r) => h('li.trouble', { 'data-key': r.kind }, h('span', null, badge(r.health)),
+    h('div.grow', null, r.shards && !job.spec.broadcast && h('strong', null, `${shardList(r.shards)}: `), r.text)))));
 
 export const tally = (looks) => looksIn(looks).map((look) => `${count(looks[look])} ${look}`).join(', ');
 

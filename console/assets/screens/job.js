@@ -8,7 +8,7 @@ import { scheduleCard, scheduleText, settingsCard } from '../parts/settings.js';
 import { requestsCard, shardsCard } from '../parts/shards.js';
 import { errorsCard, timelineCard } from '../parts/timeline.js';
 import { whyCard } from '../parts/why.js';
-import { badge, button, buttons, empty, errorText, flags, loaded, pageSize } from '../parts/widgets.js';
+import { badge, button, buttons, empty, flags, loaded, pageSize, reasons } from '../parts/widgets.js';
 
 function actions({ spec, paused, kind }) {
   const { name } = spec;
@@ -34,7 +34,7 @@ export function job(params) {
     const timeline = feed('job/timeline', { name });
     return [
       title(j, j.spec, actions(j), [scheduleText(j.spec), j.next && !j.paused && h('span.muted', null, ' · next fire ', ago(j.next))]),
-      errorText(j.invalid),
+      reasons(j),
       whyCard(j, why, params),
       (j.spec.after || j.followers) && graphCard(name, feed('job/graph', { name }), why.data),
       requestsCard(j),

@@ -11,7 +11,7 @@ function trouble(job) {
   const noun = job.kind === 'queue' ? 'partition' : 'shard';
   const shards = looks.map((look) => `${count(job.looks[look])} ${look === 'no node' ? 'with no node' : look}`).join(', ');
   const text = [
-    shards && `${plural(job.shards, noun)}: ${shards}`, job.health === 'blocked' && 'a fire waits for an upstream run that failed',
+    shards && `${plural(job.shards, noun)}: ${shards}`, ...(job.reasons ?? []).map((r) => r.alert && r.text),
     job.disputed && 'the nodes declare different settings',
   ];
   const word = ['ok', 'paused'].includes(job.health) ? 'nodes disagree' : job.health;
@@ -21,13 +21,11 @@ function trouble(job) {
 const item = (word, href, name, text, error) => h('li.trouble', { 'data-key': href }, h('span', null, badge(word)),
   h('div.grow', null, h('a', { href }, name), ' · ', h('span.muted', null, text), error && h('div.clip.bad', { title: error }, error)));
 
-function attention(o, queues) {
-  const failing = queues.filter((q) => q.tasks.failed).map((q) =>
-    item('failed', jobLink(q, { state: 'failed' }), q.name, `${plural(q.tasks.failed, 'task')} out of retries`));
+function attention(o) {
   const all = o.troubled > o.attention.length && h('a', { href: link('jobs', { health: 'attention' }) }, `All ${count(o.troubled)}`);
-  if (o.troubled || failing.length) return card('Needs attention', all, h('ul.rows', null, o.attention.map(trouble), failing));
+  if (o.troubled) return card('Needs attention', all, h('ul.rows', null, o.attention.map(trouble)));
   return h('section.card.all-well', { 'data-key': 'well' }, h('span.dot.tone-good'), h('strong', null, 'Nothing needs attention'),
-    h('span.muted', null, 'No job is failed, blocked, overdue, stuck or parked, and the nodes agree.'));
+    h('span.muted', null, 'Every job and queue is ok or paused, and the nodes agree.'));
 }
 
 const tile = (href, name, n, note) => h('a.card.tile', { href }, h('span.muted', null, name), h('strong', null, count(n)), h('small.muted', null, note));
@@ -50,7 +48,7 @@ export function overview(params) {
   const queues = feed('queues', { limit: pageSize }).data?.queues ?? [];
   const activity = feed('activity', { span: params.span });
   return loaded(feed('overview'), (o) => (o.jobs + o.queues === 0 ? welcome(o) : [
-    attention(o, queues),
+    attention(o),
     h('div.tiles', { 'data-key': 'tiles' },
       tile(link('jobs'), 'Jobs', o.jobs, `${count(o.paused)} paused`),
       tile(link('map'), 'Shards', sum(o.looks), stack(o.looks)),

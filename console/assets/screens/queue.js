@@ -5,7 +5,7 @@ import { feed } from '../lib/live.js';
 import { amended, link } from '../lib/route.js';
 import { area, ask, field, show, timeField } from '../parts/dialog.js';
 import { pause, remove, resume } from '../parts/job-actions.js';
-import { badge, button, buttons, chips, empty, errorLine, errorText, facts, loaded, pageSize, search, table } from '../parts/widgets.js';
+import { badge, button, buttons, chips, empty, errorLine, errorText, facts, loaded, pageSize, reasons, search, table } from '../parts/widgets.js';
 import { title } from './job.js';
 
 const create = (queue) => ask({
@@ -74,7 +74,8 @@ export function queue({ name, prefix, state, after }) {
       q.paused ? button('Resume', () => resume(name)) : button('Pause', () => pause(name)),
       h('a.button', { href: link('map', { job: name }) }, 'Map'),
       button('Delete', () => remove(name, true), { kind: 'danger' }))),
-    h('section.card', { 'aria-label': 'Tasks' },
+    reasons(q),
+    h('section.card', { 'data-key': 'tasks', 'aria-label': 'Tasks' },
       h('header', null,
         chips('state', [[undefined, 'All', q.tasks.pending + q.tasks.running + q.tasks.failed], ...Object.entries(q.tasks).map(([s, n]) => [s, s, n])]),
         search('prefix', 'Task ID starts with')),

@@ -1,0 +1,81 @@
+package rota
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rota/rota/internal/names"
+	"github.com/rota/rota/registry"
+)
+
+// advise turns a reason into a finding, unless the story of a shard's run tells of it.
+func (q *inquiry) advise(r Reason) (f Finding, ok bool) {
+	f = Finding{Shards: r.Shards, Verdict: VerdictBlocked, Text: strings.ToUpper(r.Text[:1]) + r.Text[1:] + "."}
+	switch r.Kind {
+	case ReasonProgressAhead:
+		f.Text = fmt.Sprintf("Of %s, %s.", names.Shards(r.Shards), r.Text)
+		f.Advice = "Check this machine's clock. If that is right, a wrong clock has stored that time. A reset starts over from the present:"
+		f.Command = q.command("reset", q.name, "--shard", names.Ranges(r.Shards))
+	case ReasonResizeBlocked:
+		f.Advice, f.Command = "See which shards it waits for, and resume them or end their runs:", q.command("shards", q.name)
+	case ReasonFollowUpStopped:
+		f.Advice = "Ask `rota why` about that upstream."
+	case ReasonFailedTasks:
+		f.Verdict, f.Advice, f.Command = VerdictFailed, "Retry or delete each of them:", q.command("tasks", q.name, "--state", "failed")
+	case ReasonStuckTasks:
+		f.Advice, f.Command = "Each keeps a worker busy until it returns. Restart the node that runs it.", q.command("tasks", q.name, "--state", "running")
+	case ReasonOverdueTask:
+		f.Advice = "The queue needs a node with a free worker. If handlers hang, give the queue a Timeout; if they are only busy, raise MaxPerNode or add nodes."
+		f.Command = q.command("nodes", "")
+	case ReasonCorruptTasks:
+		f.Advice, f.Command = "Replace or delete each of them:", q.command("tasks", q.name, "--state", "invalid")
+	default:
+		return f, false
+	}
+	return f, true
+}
+
+// explainQueue gives a finding for each reason of a queue's health.
+func (q *inquiry) explainQueue(ctx context.Context, status *JobStatus) error {
+	e := &q.Explanation
+	for _, r := range status.Reasons {
+		f, advised := q.advise(r)
+		switch {
+		case r.Kind == ReasonNoNode:
+			s := q.noNode()
+			f.Text, f.Advice, f.Command = strings.Replace(s.text, "It has not run", "Its tasks cannot run", 1), s.advice, q.command("nodes", "")
+		case r.Kind == ReasonPaused && status.Paused:
+			f.Shards, f.Advice, f.Command = nil, "Its tasks wait until it is resumed:", q.command("resume", q.name)
+		case r.Kind == ReasonPaused:
+			f.Advice, f.Command = "Its tasks wait until it is resumed:", q.command("resume", q.name, "--shard", names.Ranges(r.Shards))
+		case r.Kind == ReasonCorruptShard:
+			f.Advice, f.Command = "Reset the partition; it keeps its tasks.", q.command("reset", q.name, "--shard", names.Ranges(r.Shards))
+		case r.Kind == ReasonFailedTasks:
+			example, err := q.firstFailedTask(ctx)
+			if err != nil {
+				return err
+			}
+			f.Text += example
+		case !advised && r.Health == JobFailed:
+			f.Verdict = VerdictFailed
+		}
+		e.Findings = append(e.Findings, f)
+	}
+	slices.SortStableFunc(e.Findings, func(a, b Finding) int { return slices.Index(verdicts, a.Verdict) - slices.Index(verdicts, b.Verdict) })
+	if len(e.Findings) == 0 {
+		e.Findings = []Finding{{Verdict: VerdictSucceeded, Text: "No task has failed, is stuck or is overdue."}}
+	}
+	return nil
+}
+
+// firstFailedTask returns a sentence with the error of one failed task, or "" if none is left.
+func (q *inquiry) firstFailedTask(ctx context.Context) (string, error) {
+	queue, _ := registry.DecodeQueue(q.Entry)
+	failed, _, err := q.store.FailedTasks(ctx, &queue, registry.TaskRange{}, 1)
+	if err != nil || len(failed) == 0 || failed[0].Task == nil {
+		return "", err
+	}
+	return fmt.Sprintf(" The first is %q: %s", failed[0].ID, failed[0].Task.Error), nil
+}
