@@ -3,6 +3,7 @@ package rota_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -261,4 +262,23 @@ func TestACorruptRecordOfOpenWindowsStaysOpen(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, 2, n)
 	require.Zero(t, c.keys("windows/"))
+}
+
+func TestOneCallRerunsAWeekOfAHundredShards(t *testing.T) {
+	c := newCluster(t)
+	const shards, week = 100, 7 * 24 * 3600
+	c.node("a").with(job.Spec{Name: "pay", Schedule: "* * * * * *", Shards: shards, Paused: true}, nil).start().owns(shards)
+	began := time.Now().Add(-8 * 24 * time.Hour).Truncate(time.Second)
+	for i := range shards {
+		c.put(fmt.Sprint("windows/pay/1/", i), fmt.Sprintf(
+			`{"shards":%d,"open":{"timings":[{"schedule":"* * * * * *"}],"ranges":[[%d,%d,1]]}}`, shards, began.UnixMilli(), week*1000))
+	}
+	request, err := c.Rerun(c.ctx, "pay", rota.Rerun{Failed: true})
+	require.NoError(t, err)
+	require.Equal(t, shards*week, request.Runs)
+	for i, r := range c.await(3, shard(shards-1))[:3] {
+		require.True(t, r.Since.Equal(began.Add(time.Duration(i)*time.Second)), "%+v", r)
+	}
+	require.NoError(t, c.CancelRequest(c.ctx, "pay", request.ID))
+	c.until("what has not been rerun is open", func() bool { return c.openCount("pay") == shards*week-len(c.all()) })
 }
