@@ -32,7 +32,7 @@ var (
 //
 // A call keeps trying until its context ends or, if that has no deadline, for 30
 // seconds. A change that ends in a timeout may or may not have been made; unless
-// it is a [Request], it is safe to make again.
+// it is a [Request] with no idempotency key, it is safe to make again.
 type Client struct {
 	*connection
 	// clock gives the time for all that is stored.
@@ -88,6 +88,25 @@ func (c *Client) Now() time.Time {
 		return c.clock.Own()
 	}
 	return c.clock.Estimate()
+}
+
+// ClusterTime asks the nodes for the time. If none is running, it is the client's own.
+func (c *Client) ClusterTime(ctx context.Context) (now time.Time, err error) {
+	err = c.call(ctx, func(ctx context.Context) error {
+		answer, err := c.clock.Ask(ctx)
+		now = answer.Time
+		return err
+	})
+	return now, err
+}
+
+// liveNodes reads the nodes for a verdict, and corrects Now by the clocks that they show.
+func (c *Client) liveNodes(ctx context.Context) (map[string]registry.NodeInfo, error) {
+	nodes, err := c.store.Nodes(ctx)
+	if err == nil && len(nodes) > 1 && !c.clockGiven {
+		err = c.clock.Observe(ctx)
+	}
+	return nodes, err
 }
 
 // call runs one of the client's operations, with a deadline and in a known format.

@@ -64,7 +64,7 @@ func check(name string, level Level, complaints []string, fine, advice string) C
 
 // checkNodes also tests the right to write, as the ping needs it.
 func (c *Client) checkNodes(ctx context.Context, nodes map[string]registry.NodeInfo) ([]Check, error) {
-	sent := c.Now()
+	sent := c.clock.Own()
 	pingCtx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	revision, err := c.store.Ping(pingCtx)
@@ -86,7 +86,7 @@ func (c *Client) checkNodes(ctx context.Context, nodes map[string]registry.NodeI
 			}
 			// Its clock was read between the ping and now, so only what lies outside is skew.
 			heard[lease] = true
-			if ahead := max(report.Wall.Sub(c.Now()), 0) + min(report.Wall.Sub(sent), 0); ahead.Abs() > clock.Alarm {
+			if ahead := max(report.Wall.Sub(c.clock.Own()), 0) + min(report.Wall.Sub(sent), 0); ahead.Abs() > clock.Alarm {
 				skewed = append(skewed, fmt.Sprintf("%s is %v off from this machine", node.Name, ahead.Round(100*time.Millisecond)))
 			}
 			for _, text := range report.Problems {

@@ -58,7 +58,7 @@ func (c *Client) Jobs(ctx context.Context) (jobs []JobStatus, err error) {
 		if err != nil {
 			return err
 		}
-		nodes, err := c.store.Nodes(ctx)
+		nodes, err := c.liveNodes(ctx)
 		vertices := map[string]flow.Vertex{}
 		lookup := func(name string) (vertex flow.Vertex, ok bool) {
 			if vertex, ok = vertices[name]; !ok && stored[name] != nil {

@@ -23,7 +23,7 @@ const MaxRequests = 1000
 // They follow the job's timeout and retries. A pause holds back only follow-ups.
 //
 // If a call that makes one times out, look in JobStatus.Requests and Runs before you
-// make it again.
+// make it again. A trigger with an IdempotencyKey needs no such care.
 type Request struct {
 	Job   string    `json:"job"`
 	ID    int64     `json:"id,string"`
@@ -59,31 +59,12 @@ func (v *jobView) request(q *failover.Request) Request {
 	return request
 }
 
-// Trigger says what to run now. The zero value is every shard, with the job's Param.
-type Trigger struct {
-	Shards []int   `json:"shards,omitempty"`
-	Param  *string `json:"param,omitempty"`
-}
-
-// Trigger asks for one run of each shard, and returns once that is durable. The
-// runs have an empty window, and leave the schedule alone. A trigger of all shards
-// flows on to the job's follow-ups.
-func (c *Client) Trigger(ctx context.Context, name string, trigger Trigger) (Request, error) {
-	return c.ask(ctx, name, func(_ context.Context, v *jobView) (*failover.Request, error) {
-		if trigger.Param != nil {
-			if err := (job.Spec{Name: name, Schedule: "@manual", Param: *trigger.Param}).Validate(); err != nil {
-				return nil, errors.Unwrap(err)
-			}
-		}
-		at := failover.TriggerTime(v.now)
-		only, err := pick(trigger.Shards, v.rules.Spec.Shards)
-		return &failover.Request{Cause: job.Triggered, Fires: []time.Time{at}, Since: at, Only: only, Param: trigger.Param}, err
-	})
-}
-
 // pick returns the shards in order, or nil if they are all.
 func pick(shards []int, of int) ([]int, error) {
-	shards = slices.Compact(slices.Sorted(slices.Values(shards)))
+	if err := refuseEmpty(shards); err != nil {
+		return nil, err
+	}
+	shards = sortedSet(shards)
 	for _, shard := range shards {
 		if shard < 0 || shard >= of {
 			return nil, fmt.Errorf("shard %d: %w; the job has shards 0 to %d", shard, ErrNotFound, of-1)
@@ -98,47 +79,61 @@ func pick(shards []int, of int) ([]int, error) {
 // ask stores the request that build makes.
 func (c *Client) ask(ctx context.Context, name string, build func(context.Context, *jobView) (*failover.Request, error)) (request Request, err error) {
 	err = c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
-		v := c.view(name, &registry.StoredJob{Entry: entry}, nil)
-		switch waiting, err := c.store.CountRequests(ctx, name); {
-		case err != nil:
-			return err
-		case v.invalid != nil:
-			return v.invalid
-		case isQueue(entry):
-			return errors.New("it is a queue, which runs only tasks")
-		case v.rules.Deleting:
-			return errors.New("it is being deleted")
-		case v.rules.Resizing:
-			return errors.New("it is being resized; ask again when that has ended")
-		case waiting >= MaxRequests:
-			return fmt.Errorf("it has %d requests waiting, which is the limit", waiting)
-		}
-		q, err := build(ctx, v)
-		if err != nil {
-			return err
-		}
-		q.ID, q.Generation = failover.TriggerTime(v.now).UnixMicro(), v.rules.Generation
-		if v.rules.Spec.Broadcast {
-			if v, err = c.loadView(ctx, name, entry); err != nil {
-				return err
-			}
-		}
-		request = v.request(q)
-		if request.Made = 0; request.Runs == 0 {
-			return errors.New("no live node runs it")
-		}
-		edit := registry.PutRequest(name, entry, q)
-		if q.Cause != job.Triggered {
-			// Of two callers who ask for the same past runs, the second must look again.
-			touch, err := v.touchForPast(q)
-			if err != nil {
-				return err
-			}
-			edit = edit.And(touch)
-		}
-		return c.act(ctx, edit, string(q.Cause), name, describe(q))
+		request, err = c.storeRequest(ctx, name, entry, build, func(Request) registry.Edit { return registry.Edit{} })
+		return err
 	})
 	return request, err
+}
+
+// storeRequest makes one try, in one transaction with the edit that also returns.
+func (c *Client) storeRequest(ctx context.Context, name string, entry registry.Entry,
+	build func(context.Context, *jobView) (*failover.Request, error), also func(Request) registry.Edit,
+) (Request, error) {
+	v := c.view(name, &registry.StoredJob{Entry: entry}, nil)
+	switch waiting, err := c.store.CountRequests(ctx, name); {
+	case err != nil:
+		return Request{}, err
+	case v.invalid != nil:
+		return Request{}, v.invalid
+	case isQueue(entry):
+		return Request{}, errors.New("it is a queue, which runs only tasks")
+	case v.rules.Deleting:
+		return Request{}, errors.New("it is being deleted")
+	case v.rules.Resizing:
+		return Request{}, errors.New("it is being resized; ask again when that has ended")
+	case waiting >= MaxRequests:
+		return Request{}, fmt.Errorf("it has %d requests waiting, which is the limit", waiting)
+	}
+	now, err := c.clock.ForJob(ctx, name, entry)
+	if err != nil {
+		return Request{}, err
+	}
+	v.now = now
+	q, err := build(ctx, v)
+	if err != nil {
+		return Request{}, err
+	}
+	q.ID, q.Generation = failover.TriggerTime(v.now).UnixMicro(), v.rules.Generation
+	if v.rules.Spec.Broadcast {
+		if v, err = c.loadView(ctx, name, entry); err != nil {
+			return Request{}, err
+		}
+	}
+	request := v.request(q)
+	request.Made = 0
+	if request.Runs == 0 {
+		return Request{}, errors.New("no live node runs it")
+	}
+	edit := registry.PutRequest(name, entry, q).And(also(request))
+	if q.Cause != job.Triggered {
+		// Of two callers who ask for the same past runs, the second must look again.
+		touch, err := v.touchForPast(q)
+		if err != nil {
+			return Request{}, err
+		}
+		edit = edit.And(touch)
+	}
+	return request, c.act(ctx, edit, string(q.Cause), name, describe(q))
 }
 
 func describe(q *failover.Request) string {
@@ -246,11 +241,15 @@ func (c *Client) CancelRequest(ctx context.Context, name string, id int64) error
 				return err
 			}
 		}
+		now, err := c.clock.ForJob(ctx, name, entry)
+		if err != nil {
+			return err
+		}
 		layout := cmp.Or(q.Layout, &failover.Layout{Shards: v.rules.Spec.Shards})
 		note := registry.PutNote(name, failover.Note{
 			Attempt: failover.Attempt{Outcome: job.Missed, Error: "an operator cancelled what was left of the " + string(q.Cause)},
 			Shards:  layout.Shards, Only: q.Only, Generation: q.Generation, Of: layout.Generation,
-			Cause: q.Cause, Request: id, Noted: v.now, Seq: int(q.Revision % 1000),
+			Cause: q.Cause, Request: id, Noted: now, Seq: int(q.Revision % 1000),
 			Since: q.Since, ScheduledAt: q.Fires[len(q.Fires)-1], Fires: len(q.Fires),
 		})
 		return c.act(ctx, registry.CancelRequest(name, entry, q).And(note), "cancel "+string(q.Cause), name, describe(q))

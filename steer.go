@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/rota/rota/failover"
@@ -46,7 +45,7 @@ func (c *Client) editShards(ctx context.Context, name, action string, shards []i
 ) error {
 	detail := ""
 	if len(shards) > 0 {
-		detail = names.Shards(slices.Compact(slices.Sorted(slices.Values(shards))))
+		detail = names.Shards(sortedSet(shards))
 	}
 	return c.editJob(ctx, name, action, detail, func(_ context.Context, j failover.Job, now time.Time) (failover.Job, error) {
 		if shards == nil {
@@ -59,7 +58,7 @@ func (c *Client) editShards(ctx context.Context, name, action string, shards []i
 		for i := 0; i < len(shards) && err == nil; i++ {
 			j, err = each(j, shards[i], now)
 		}
-		return j, cmp.Or(refuseEmpty(shards), err)
+		return j, err
 	})
 }
 

@@ -28,7 +28,11 @@ func (c *Client) PutTask(ctx context.Context, queue string, task job.Task) error
 // stored. Otherwise each is stored by itself, and the error names those that were not.
 func (c *Client) PutTasks(ctx context.Context, queue string, tasks []job.Task) error {
 	return c.withQueue(ctx, queue, func(ctx context.Context, q *registry.Queue) error {
-		puts, size, at := make([]taskPut, len(tasks)), 0, c.Now()
+		at, err := c.timeFor(ctx, tasks)
+		if err != nil {
+			return err
+		}
+		puts, size := make([]taskPut, len(tasks)), 0
 		seen := make(map[string]bool, len(tasks))
 		for i, task := range tasks {
 			if err := task.Validate(); err != nil {
@@ -56,6 +60,15 @@ func (c *Client) PutTasks(ctx context.Context, queue string, tasks []job.Task) e
 		}
 		return err
 	})
+}
+
+// timeFor returns the nodes' time if any of the tasks depends on it, and else zero.
+func (c *Client) timeFor(ctx context.Context, tasks []job.Task) (time.Time, error) {
+	if !slices.ContainsFunc(tasks, func(t job.Task) bool { return t.At.IsZero() || t.Schedule != "" }) {
+		return time.Time{}, nil
+	}
+	now, err := c.clock.Recent(ctx)
+	return now.Time, err
 }
 
 // taskPut is one task of a batch.
@@ -136,11 +149,17 @@ func (c *Client) CancelTask(ctx context.Context, queue, id string) error {
 // ErrNotFound for those, and ErrTooLate for one that has started. For a recurring task
 // it moves the first run that has not started.
 func (c *Client) RescheduleTask(ctx context.Context, queue, id string, at time.Time) error {
+	if at.IsZero() {
+		var err error
+		if at, err = c.ClusterTime(ctx); err != nil {
+			return err
+		}
+	}
 	return c.editTask(ctx, operators(ctx, registry.RescheduleTaskAction), queue, id, whenValid(func(t failover.Task) (*failover.Task, error) {
 		if err := (job.Task{ID: id, At: at}).Validate(); err != nil {
 			return nil, errors.Unwrap(err)
 		}
-		return t.Move(cmp.Or(at, c.Now()).UTC())
+		return t.Move(at.UTC())
 	}))
 }
 

@@ -44,7 +44,7 @@ func (c *Client) loadView(ctx context.Context, name string, entry registry.Entry
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := c.store.Nodes(ctx)
+	nodes, err := c.liveNodes(ctx)
 	return c.view(name, stored, nodes), err
 }
 

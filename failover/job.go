@@ -77,6 +77,8 @@ type Timeline struct {
 	Followed bool `json:"followed,omitempty"`
 	// Resizing is set from the start of a resize to its end.
 	Resizing bool `json:"resizing,omitempty"`
+	// ResizeBegan is when Resizing was set. Format 1 left it out.
+	ResizeBegan time.Time `json:"resizeBegan,omitzero"`
 	// Cut is the last fire of this generation, once a resize has fixed it.
 	Cut time.Time `json:"cut,omitzero"`
 	// Deleting asks owners to let go, so that the job can be removed.

@@ -94,6 +94,7 @@ func RemoveJob(name string, was Entry) Edit {
 			{kind: removeDir, key: jobDir(tasksDir, name)},
 			{kind: removeDir, key: jobDir(failedDir, name)},
 			{kind: removeDir, key: jobDir(pendingDir, name)},
+			{kind: removeDir, key: jobDir(triggersDir, name)},
 			{kind: removeDir, key: jobDir(flowDir, name)},
 			{kind: removeDir, key: jobDir(fannedDir, name)},
 			{kind: removeDir, key: jobDir(resultsDir, name)},

@@ -34,13 +34,14 @@ const (
 	pulseDir       = "pulse/"
 	releasedKey    = "released"
 
-	reportsDir = "reports/"
-	resultsDir = "results/"
-	seqDir     = "seq/"
-	shardsDir  = "shards/"
-	standbyDir = "standby/"
-	tasksDir   = "tasks/"
-	workingDir = "working/"
+	reportsDir  = "reports/"
+	resultsDir  = "results/"
+	seqDir      = "seq/"
+	shardsDir   = "shards/"
+	standbyDir  = "standby/"
+	tasksDir    = "tasks/"
+	triggersDir = "triggers/"
+	workingDir  = "working/"
 )
 
 // ShardID names a shard of a job, in whichever generation.

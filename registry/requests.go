@@ -29,6 +29,12 @@ func RemoveRequest(name string, q *failover.Request) Edit {
 	return Edit{change{guards: []guard{{key, q.Revision}}, ops: []op{{kind: remove, key: key}}}}
 }
 
+// ReplaceRequest stores a changed copy of a request that no shard has begun, and so puts it last in line.
+func ReplaceRequest(name string, q *failover.Request) Edit {
+	key := RequestID{name, q.ID}.key()
+	return Edit{change{guards: []guard{{key, q.Revision}}, ops: []op{{put, key, encode(q)}}}}
+}
+
 // CancelRequest removes any request. It stores the job again, so that an owner
 // with a stale watch cannot go on serving it.
 func CancelRequest(name string, of Entry, q *failover.Request) Edit {

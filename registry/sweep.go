@@ -40,7 +40,8 @@ func rank(e Entry, now time.Time) int {
 }
 
 // Sweep removes history that is too old, and then the least valuable until the rest
-// fits the budget in bytes. It also removes what failed fan-outs have left, and void sheets.
+// fits the budget in bytes. It also removes what failed fan-outs have left, void sheets
+// and old idempotency keys.
 func (t *Term) Sweep(ctx context.Context, now time.Time, budget int64) error {
 	var weights [ranks]int64
 	err := t.removeIf(ctx, historyDir, func(key string, e Entry) bool {
@@ -59,6 +60,9 @@ func (t *Term) Sweep(ctx context.Context, now time.Time, budget int64) error {
 	}
 	if err == nil {
 		err = t.RemoveVoidSheets(ctx)
+	}
+	if err == nil {
+		err = t.SweepTriggerKeys(ctx, now, TriggerKeysKept)
 	}
 	for _, dir := range []string{fannedDir, resultsDir} {
 		if err == nil {

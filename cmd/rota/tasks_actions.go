@@ -82,7 +82,8 @@ func (c *taskCall) due() (time.Time, *time.Location, error) {
 		zone = zoneOf(&job.Spec{Schedule: c.task.Schedule, TimeZone: c.task.TimeZone})
 	}
 	if c.cmd.Flags().Changed("in") {
-		return c.client.Now().Add(c.delay), zone, nil
+		now, err := c.client.ClusterTime(c.ctx)
+		return now.Add(c.delay), zone, err
 	}
 	span, err := c.spanIn(zone, &c.at, typed.Coming, c.client.Now())
 	return span.First, zone, err

@@ -53,12 +53,16 @@ func (e *Engine) checkClock(ctx context.Context, session *registry.Session) bool
 
 // showClock lets peers and clients compare their clocks with this one, if it is a witness.
 func (e *Engine) showClock(ctx context.Context, session *registry.Session) {
+	var requested time.Time
 	for shown := false; ; {
-		p, requested, wait := e.peers.Load(), e.timeRequested.Swap(false), pulseEvery
+		if e.timeRequested.Swap(false) {
+			requested = time.Now()
+		}
+		p, wait := e.peers.Load(), pulseEvery
 		rank, alone := slices.Index(p.witnesses, session.ID()), len(p.joined) == 1
 		var err error
 		switch {
-		case rank >= 0 && (requested || !alone):
+		case rank >= 0 && (!alone || time.Since(requested) < answerKept):
 			if alone {
 				wait = answerKept
 			} else if rank == 0 {

@@ -38,7 +38,7 @@ func clearUp(ctx context.Context, term *registry.Term, config Config) {
 		case <-look:
 			var edits []registry.Edit
 			for name, requests := range pending {
-				edits = append(edits, served(ctx, config.Store, name, requests)...)
+				edits = append(edits, served(ctx, config.Store, name, requests, config.Now())...)
 			}
 			_, _ = term.Apply(ctx, edits) // It fails only when the term ends.
 			if pause, look = min(2*pause, latest), nil; len(pending) > 0 {
@@ -59,7 +59,8 @@ func (all requests) absorb(u registry.Update) {
 	}
 }
 
-func served(ctx context.Context, store *registry.Store, name string, requests failover.Requests) (edits []registry.Edit) {
+// served removes the requests that a job has served, and corrects triggers that a wrong clock has put in the future.
+func served(ctx context.Context, store *registry.Store, name string, requests failover.Requests, now time.Time) (edits []registry.Edit) {
 	var view jobView
 	entry, err := store.Job(ctx, name)
 	if err != nil || entry.Exists() && json.Unmarshal(entry.Value, &view) != nil {
@@ -80,6 +81,11 @@ func served(ctx context.Context, store *registry.Store, name string, requests fa
 			return made < all
 		}) {
 			edits = append(edits, registry.RemoveRequest(name, q))
+		} else if moved := q.NotInFuture(now); moved != nil && !slices.ContainsFunc(records, func(r registry.StoredShard) bool {
+			made, _ := q.Progress(r.Index, view.Spec.Shards, r.Served)
+			return made > 0 || r.Errand != nil && r.Errand.Place.ID == q.ID
+		}) {
+			edits = append(edits, registry.ReplaceRequest(name, moved))
 		}
 	}
 	return edits

@@ -3,6 +3,7 @@ package leader
 import (
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/registry"
@@ -77,6 +78,7 @@ func (l *leader) storeSpecs() (edits []registry.Edit) {
 			}
 		}
 	}
+	l.correctTimes(records, now)
 	followed := l.markFollowed(records)
 	for _, name := range created {
 		timeline := failover.NewTimeline(l.jobs[name].view.Spec.Paused, now)
@@ -87,6 +89,29 @@ func (l *leader) storeSpecs() (edits []registry.Edit) {
 		edits = append(edits, registry.PutJob(name, l.jobs[name].entry, record))
 	}
 	return edits
+}
+
+// correctTimes adds the jobs in which a wrong clock has stored a future time to the
+// records that are about to be stored.
+func (l *leader) correctTimes(records map[string]failover.Job, now time.Time) {
+	for name, j := range l.jobs {
+		if _, wrong := j.view.NotInFuture(now); wrong && !j.view.corrupt {
+			j.edit(name, records, func(record *failover.Job) { record.Timeline, _ = record.NotInFuture(now) })
+		}
+	}
+}
+
+// edit changes the job among the records that are about to be stored, unless it is corrupt.
+func (j *jobState) edit(name string, records map[string]failover.Job, change func(*failover.Job)) {
+	record, stored := records[name]
+	if !stored {
+		var err error
+		if record, err = registry.DecodeJob(name, j.entry); err != nil {
+			return
+		}
+	}
+	change(&record)
+	records[name] = record
 }
 
 // markFollowed tells each job whether its runs must leave receipts. It adds to the
@@ -100,18 +125,9 @@ func (l *leader) markFollowed(records map[string]failover.Job) map[string]bool {
 		}
 	}
 	for name, j := range l.jobs {
-		if !j.entry.Exists() || j.view.corrupt || j.view.Followed == followed[name] {
-			continue
+		if j.entry.Exists() && !j.view.corrupt && j.view.Followed != followed[name] {
+			j.edit(name, records, func(record *failover.Job) { record.Followed = followed[name] })
 		}
-		record, stored := records[name]
-		if !stored {
-			var err error
-			if record, err = registry.DecodeJob(name, j.entry); err != nil {
-				continue
-			}
-		}
-		record.Followed = followed[name]
-		records[name] = record
 	}
 	return followed
 }

@@ -1,0 +1,48 @@
+package failover
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rota/rota/job"
+)
+
+// inFuture reports whether no working node's clock can have shown t yet.
+func inFuture(t, now time.Time) bool { return t.After(now.Add(skewAllowance)) }
+
+// NotInFuture returns the timeline with the edits and pauses that lie in the future moved to
+// the present, and whether there were any. A wrong clock stored them, and until their time
+// the job would keep its former schedule, or not run at all.
+func (t Timeline) NotInFuture(now time.Time) (_ Timeline, changed bool) {
+	correct := func(times ...*time.Time) {
+		for _, at := range times {
+			if inFuture(*at, now) {
+				*at, changed = now, true
+			}
+		}
+	}
+	correct(&t.Edited, &t.Forgotten, &t.ResizeBegan)
+	t.Former, t.Pauses, t.ShardPauses = slices.Clone(t.Former), slices.Clone(t.Pauses), slices.Clone(t.ShardPauses)
+	for i := range t.Former {
+		correct(&t.Former[i].Until)
+	}
+	for _, pauses := range [][]Pause{t.Pauses, t.ShardPauses} {
+		for i := range pauses {
+			correct(&pauses[i].From, &pauses[i].To)
+		}
+	}
+	return t, changed
+}
+
+// NotInFuture returns a trigger whose time lies in the future as one for the present, and
+// nil for any other request. It would hold up all requests behind it until then. The result
+// may replace it only if no shard has begun it.
+func (q *Request) NotInFuture(now time.Time) *Request {
+	if q.Cause != job.Triggered || len(q.Fires) != 1 || !inFuture(q.Fires[0], now) {
+		return nil
+	}
+	moved := *q
+	moved.Since = TriggerTime(now)
+	moved.Fires = []time.Time{moved.Since}
+	return &moved
+}
