@@ -144,3 +144,15 @@ var _ = job.Spec{
 	End:      retirement,             // inclusive; zero is open
 	Exclude:  []string{"2027-10-01"}, // dates in the schedule's zone
 }
+
+func _(client *rota.Client) ([]rota.OpenRange, rota.Request, int, error) {
+	open, err := client.OpenWindows(ctx, "settle", rota.WindowFilter{})
+
+	request, err := client.Rerun(ctx, "settle", rota.Rerun{Failed: true}) // every open window, oldest first
+
+	dismissed, err := client.Dismiss(ctx, "settle", rota.Dismissal{
+		WindowFilter: rota.WindowFilter{To: launch},
+		Reason:       "settled by the old system",
+	})
+	return open, request, dismissed, err
+}
