@@ -57,10 +57,12 @@ func (s *Shard) recover(rules *Rules, now time.Time) {
 	case rules.Spec.AtMostOnce:
 		s.close(rules, now, Attempt{Outcome: Lost, Started: r.Started, Error: "its node died during the run"}, nil)
 	default:
-		r.Doubt = true
-		if r.Crashes++; r.Crashes > 1 {
-			failures := min(r.Crashes-1, MaxRecoveries)
-			r.NotBefore = now.Add(RecoveryBackoff.Wait(failures, rules.scatter(s.index, now.UnixNano())))
+		if !r.Alone {
+			r.refundTry()
+		}
+		r.Doubt, r.Suspicion = true, r.afterCrash()
+		if r.Isolated() {
+			r.NotBefore = now.Add(RecoveryBackoff.Wait(1, rules.scatter(s.index, now.UnixNano())))
 		}
 	}
 	r.State, r.Started = Held, time.Time{}
@@ -69,13 +71,13 @@ func (s *Shard) recover(rules *Rules, now time.Time) {
 // parks reports whether the run has crashed too often to be tried by this build.
 // Each new build gets one try, in case it holds the fix.
 func (r *Record) parks(build string) bool {
-	return r.Crashes > MaxRecoveries && slices.Contains(strings.Fields(r.Builds), build)
+	return r.Guilty() && slices.Contains(strings.Fields(r.Builds), build)
 }
 
 // refundTry takes back the try that a new build was charged when the run was
-// written as started. Its owner is still alive, and only a crash spends the try.
+// written as started. Only a crash while it is the only suspect spends the try.
 func (r *Record) refundTry() {
-	if r.Crashes > MaxRecoveries && !r.Started.IsZero() {
+	if r.Guilty() && !r.Started.IsZero() {
 		r.Builds = r.Builds[:max(0, strings.LastIndexByte(r.Builds, ' '))]
 	}
 }
@@ -86,4 +88,15 @@ func (r *Record) addBuild(build string) {
 	if !slices.Contains(builds, build) {
 		r.Builds = strings.Join(append(builds[max(0, len(builds)+1-keep):], build), " ")
 	}
+}
+
+// admit reports whether the named run may go as far as other suspects are concerned,
+// and returns the suspicion to store while it does.
+func (s *Shard) admit(env *Env) (_ Suspicion, ok bool) {
+	suspicion := s.record.Suspicion
+	if !suspicion.Suspect() || env.Suspects == nil {
+		return suspicion.During(Overlap{}), true
+	}
+	overlap, ok := env.Suspects.Admit(suspicion)
+	return suspicion.During(overlap), ok
 }

@@ -28,6 +28,14 @@ type Env struct {
 	Slot bool
 	// Alive reports whether a node is registered. It may be out of date.
 	Alive func(node string) bool
+	// Suspects is asked before a run that has seen a crash starts, and while it goes.
+	// If it is nil, the process has no other suspects.
+	Suspects Admitter
+}
+
+// Admitter gives one shard the answer of Suspects.Ask.
+type Admitter interface {
+	Admit(Suspicion) (_ Overlap, ok bool)
 }
 
 // ActionKind says what the node must do for a shard.

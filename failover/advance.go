@@ -39,6 +39,7 @@ func (s *Shard) advance(env *Env) Action {
 	}
 	if !env.Wanted || s.vacates(env) {
 		r.Owner, r.State, r.Started, r.Owed = "", Held, time.Time{}, r.Owed || s.queued
+		r.Alone = false
 		// The end of a resize removes the record.
 		if rules.Resizing && !slices.ContainsFunc(s.notes, func(n Note) bool { return n.Tally != "" && n.ScheduledAt.Equal(r.TallyEnd()) }) {
 			s.noteTally(rules)
@@ -83,7 +84,7 @@ func (s *Shard) settle(env *Env) Action {
 	// so that only a crash during the run counts against it, and one for its caller to see.
 	writeFirst := rules.Spec.AtMostOnce || r.Doubt || r.Errand != nil
 	started := r.Started
-	r.State, r.Started = Ready, time.Time{}
+	r.State, r.Started, r.Alone = Ready, time.Time{}, false
 	if writeFirst {
 		r.State = Held
 	}
@@ -98,6 +99,11 @@ func (s *Shard) settle(env *Env) Action {
 		return Action{Wake: earliest(due, requested)}
 	case !env.MayStart:
 		return Action{}
+	}
+	suspicion, admitted := s.admit(env)
+	switch {
+	case !admitted:
+		return Action{}
 	case !env.Slot:
 		s.queued = true
 		if now.Sub(due) < noticeable {
@@ -108,8 +114,8 @@ func (s *Shard) settle(env *Env) Action {
 		}
 		return Action{Kind: Queue}
 	case writeFirst:
-		r.State, r.Started = Running, earliest(started, now)
-		if r.Crashes > 0 {
+		r.State, r.Started, r.Suspicion = Running, earliest(started, now), suspicion
+		if r.Suspect() {
 			r.addBuild(env.Build)
 		}
 	}
@@ -145,6 +151,10 @@ func (s *Shard) supervise(env *Env) Action {
 		if r.State != state {
 			r.State, r.Started, s.dirty = state, s.active.started, true
 		}
+	}
+	if r.Newest {
+		suspicion, _ := s.admit(env)
+		r.Suspicion, s.dirty = suspicion, s.dirty || suspicion != r.Suspicion
 	}
 	if s.dirty && s.io == quiet && s.refused != rules.Revision {
 		action = s.write(env)

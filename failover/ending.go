@@ -77,6 +77,10 @@ func (s *Shard) Ended(rules *Rules, now time.Time, ending Ending) Outcome {
 
 	r.refundTry()
 	r.Last, r.State, r.Started = attempt, Held, time.Time{}
+	r.Suspicion = r.afterReturn(ending, attempt.Outcome)
+	if !r.Suspect() {
+		r.Builds = ""
+	}
 	switch attempt.Outcome {
 	case Interrupted:
 		r.Doubt = true

@@ -38,8 +38,8 @@ func (s *Shard) obey(env *Env) {
 			s.close(rules, env.Now, Attempt{Outcome: Failed, Error: job.ErrKilled.Error()}, nil)
 		}
 	case Unpark:
-		if r.Crashes > MaxRecoveries {
-			r.Crashes, r.Builds, r.NotBefore = 0, "", time.Time{}
+		if r.Guilty() {
+			r.Suspicion, r.Builds, r.NotBefore = Suspicion{}, "", time.Time{}
 		}
 	case Reset:
 		if r.Errand != nil {

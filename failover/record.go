@@ -90,8 +90,8 @@ type Pending struct {
 	Started time.Time `json:"started,omitzero"`
 	// Failed counts the attempts that have failed.
 	Failed int `json:"failed,omitempty"`
-	// Crashes counts the owners that died while the run may have been going.
-	Crashes int `json:"crashes,omitempty"`
+	// Suspicion counts the owners that died while the run may have been going.
+	Suspicion
 	// Builds lists, between spaces, the builds that tried to recover the run.
 	Builds string `json:"builds,omitempty"`
 	// NotBefore is the end of a back-off.

@@ -91,7 +91,8 @@ func (s *Suspects[K]) Leave(key K) {
 }
 
 // Advance starts those whose turn has come. It returns the keys for which Ask has a new
-// answer. Call it after every change, and from time to time while some are Waiting.
+// answer, and the one that must be Unmarked before the next can start. Call it after every
+// change, and from time to time while some are Waiting.
 func (s *Suspects[K]) Advance(now time.Time) (changed []K) {
 	for {
 		next := s.next()
@@ -99,11 +100,8 @@ func (s *Suspects[K]) Advance(now time.Time) (changed []K) {
 			break
 		}
 		if s.newest != nil {
-			if !s.newest.overlap.Later {
-				s.newest.overlap.Later = true
-				changed = append(changed, s.newest.key)
-			}
-			break
+			s.newest.overlap.Later = true
+			return append(changed, s.newest.key)
 		}
 		s.start(next, now)
 		changed = append(changed, next.key)

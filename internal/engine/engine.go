@@ -4,8 +4,8 @@
 // An idle shard is a struct and a timer on the node's wheel. Any goroutine with
 // news for it takes its lock and steps it, so a fire passes through no queue.
 //
-// Locks are taken in the order Engine.mu, shard.mu, then slots.mu or tasks.mu. None is held
-// during I/O or a call to a user's handler, hook or logger.
+// Locks are taken in the order Engine.mu, shard.mu, then slots.mu or tasks.mu, then
+// isolation.mu. None is held during I/O or a call to a user's handler, hook or logger.
 package engine
 
 import (
@@ -90,8 +90,9 @@ type Engine struct {
 	mu   sync.Mutex
 	jobs map[string]*jobState
 
-	backlog backlog
-	tasks   tasks
+	backlog   backlog
+	tasks     tasks
+	isolation isolation
 
 	// unsettled counts shards and tasks in hand, and running their handlers.
 	unsettled, owned, running atomic.Int64
@@ -136,6 +137,7 @@ func New(client *clientv3.Client, config Config) *Engine {
 	})
 	e.tasks.flights, e.tasks.open = map[registry.TaskID]*flight{}, map[registry.ShardID]*partition{}
 	e.backlog.filled = newSignal()
+	e.isolation.clock, e.isolation.changed = e.clock, newSignal()
 	e.cluster = e.store.Cluster()
 	nobody, _ := new(peers).with(nil)
 	e.peers.Store(nobody)
@@ -164,6 +166,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	feed := e.cluster.Subscribe()
 	wg.Go(func() { e.cluster.Run(background) })
 	wg.Go(func() { e.backlog.run(background) })
+	wg.Go(func() { e.isolation.run(background, e.warnings.Set) })
 	wg.Go(func() { e.startBroadcasts(background) })
 	wg.Go(func() { e.coordinate(background, feed) })
 

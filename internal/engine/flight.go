@@ -39,6 +39,11 @@ type flight struct {
 	end  func(failover.Task) *failover.Task
 	// result is what a sub-task leaves if it has succeeded.
 	result *registry.SubResult
+	// suspect means that it has a place among the node's suspects, and overlap is their last answer.
+	suspect bool
+	overlap failover.Overlap
+	// unmarking means that storeOverlap has been called.
+	unmarking bool
 }
 
 type stage uint8
@@ -47,6 +52,7 @@ const (
 	grounded stage = iota
 	reading
 	waiting  // for its time and a worker; it can still be cancelled
+	isolated // waiting for other suspects; it too can be cancelled
 	claiming // or running: it has a worker
 	ending
 )
@@ -54,7 +60,7 @@ const (
 // launch returns nil if the task has a flight already.
 func (p *partition) launch(id string) *flight {
 	t, f := &p.engine.tasks, &flight{partition: p, id: p.task(id)}
-	if other := t.flights[f.id]; other != nil && other.stage == waiting {
+	if other := t.flights[f.id]; other != nil && other.idle() {
 		other.land(time.Time{})
 	} else if other != nil {
 		other.again = true
@@ -65,6 +71,9 @@ func (p *partition) launch(id string) *flight {
 	f.enter(reading)
 	return f
 }
+
+// idle reports whether the flight only waits, so that it can be dropped and read again.
+func (f *flight) idle() bool { return f.stage == waiting || f.stage == isolated }
 
 // enter keeps the queue's account of its flights.
 func (f *flight) enter(next stage) {
@@ -100,6 +109,9 @@ func (f *flight) land(lookAt time.Time) {
 	e := f.partition.engine
 	f.enter(grounded)
 	delete(e.tasks.flights, f.id)
+	if f.suspect {
+		e.isolation.leave(f)
+	}
 	if e.unsettled.Add(-1); e.stage.Load() >= draining {
 		e.progress.raise()
 	}
@@ -161,6 +173,9 @@ func claim(session *registry.Session, flights []*flight) {
 		writes[i] = registry.TaskWrite{
 			ID: f.id, Was: f.stored, Task: was.Claim(session.ID(), now, rand.Float64()), IfQueue: f.view.rules.Revision,
 		}
+		if next := writes[i].Task; f.suspect && next.State == failover.TaskRunning {
+			writes[i].Task = next.Beside(f.overlap)
+		}
 		if was.Owner != session.ID() {
 			writes[i].IfGone = was.Owner
 		}
@@ -171,8 +186,8 @@ func claim(session *registry.Session, flights []*flight) {
 			f.land(now.Add(readAhead + afterRefusal))
 			return
 		}
-		if f.stored.Task.Crashes >= failover.MaxRecoveries && f.stored.Task.State == failover.TaskRunning {
-			e.log.Error("a task keeps killing its node, and has failed", zap.String("queue", f.id.Queue), zap.String("task", f.id.ID))
+		if suspicion, _ := f.stored.Task.NextAttempt(); suspicion.Guilty() {
+			e.log.Error("a task keeps killing its node, and is stopped", zap.String("queue", f.id.Queue), zap.String("task", f.id.ID))
 		}
 		if f.stored.Task, f.stored.Revision = writes[i].Task, revisions[i]; f.stored.Task.State == failover.TaskRunning {
 			go f.run()

@@ -66,7 +66,7 @@ func (s *shard) closePartition() {
 	p.view, p.hints = nil, due.Index{}
 	p.queue.owned = slices.DeleteFunc(p.queue.owned, func(other *partition) bool { return other == p })
 	for _, f := range s.engine.tasks.flights {
-		if f.partition == p && f.stage == waiting {
+		if f.partition == p && f.idle() {
 			f.land(time.Time{})
 		}
 	}
@@ -107,7 +107,7 @@ func (p *partition) Changed(hints []registry.Hint) {
 	}
 	for _, h := range hints {
 		// What was read ahead is out of date.
-		if f := t.flights[p.task(h.ID)]; f != nil && f.stage == waiting {
+		if f := t.flights[p.task(h.ID)]; f != nil && f.idle() {
 			f.land(time.Time{})
 			q.kick()
 		}

@@ -133,6 +133,9 @@ func (q *queue) claimDue(now time.Time) (backlog bool, wake time.Time) {
 			f.land(time.UnixMilli(at))
 			continue
 		}
+		if !f.admit() {
+			continue
+		}
 		f.enter(claiming)
 		claims = append(claims, f)
 	}

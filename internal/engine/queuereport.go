@@ -72,7 +72,7 @@ func (t *tasks) reports(wall, mono time.Time) map[string]registry.QueueReport {
 	}
 	for _, f := range t.flights {
 		switch f.stage {
-		case waiting:
+		case waiting, isolated:
 			waits(f.partition, f.id.ID, registry.DueMillis(f.stored.Task.Due()))
 		case claiming:
 			report := reports[f.id.Queue]

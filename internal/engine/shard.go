@@ -32,8 +32,9 @@ type shard struct {
 	// life is what machine belongs to. Callbacks from another life are ignored.
 	life life
 	// keys is nil if life has no session.
-	keys    *registry.Shard
-	retired bool
+	keys     *registry.Shard
+	retired  bool
+	standing standing
 	// attempt is the handler that has not returned, perhaps from an earlier life.
 	attempt *attempt
 	// partition is set while the shard is a queue's, and owned.
@@ -115,7 +116,7 @@ func (s *shard) lock() turn {
 	}
 	t.Env = failover.Env{
 		Node: e.config.Node.Name, Build: e.config.Node.Build, Now: t.clock.Wall,
-		Rules: t.view.rules.For(s.index), Requests: t.view.requests, Alive: e.peers.Load().alive,
+		Rules: t.view.rules.For(s.index), Requests: t.view.requests, Alive: e.peers.Load().alive, Suspects: s,
 	}
 	willing := s.planned.Load() && t.view.handler != nil && e.stage.Load() == serving
 	if s.mirror != nil {
@@ -193,6 +194,7 @@ func (s *shard) unlock(t *turn) *attempt {
 // step asks the machine what to do, and sees to the slot that it needs for that.
 func (s *shard) step(t *turn) failover.Action {
 	limit, slots := t.Rules.Spec.MaxPerNode, &s.job.slots
+	defer s.updateStanding(s.machine.Saved())
 	t.MayStart = t.MayStart && s.attempt == nil
 	t.Slot = limit == 0 || slots.holds(s)
 	action := s.machine.Step(&t.Env)

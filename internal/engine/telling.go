@@ -68,7 +68,7 @@ func (s *shard) checkUp(t *turn, action *failover.Action) {
 	case r.State == failover.Stuck:
 		trouble = stuck
 	case r.State == failover.Parked:
-		trouble = fmt.Sprintf("parked, as its node died during each of %d recoveries", failover.MaxRecoveries)
+		trouble = fmt.Sprintf("parked, as its node died during %d attempts", r.Seen())
 	case !r.Fresh && r.Since.Sub(t.Now) > futureSince:
 		trouble = fmt.Sprintf("it has run up to %s, which lies in the future; wait, or reset it", r.Since.Format(time.RFC3339))
 	}
