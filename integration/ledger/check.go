@@ -23,6 +23,9 @@ const (
 	OneShardCount  Promise = "P6 one shard count"
 	NeverEarly     Promise = "P7 never early"
 	Contained      Promise = "P8 contained"
+	NotForgotten   Promise = "P10 nothing is forgotten"
+	SameWindow     Promise = "P10 one window for each ID"
+	AsRequested    Promise = "a rerun or backfill runs as asked"
 	Pauses         Promise = "a pause holds"
 	Recovers       Promise = "running again"
 	NeverLost      Promise = "no task is lost"
@@ -76,28 +79,14 @@ func Check(h History) Report {
 		}
 		c.checkQueue(queue, c.fanOuts(queue.Name, byJob), byJob[queue.Name])
 	}
+	for _, queue := range h.Recurring {
+		c.checkRecurring(queue, byJob[queue.Name])
+	}
+	for _, spec := range h.Broadcasts {
+		c.checkBroadcast(spec, byJob[spec.Name])
+	}
 	for _, spec := range h.Jobs {
-		shards := splitShards(spec, byJob[spec.Name])
-		for _, index := range slices.Sorted(maps.Keys(shards)) {
-			for _, check := range []func(*shard){
-				c.checkOverlap, c.checkTokens, c.checkRuns, c.checkRepeats,
-				c.checkCancellations, c.checkEarly, c.checkParking, c.checkPauses,
-			} {
-				check(shards[index])
-			}
-		}
-		c.checkTriggers(spec, byJob[spec.Name])
-		for _, f := range fires(byJob[spec.Name]) {
-			if len(spec.After) > 0 || f[0].offSchedule() {
-				c.checkRequested(f)
-			}
-		}
-		if len(spec.After) > 0 {
-			c.checkFollowUp(spec, byJob)
-		} else {
-			scheduled := onSchedule(byJob[spec.Name])
-			c.checkWindows(spec, c.layouts(scheduled), splitShards(spec, scheduled))
-		}
+		c.checkJob(spec, byJob)
 	}
 	for _, rest := range h.Rests {
 		c.report.Violations = append(c.report.Violations, slices.Concat(Unsettled(h, rest), Owed(h, rest))...)
@@ -105,6 +94,34 @@ func Check(h History) Report {
 	slices.SortStableFunc(c.report.Violations, func(a, b Violation) int { return a.At.Compare(b.At) })
 	c.report.history = h
 	return c.report
+}
+
+func (c *checker) checkJob(spec job.Spec, byJob map[string][]*Attempt) {
+	all, originals := byJob[spec.Name], withoutReplays(byJob[spec.Name])
+	checkShards(splitShards(spec, all), c.checkOverlap, c.checkTokens, c.checkCancellations, c.checkEarly)
+	checkShards(splitShards(spec, originals), c.checkRuns, c.checkRepeats, c.checkParking, c.checkPauses)
+	c.checkReplays(spec, all)
+	c.checkOpen(spec, all)
+	c.checkTriggers(spec, originals)
+	for _, f := range fires(originals) {
+		if len(spec.After) > 0 || f[0].offSchedule() {
+			c.checkRequested(f)
+		}
+	}
+	if len(spec.After) > 0 {
+		c.checkFollowUp(spec, byJob)
+	} else {
+		scheduled := onSchedule(originals)
+		c.checkWindows(spec, c.layouts(scheduled), splitShards(spec, scheduled))
+	}
+}
+
+func checkShards(shards map[int]*shard, checks ...func(*shard)) {
+	for _, index := range slices.Sorted(maps.Keys(shards)) {
+		for _, check := range checks {
+			check(shards[index])
+		}
+	}
 }
 
 func splitShards(spec job.Spec, attempts []*Attempt) map[int]*shard {

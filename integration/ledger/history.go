@@ -13,6 +13,9 @@ type History struct {
 	// Jobs and Queues are as the replicas declare them.
 	Jobs   []job.Spec
 	Queues []job.Queue
+	// Broadcasts are not among the Jobs, nor are the queues of Recurring tasks among the Queues.
+	Broadcasts []job.Spec
+	Recurring  []job.Queue
 	// LeaseTTL and DrainTimeout are the same on every replica.
 	LeaseTTL, DrainTimeout time.Duration
 	// Events are in the order of the file.
@@ -22,6 +25,8 @@ type History struct {
 	// Calls about one task do not overlap, and are in order.
 	Calls    []Call
 	Triggers []Trigger
+	Replays  []Replay
+	Listings []Listing
 }
 
 // Act is something that the harness did.

@@ -22,6 +22,11 @@ type Report struct {
 	Tasks TaskCounts
 	// Triggers counts those that ran, Rounds the fires that follow-ups followed.
 	Triggers, Rounds, SubTasks int
+	// Failures counts the runs that failed for good, Replays the runs of reruns and
+	// backfills, and ReplaysCancelled the cancels of those that succeeded.
+	Failures, Replays, ReplaysCancelled int
+	// Broadcasts and Recurrences count the runs of broadcasts and of recurring tasks.
+	Broadcasts, Recurrences int
 
 	history History
 }
@@ -58,6 +63,12 @@ func (r Report) String() string {
 		r.Runs, r.Repeats, r.Retries, r.Yields, r.Cancelled, r.Lost)
 	if r.Triggers+r.Rounds > 0 {
 		text += fmt.Sprintf(", %d triggers, %d follow-up rounds, %d sub-tasks", r.Triggers, r.Rounds, r.SubTasks)
+	}
+	if r.Failures+r.Replays > 0 {
+		text += fmt.Sprintf(", %d failed for good, %d rerun or backfilled, %d requests cancelled", r.Failures, r.Replays, r.ReplaysCancelled)
+	}
+	if r.Broadcasts+r.Recurrences > 0 {
+		text += fmt.Sprintf(", %d runs of broadcasts, %d runs of recurring tasks", r.Broadcasts, r.Recurrences)
 	}
 	if n := r.Tasks; n.Submitted > 0 {
 		text += fmt.Sprintf(", %d tasks, %d edits, %d cancels won, %d cancels lost, %d calls timed out",

@@ -48,15 +48,22 @@ func Unsettled(h History, rest Rest) []Violation {
 	return violations
 }
 
-// Owed returns the triggers and follow-ups from before a rest that have not been
-// seen through by its end. Unlike Unsettled, it reads the whole history.
+// Owed returns the requests from before a rest that have not been seen through by its end,
+// and the broadcasts and recurring tasks that have not run in it. Unlike Unsettled, it reads the whole history.
 func Owed(h History, rest Rest) (violations []Violation) {
 	byJob := byJob(h.Events[:rest.Events])
 	for _, spec := range h.Jobs {
 		violations = append(violations, owedTriggers(h, rest, spec, byJob[spec.Name])...)
+		violations = append(violations, owedReplays(h, rest, spec, byJob[spec.Name])...)
 		if len(spec.After) > 0 {
 			violations = append(violations, owedRounds(rest, spec, byJob)...)
 		}
+	}
+	for _, spec := range h.Broadcasts {
+		violations = append(violations, owedBroadcasts(rest, spec, byJob[spec.Name])...)
+	}
+	for _, queue := range h.Recurring {
+		violations = append(violations, owedRecurrences(h, rest, queue, byJob[queue.Name])...)
 	}
 	return violations
 }
