@@ -66,8 +66,9 @@ func NewClient(client *clientv3.Client, namespace string) (*Client, error) {
 	if err := names.Check(namespace); err != nil {
 		return nil, fmt.Errorf("rota: namespace %w", err)
 	}
-	store := registry.NewStore(client, namespace, nil)
-	conn := &connection{store: store, namespace: namespace, guest: store.NewGuest(), queues: map[string]*registry.Queue{}}
+	conn := &connection{namespace: namespace, queues: map[string]*registry.Queue{}}
+	store := conn.withFormat1Windows(registry.NewStore(client, namespace, nil))
+	conn.store, conn.guest = store, store.NewGuest()
 	return &Client{connection: conn, clock: admin.NewClock(store, conn.guest, time.Now)}, nil
 }
 

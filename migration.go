@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/registry"
 )
 
@@ -20,7 +21,7 @@ var format1Actions = map[string]bool{
 }
 
 // migrated reports whether the namespace is in this build's format. It reads etcd until that is so.
-func (c *Client) migrated(ctx context.Context) (bool, error) {
+func (c *connection) migrated(ctx context.Context) (bool, error) {
 	if c.current.Load() {
 		return true, nil
 	}
@@ -32,6 +33,21 @@ func (c *Client) migrated(ctx context.Context) (bool, error) {
 		c.current.Store(true)
 	}
 	return format.Current(), nil
+}
+
+// withFormat1Windows returns a store that works open windows out from history until the
+// migration has stored them. Otherwise a job that has failed would read as ok.
+func (c *connection) withFormat1Windows(s *registry.Store) *registry.Store {
+	return s.WithWindows(func(ctx context.Context, job string, each func(registry.StoredWindows)) error {
+		switch migrated, err := c.migrated(ctx); {
+		case err != nil:
+			return err
+		case migrated:
+			return s.Windows(ctx, job, each)
+		default:
+			return store.PreviewWindows(ctx, s, job, each)
+		}
+	})
 }
 
 // requireMigrated refuses what old nodes would misread, while there may be any.

@@ -82,7 +82,7 @@ func TestAStandbyWaitsForTheLastOldNode(t *testing.T) {
 		require.False(t, n.Health().Standby || mentions(n.Health().Warnings, "standby"))
 	}
 	require.Equal(t, "kept", c.await(1, of("new"))[0].TaskID)
-	require.JSONEq(t, `{"version":2}`, c.storedValue("format"))
+	require.Contains(t, c.storedValue("format"), `{"version":2,"migrated":`)
 	require.Equal(t, 1, nodes[0].logs.FilterMessageSnippet("migrated").Len()+nodes[1].logs.FilterMessageSnippet("migrated").Len())
 	require.NoError(t, c.DeleteJob(c.ctx, "new"), "the client notices the migration")
 }

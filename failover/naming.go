@@ -45,7 +45,7 @@ func (s *Shard) setNext(rules *Rules, next time.Time) {
 		r.Folded = rules.count(r.Since, next.Add(-tick))
 	}
 	// A backfill may have used this time's ID already, for one period.
-	r.Qualified = !next.IsZero() && !next.After(rules.Backfilled) && rules.irregular(scheduler.Window{Since: r.Since, At: next})
+	r.Qualified = !next.IsZero() && !next.After(rules.Backfilled) && rules.Irregular(scheduler.Window{Since: r.Since, At: next})
 }
 
 // dropRun forgets the named run, and all that the shard knew of it.

@@ -45,7 +45,7 @@ func (s *Shard) tally(rules *Rules, run *Note) {
 	}
 	r.Tally, r.Tallied, r.Last, s.tallied = Tally(text[:len(text)-1]), time.Time{}, Attempt{}, true
 	r.Successes++
-	if r.Unsaved.IsZero() && r.mayBeIrregular(rules) && rules.irregular(run.window()) {
+	if r.Unsaved.IsZero() && r.mayBeIrregular(rules) && rules.Irregular(run.window()) {
 		r.Unsaved = run.Since
 	}
 }

@@ -46,7 +46,7 @@ func (s *Shard) changeWindows(rules *Rules, run *Note) {
 		if change.Trigger != 0 {
 			change.Inputs.Param, change.Inputs.Direct = run.Param, e.Direct
 		}
-	} else if !run.Qualified && rules.irregular(window) {
+	} else if !run.Qualified && rules.Irregular(window) {
 		change.Irregular = scheduler.Ranges{scheduler.Single(window, scheduler.Timing{})}
 	}
 	s.changes = append(s.changes, change)
@@ -57,9 +57,9 @@ func (r *Record) mayBeIrregular(rules *Rules) bool {
 	return r.Folded > 0 || r.Fresh || !r.After.IsZero() || len(rules.Spec.Exclude) > 0 || !r.Since.After(rules.LastEdit())
 }
 
-// irregular reports whether a scheduled window must be remembered, as it is not one
+// Irregular reports whether a scheduled window must be remembered, as it is not one
 // period of the schedule. A schedule without periods cannot be backfilled, so none of its must.
-func (r *Rules) irregular(w scheduler.Window) bool {
+func (r *Rules) Irregular(w scheduler.Window) bool {
 	timing := r.TimingAt(w.At)
 	if r.Spec.Broadcast || !timing.HasPeriods() {
 		return false
@@ -77,7 +77,7 @@ func (r *Rules) UnsavedWindows(record *Record) (irregular scheduler.Ranges) {
 	oldest := record.TallyEnd()
 	for _, run := range record.Tally.Runs(Note{ScheduledAt: oldest}, TallySize) {
 		oldest = run.Since
-		if r.irregular(run.window()) {
+		if r.Irregular(run.window()) {
 			irregular = append(irregular, scheduler.Single(run.window(), scheduler.Timing{}))
 		}
 	}

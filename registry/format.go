@@ -31,6 +31,8 @@ type StoredFormat struct {
 	// MigratingFrom is the former version, until all of its data has been converted.
 	// Version changes first, because that is what keeps older builds out.
 	MigratingFrom int `json:"migratingFrom,omitempty"`
+	// Migrated is when that ended. It is kept until the sessions of old clients have been ended.
+	Migrated time.Time `json:"migrated,omitzero"`
 
 	// revision is 0 for an unused namespace.
 	revision int64
@@ -106,11 +108,16 @@ func (s *Session) raiseFormat(ctx context.Context, from StoredFormat) error {
 }
 
 // FinishMigration lets nodes join, and ends the term. It reports false if the term had ended.
-func (t *Term) FinishMigration(ctx context.Context) (bool, error) {
+func (t *Term) FinishMigration(ctx context.Context, now time.Time) (bool, error) {
 	revisions, err := t.Apply(ctx, []Edit{{change{ops: []op{
-		{put, formatKey, encode(StoredFormat{Version: Format})}, permanentLeader(""),
+		{put, formatKey, encode(StoredFormat{Version: Format, Migrated: now})}, permanentLeader(""),
 	}}}})
 	return err == nil && revisions[0] != 0, err
+}
+
+// ForgetMigration stores that nothing of the last migration is left to do.
+func ForgetMigration() Edit {
+	return Edit{change{ops: []op{{put, formatKey, encode(StoredFormat{Version: Format})}}}}
 }
 
 // Outdated reports whether a registration is that of a build with an older format.

@@ -23,7 +23,8 @@ type lane struct {
 	stored, issued int
 }
 
-func (s *Session) seqKey(lane int) string { return seqDir + s.id + "/" + strconv.Itoa(lane) }
+// seqKey numbers lanes from 1. Format 1 began at 0, which tells its sessions apart.
+func (s *Session) seqKey(lane int) string { return seqDir + s.id + "/" + strconv.Itoa(lane+1) }
 
 func (l *lane) run() {
 	s := l.session

@@ -231,16 +231,21 @@ func (s *Session) Revoke() {
 
 func (s *Session) revoke(ctx context.Context) error {
 	for _, lease := range *s.leases.Load() {
-		_, err := persist(ctx, s.store, writing, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
-			resp, err := s.store.client.Revoke(ctx, lease)
-			if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-				return nil, nil
-			}
-			return resp, err
-		})
-		if err != nil {
+		if err := s.store.revoke(ctx, lease); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// revoke ends a lease, unless it has ended.
+func (s *Store) revoke(ctx context.Context, lease clientv3.LeaseID) error {
+	_, err := persist(ctx, s, writing, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
+		resp, err := s.client.Revoke(ctx, lease)
+		if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+			return nil, nil
+		}
+		return resp, err
+	})
+	return err
 }

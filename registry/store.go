@@ -21,6 +21,8 @@ type Store struct {
 	report Reporter
 	// patient is set for a store with a reporter, which never gives up on a call.
 	patient bool
+	// windows, if set, replaces the reading of open windows.
+	windows WindowsReader
 	// usual is a moving average of the time that a small call takes, in nanoseconds.
 	usual atomic.Int64
 }

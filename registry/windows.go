@@ -99,6 +99,9 @@ func (w *StoredWindows) Edit() Edit {
 
 // Windows calls each with the records of a job, or of all jobs if the name is empty.
 func (s *Store) Windows(ctx context.Context, job string, each func(StoredWindows)) error {
+	if s.windows != nil {
+		return s.windows(ctx, job, each)
+	}
 	dir := windowsDir
 	if job != "" {
 		dir = jobDir(windowsDir, job)

@@ -2,9 +2,11 @@ package engine
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/rota/rota/internal/leader"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/registry"
 )
 
@@ -37,8 +39,11 @@ func (e *Engine) contend(ctx context.Context, session *registry.Session, rejoine
 }
 
 func (e *Engine) lead(ctx, replaced context.Context, term *registry.Term, config leader.Config) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
 	ctx, cancel := until(ctx, replaced)
 	defer cancel()
+	wg.Go(func() { store.EndOldClients(ctx, e.store, term, config.Now) })
 	e.log.Info("leading")
 	e.term.Store(term)
 	defer e.term.Store(nil)

@@ -74,7 +74,7 @@ func (e *Engine) awaitMigration(ctx context.Context, session *registry.Session, 
 			e.warnings.Set(standbyTopic, errors.New("this node takes no work yet: after an outage, older nodes get time to return"))
 		default:
 			e.warnings.Set(standbyTopic, fmt.Errorf("this node takes no work until the migration to storage format %d has ended", registry.Format))
-			migrated, err := store.Migrate(ctx, e.store, session, e.config.Namespace, e.clock.Read().Wall)
+			migrated, err := store.Migrate(ctx, e.store, session, func() time.Time { return e.clock.Read().Wall })
 			if migrated {
 				e.log.Info("migrated the storage format", zap.Int("format", registry.Format))
 				return nil

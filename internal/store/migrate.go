@@ -18,7 +18,9 @@ import (
 //
 // After a crash another node runs all steps again, so a step must be safe to repeat
 // from any point. It must pass over corrupt values: while it fails, no node works.
-var steps = []step{}
+var steps = []step{
+	{"open the windows of failed runs", openFailures},
+}
 
 type step struct {
 	name string
@@ -27,39 +29,64 @@ type step struct {
 
 // migration is what a step works with.
 type migration struct {
-	store     *registry.Store
-	namespace string
-	now       time.Time
-	term      *registry.Term
+	store *registry.Store
+	term  *registry.Term
+	// unsent edits wait to share transactions.
+	unsent []registry.Edit
 }
 
-// errRefused means that a client changed what an edit was made from, or that another
-// node has taken the migration over.
+// errRefused means that a client changed what an edit was made from, or that the term has ended.
 var errRefused = errors.New("an edit was refused")
 
-// apply makes the edits, each by itself.
-func (m *migration) apply(ctx context.Context, edits ...registry.Edit) error {
-	revisions, err := m.term.Apply(ctx, edits)
+// add queues edits, each to be made by itself under the condition.
+func (m *migration) add(ctx context.Context, condition registry.Edit, edits ...registry.Edit) error {
+	const batch = 1024
+	for _, edit := range edits {
+		m.unsent = append(m.unsent, edit.And(condition))
+	}
+	if len(m.unsent) < batch {
+		return nil
+	}
+	return m.flush(ctx)
+}
+
+// flush makes the queued edits.
+func (m *migration) flush(ctx context.Context) error {
+	revisions, err := m.term.Apply(ctx, m.unsent)
+	m.unsent = nil
 	if err == nil && slices.Contains(revisions, 0) {
 		return errRefused
 	}
 	return err
 }
 
+// run runs steps in order, and stores each one's edits before the next begins.
+func (m *migration) run(ctx context.Context, steps ...step) error {
+	for _, step := range steps {
+		err := step.run(ctx, m)
+		if err == nil {
+			err = m.flush(ctx)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", step.name, err)
+		}
+	}
+	return nil
+}
+
 // Migrate brings a namespace to the current format, if it is this standby's turn to do so.
 // It reports whether it did. If not, the caller reads the format and tries again.
-func Migrate(ctx context.Context, store *registry.Store, standby *registry.Session, namespace string, now time.Time) (bool, error) {
+func Migrate(ctx context.Context, s *registry.Store, standby *registry.Session, now func() time.Time) (bool, error) {
 	term, err := standby.BeginMigration(ctx)
 	if err != nil || term == nil {
 		return false, err
 	}
-	m := &migration{store: store, namespace: namespace, now: now, term: term}
-	for _, step := range steps {
-		if err := step.run(ctx, m); errors.Is(err, errRefused) {
-			return false, nil
-		} else if err != nil {
-			return false, fmt.Errorf("%s: %w", step.name, err)
-		}
+	switch err := (&migration{store: s, term: term}).run(ctx, steps...); {
+	case errors.Is(err, errRefused):
+		return false, nil
+	case err != nil:
+		return false, err
+	default:
+		return term.FinishMigration(ctx, now())
 	}
-	return term.FinishMigration(ctx)
 }
