@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/registry"
 )
@@ -17,7 +18,9 @@ var ErrNotMigrated = registry.ErrNotMigrated
 var format1Actions = map[string]bool{
 	"pause": true, "resume": true, "resume and catch up": true, "drain": true, "undrain": true,
 	"trigger": true, "kill": true, "unpark": true, "reset": true,
-	"put task": true, "cancel task": true, "reschedule task": true, "delete task": true, "retry task": true,
+	"cancel trigger": true, "cancel rerun": true, "cancel backfill": true,
+	registry.PutTaskAction: true, registry.CancelTaskAction: true, registry.RescheduleTaskAction: true,
+	registry.DeleteTaskAction: true, registry.RetryTaskAction: true,
 }
 
 // migrated reports whether the namespace is in this build's format. It reads etcd until that is so.
@@ -58,4 +61,12 @@ func (c *Client) requireMigrated(ctx context.Context, what string) error {
 	}
 	return fmt.Errorf("%w: %s needs storage format %d, which begins when a node of this release is running and all older nodes have stopped",
 		ErrNotMigrated, what, registry.Format)
+}
+
+// checkTaskFormat refuses a task with a field that old nodes would drop.
+func (c *Client) checkTaskFormat(ctx context.Context, task *failover.Task) error {
+	if task == nil || task.NextAt.IsZero() {
+		return nil
+	}
+	return c.requireMigrated(ctx, "setting a recurring task's next time while it runs")
 }

@@ -237,6 +237,9 @@ func (c *Client) CancelRequest(ctx context.Context, name string, id int64) error
 			return fmt.Errorf("a waiting request %d: %w", id, ErrNotFound)
 		}
 		if q.Cause == job.FollowUp {
+			if err := c.requireMigrated(ctx, "cancelling a follow-up"); err != nil {
+				return err
+			}
 			if err := c.openCancelled(ctx, v, q); err != nil {
 				return err
 			}

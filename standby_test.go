@@ -141,3 +141,14 @@ func TestAfterAnOutageOldNodesGetTimeToReturn(t *testing.T) {
 	a.warns("still running: 1")
 	require.JSONEq(t, `{"version":1}`, c.storedValue("format"))
 }
+
+func TestATaskEditThatOldNodesWouldDropIsRefused(t *testing.T) {
+	c := newCluster(t)
+	c.put("format", `{"version":1}`)
+	c.put("jobs/q", `{"spec":{"name":"q","queue":true,"schedule":"@manual","shards":1},"generation":1,"created":"2020-01-01T00:00:00Z"}`)
+	c.put("tasks/q/0/t", `{"state":"running","owner":"old","at":"2020-01-02T00:00:00Z","since":"2020-01-01T00:00:00Z","schedule":"@daily"}`)
+	require.ErrorIs(t, c.RescheduleTask(c.ctx, "q", "t", day(1, 0, 0)), rota.ErrNotMigrated)
+	require.ErrorIs(t, c.PutTask(c.ctx, "q", job.Task{ID: "t", At: day(1, 0, 0)}), rota.ErrNotMigrated)
+	require.NoError(t, c.PutTask(c.ctx, "q", job.Task{ID: "t", Schedule: "@hourly"}))
+	require.NoError(t, c.CancelTask(c.ctx, "q", "t"))
+}

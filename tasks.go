@@ -93,7 +93,11 @@ func (c *Client) storeTasks(ctx context.Context, q *registry.Queue, puts []taskP
 		for i, put := range puts {
 			next := put.fresh
 			if was := stored[i].Task; was != nil {
-				if next, err = failover.SubmitTask(was, *put.submitted, now); err != nil {
+				next, err = failover.SubmitTask(was, *put.submitted, now)
+				if err == nil {
+					err = c.checkTaskFormat(ctx, next)
+				}
+				if err != nil {
 					refusals = append(refusals, fmt.Errorf("task %q: %w", put.id.ID, err))
 					continue
 				}
@@ -224,6 +228,9 @@ func (c *Client) editTask(ctx context.Context, action, queue, id string, decide 
 			err = cmp.Or(err, ErrNotFound)
 		} else {
 			write.Task, err = decide(write.Was)
+		}
+		if err == nil {
+			err = c.checkTaskFormat(ctx, write.Task)
 		}
 		switch {
 		case err != nil:

@@ -49,6 +49,8 @@ func classify(err error, method string) *problem {
 		return &problem{http.StatusNotFound, "not_found", text}
 	case errors.Is(err, rota.ErrTooLate):
 		return &problem{http.StatusConflict, "too_late", text}
+	case errors.Is(err, rota.ErrNotMigrated):
+		return &problem{http.StatusConflict, "not_migrated", text}
 	case errors.Is(err, registry.ErrFormat), errors.Is(err, registry.ErrCorrupt):
 		return &problem{http.StatusInternalServerError, "unreadable", text}
 	}
