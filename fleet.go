@@ -30,6 +30,11 @@ type NodeStatus struct {
 	Drained  bool   `json:"drained"`
 	// Planned counts the shards that the plan gives it. It owns them once their runs elsewhere have ended.
 	Planned int `json:"planned"`
+	// RunningTasks counts the tasks that it is running, also of partitions that it has handed over.
+	// For a queue of over 100 tasks the count can be a second old; ProbeNodes asks the node itself.
+	RunningTasks int `json:"runningTasks"`
+	// Silent is set by ProbeNodes for a live node that did not answer.
+	Silent bool `json:"silent,omitempty"`
 }
 
 // Nodes reads the live nodes and the drained ones, by ID.
@@ -44,8 +49,12 @@ func (c *Client) Nodes(ctx context.Context) (nodes []NodeStatus, err error) {
 				planned[node] += len(shards)
 			}
 		})
+		if err != nil {
+			return err
+		}
+		running, err := c.runningTasks(ctx)
 		for i := range nodes {
-			nodes[i].Planned = planned[nodes[i].Lease]
+			nodes[i].Planned, nodes[i].RunningTasks = planned[nodes[i].Lease], running[nodes[i].Lease]
 		}
 		return err
 	})

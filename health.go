@@ -55,7 +55,7 @@ const (
 	ReasonResizeBlocked   = ReasonKind(status.KindResizeBlocked)
 	ReasonProgressAhead   = ReasonKind(status.KindProgressAhead)
 	ReasonOpenWindows     = ReasonKind(status.KindOpenWindows)
-	ReasonBroadcastFailed = ReasonKind(status.KindBroadcastFailed)
+	ReasonLastRunFailed   = ReasonKind(status.KindBroadcastFailed)
 	ReasonFailedTasks     = ReasonKind(status.KindFailedTasks)
 	ReasonOverdueRun      = ReasonKind(status.KindOverdueRun)
 	ReasonOverdueTask     = ReasonKind(status.KindOverdueTask)
@@ -96,12 +96,21 @@ func (v *jobView) snapshot(j *JobStatus) status.Snapshot {
 		Now: v.now, Invalid: j.Invalid, Paused: j.Paused, Broadcast: j.Spec.Broadcast, Shards: make([]status.Shard, len(v.Shards)),
 		FollowUp: status.FollowUp{Blocked: v.Blocked},
 	}
+	if len(v.Windows) > 0 {
+		v.openByShard = map[int]int{}
+	}
+	for i := range v.Windows {
+		w, n := &v.Windows[i], v.Windows[i].Count()
+		s.OpenWindows += n
+		if w.ID.Task == "" {
+			v.openByShard[w.ID.Shard] += n
+		}
+	}
 	for i := range v.Shards {
 		s.Shards[i] = v.shardSnapshot(&v.Shards[i])
-		s.OpenWindows += s.Shards[i].OpenWindows
 	}
-	if v.tasks != nil && v.rules != nil {
-		s.Queue = v.queueSnapshot(v.tasks)
+	if tasks := v.tasks[v.name]; tasks != nil && v.rules != nil {
+		s.Queue = v.queueSnapshot(tasks)
 	}
 	return s
 }
@@ -129,13 +138,26 @@ func (v *jobView) queueSnapshot(state *registry.QueueState) status.Queue {
 	return q
 }
 
-// queueStates reads the tasks of those among the jobs that are queues.
-func (c *Client) queueStates(ctx context.Context, jobs map[string]*registry.StoredJob) (map[string]*registry.QueueState, error) {
+// healthInputs is what a verdict needs besides the job's own keys.
+type healthInputs struct {
+	// tasks holds the state of each queue.
+	tasks map[string]*registry.QueueState
+	// unmigrated means that the namespace is in a format that has no open windows.
+	unmigrated bool
+}
+
+func (c *Client) readHealthInputs(ctx context.Context, jobs map[string]*registry.StoredJob) (in healthInputs, _ error) {
 	var queues []string
 	for name, j := range jobs {
 		if isQueue(j.Entry) {
 			queues = append(queues, name)
 		}
 	}
-	return c.store.QueueStates(ctx, queues)
+	migrated, err := c.migrated(ctx)
+	if err != nil {
+		return in, err
+	}
+	in.unmigrated = !migrated
+	in.tasks, err = c.store.QueueStates(ctx, queues)
+	return in, err
 }

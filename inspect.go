@@ -54,7 +54,7 @@ func (c *Client) Jobs(ctx context.Context) (jobs []JobStatus, err error) {
 		if err != nil {
 			return err
 		}
-		tasks, err := c.queueStates(ctx, stored)
+		inputs, err := c.readHealthInputs(ctx, stored)
 		if err != nil {
 			return err
 		}
@@ -70,7 +70,7 @@ func (c *Client) Jobs(ctx context.Context) (jobs []JobStatus, err error) {
 		jobs = make([]JobStatus, 0, len(stored))
 		for _, name := range slices.Sorted(maps.Keys(stored)) {
 			v := c.view(name, stored[name], nodes)
-			v.tasks = tasks[name]
+			v.healthInputs = inputs
 			jobs = append(jobs, v.status(lookup))
 		}
 		addFollowers(jobs)
@@ -128,11 +128,11 @@ func (c *Client) Job(ctx context.Context, name string) (status JobStatus, err er
 
 // linked returns a job's status, for which it reads a queue's tasks and a job's neighbours in the graph.
 func (c *Client) linked(ctx context.Context, v *jobView) (JobStatus, error) {
-	tasks, err := c.queueStates(ctx, map[string]*registry.StoredJob{v.name: &v.StoredJob})
+	inputs, err := c.readHealthInputs(ctx, map[string]*registry.StoredJob{v.name: &v.StoredJob})
 	if err != nil {
 		return JobStatus{}, err
 	}
-	v.tasks = tasks[v.name]
+	v.healthInputs = inputs
 	var graph map[string]flow.Vertex
 	if v.rules != nil && v.rules.Flows() {
 		graph, err = c.graph(ctx)

@@ -73,19 +73,17 @@ type ShardStatus struct {
 // shardSnapshot gathers what the verdict on a shard depends on.
 func (v *jobView) shardSnapshot(r *registry.StoredShard) status.Shard {
 	if r.Err != nil {
-		return status.Shard{Index: r.Index, Corrupt: r.Err.Error()}
+		return status.Shard{Index: r.Index, Corrupt: r.Err.Error(), OpenWindows: v.openByShard[r.Index]}
 	}
 	rules := v.rules.For(r.Index)
 	node, alive := v.nodes[r.Owner]
 	s := status.Shard{
 		Index: r.Index, Stored: r.State, Owned: alive, Node: node.Name, Paused: rules.Paused(),
-		Next: r.Next, Requested: r.Errand != nil, Retrying: r.Failed > 0,
+		Next: r.Next, Requested: r.Errand != nil, Retrying: r.Failed > 0, OpenWindows: v.openByShard[r.Index],
 		Due: rules.Due(r.Index, &r.Record, v.Requests, alive), Progress: rules.Progress(&r.Record, v.now),
 	}
-	if failed := r.Last.Outcome == job.Failed || r.Last.Outcome == job.Lost; rules.Spec.Broadcast {
-		s.BroadcastFailed = failed
-	} else if failed {
-		s.OpenWindows = 1
+	if rules.Spec.Broadcast || v.unmigrated {
+		s.BroadcastFailed = r.Last.Outcome == job.Failed || r.Last.Outcome == job.Lost
 	}
 	return s
 }

@@ -23,8 +23,9 @@ type jobView struct {
 	invalid error
 	nodes   map[string]registry.NodeInfo
 	now     time.Time
-	// tasks is set for a queue whose health is wanted.
-	tasks *registry.QueueState
+	// These are set only where the job's health is wanted.
+	healthInputs
+	openByShard map[int]int
 }
 
 func (c *Client) view(name string, stored *registry.StoredJob, nodes map[string]registry.NodeInfo) *jobView {

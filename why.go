@@ -2,7 +2,6 @@ package rota
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -59,11 +58,13 @@ const (
 	// VerdictPending: it is going, or will.
 	VerdictPending Verdict = "pending"
 	// VerdictUnknown: history no longer says.
-	VerdictUnknown   Verdict = "unknown"
+	VerdictUnknown Verdict = "unknown"
+	// VerdictClosed: the run failed, but its window has since been dismissed, superseded or covered by another run.
+	VerdictClosed    Verdict = "closed"
 	VerdictSucceeded Verdict = "succeeded"
 )
 
-var verdicts = []Verdict{VerdictFailed, VerdictBlocked, VerdictSkipped, VerdictPending, VerdictUnknown, VerdictSucceeded}
+var verdicts = []Verdict{VerdictFailed, VerdictBlocked, VerdictSkipped, VerdictPending, VerdictUnknown, VerdictClosed, VerdictSucceeded}
 
 // Why explains what happened to a fire, and what to do about it. For a queue,
 // it explains the queue's health.
@@ -91,6 +92,8 @@ type inquiry struct {
 	// at is the fire, and undeclared says that no live node has the job.
 	at         time.Time
 	undeclared bool
+	// open holds, by shard, the open window that the fire lies in.
+	open map[int]openWindow
 }
 
 func (q *inquiry) run(ctx context.Context) error {
@@ -115,7 +118,7 @@ func (q *inquiry) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if shard := q.Question.Shard; shard != nil && len(q.runs) == 0 {
+	if shard := q.Question.Shard; shard != nil && len(q.runs) == 0 && q.openByShard[*shard] == 0 {
 		if _, err := pick([]int{*shard}, q.rules.Spec.Shards); err != nil {
 			return err
 		}
@@ -139,7 +142,7 @@ func (q *inquiry) run(ctx context.Context) error {
 	if !q.at.IsZero() {
 		e.At = q.at.In(q.rules.Times().Location())
 	}
-	q.noteFailures()
+	q.noteOpenWindows()
 	return nil
 }
 
@@ -168,6 +171,11 @@ func (q *inquiry) lastFire() time.Time {
 	}
 	for i := range q.Shards {
 		q.consider(q.Shards[i].Next)
+	}
+	for _, w := range q.Windows {
+		for _, r := range w.Open.Between(time.Time{}, q.until()) {
+			q.consider(r.Until)
+		}
 	}
 	for _, request := range q.Requests {
 		if request.Cause == job.Triggered || request.Cause == job.FollowUp {
@@ -213,25 +221,6 @@ func (q *inquiry) noteJob(status *JobStatus) {
 	}
 }
 
-// noteFailures points at other fires that need a rerun.
-func (q *inquiry) noteFailures() {
-	var fires []time.Time
-	for _, r := range q.runs {
-		if r.Bad() && !r.ScheduledAt.Equal(q.at) && (len(fires) == 0 || !fires[len(fires)-1].Equal(r.ScheduledAt)) {
-			fires = append(fires, r.ScheduledAt)
-		}
-	}
-	if len(fires) == 0 {
-		return
-	}
-	text := "The fire at " + q.stamp(fires[0]) + " has a failure that no rerun has mended"
-	if len(fires) > 1 {
-		text += fmt.Sprintf("; earlier fires with one: %d", len(fires)-1)
-	}
-	q.Explanation.Notes = append(q.Explanation.Notes, Finding{nil, VerdictFailed, text + ".", "Look at that one.",
-		q.command("why", q.name, "--at", q.stamp(fires[0]))})
-}
-
 // explainShards gathers the shards' stories.
 func (q *inquiry) explainShards() {
 	runsOf, shards := map[int][]RunRecord{}, len(q.Shards)
@@ -239,6 +228,10 @@ func (q *inquiry) explainShards() {
 		if runsOf[r.Shard] = append(runsOf[r.Shard], r); r.ScheduledAt.Equal(q.at) && !q.rules.Spec.Broadcast {
 			shards = r.Shards
 		}
+	}
+	q.open = q.openAt()
+	for _, w := range q.open {
+		shards = max(shards, w.shard+1)
 	}
 	if asked := q.Question.Shard; asked != nil && !q.rules.Spec.Broadcast {
 		shards = max(shards, *asked+1) // It is one that the job has, or has had.
@@ -266,6 +259,8 @@ func (q *inquiry) explainShards() {
 			f.Command = q.command(s.verb, "")
 		case s.verb == "rerun":
 			f.Command = q.command(s.verb, q.name, "--shard", names.Ranges(told[s]), "--at", q.stamp(q.at))
+		case s.verb == rerunOpen:
+			f.Command = q.command("rerun", q.name, "--shard", names.Ranges(told[s]), "--at", q.stamp(q.open[told[s][0]].At))
 		case s.verb != "":
 			f.Command = q.command(s.verb, q.name, "--shard", names.Ranges(told[s]))
 		}

@@ -18,6 +18,10 @@ func (q *inquiry) advise(r Reason) (f Finding, ok bool) {
 		f.Text = fmt.Sprintf("Of %s, %s.", names.Shards(r.Shards), r.Text)
 		f.Advice = "Check this machine's clock. If that is right, a wrong clock has stored that time. A reset starts over from the present:"
 		f.Command = q.command("reset", q.name, "--shard", names.Ranges(r.Shards))
+	case ReasonPaused:
+		f.Text, f.Advice = "Paused: "+names.Shards(r.Shards)+".", "To resume:"
+		f.Command = q.command("resume", q.name, "--shard", names.Ranges(r.Shards))
+		return f, !q.rules.Paused()
 	case ReasonResizeBlocked:
 		f.Advice, f.Command = "See which shards it waits for, and resume them or end their runs:", q.command("shards", q.name)
 	case ReasonFollowUpStopped:
@@ -41,15 +45,13 @@ func (q *inquiry) advise(r Reason) (f Finding, ok bool) {
 func (q *inquiry) explainQueue(ctx context.Context, status *JobStatus) error {
 	e := &q.Explanation
 	for _, r := range status.Reasons {
-		f, advised := q.advise(r)
+		f, _ := q.advise(r)
 		switch {
 		case r.Kind == ReasonNoNode:
 			s := q.noNode()
 			f.Text, f.Advice, f.Command = strings.Replace(s.text, "It has not run", "Its tasks cannot run", 1), s.advice, q.command("nodes", "")
 		case r.Kind == ReasonPaused && status.Paused:
-			f.Shards, f.Advice, f.Command = nil, "Its tasks wait until it is resumed:", q.command("resume", q.name)
-		case r.Kind == ReasonPaused:
-			f.Advice, f.Command = "Its tasks wait until it is resumed:", q.command("resume", q.name, "--shard", names.Ranges(r.Shards))
+			f.Shards, f.Text, f.Advice, f.Command = nil, "The queue is paused.", "Its tasks wait until it is resumed:", q.command("resume", q.name)
 		case r.Kind == ReasonCorruptShard:
 			f.Advice, f.Command = "Reset the partition; it keeps its tasks.", q.command("reset", q.name, "--shard", names.Ranges(r.Shards))
 		case r.Kind == ReasonFailedTasks:
@@ -58,8 +60,8 @@ func (q *inquiry) explainQueue(ctx context.Context, status *JobStatus) error {
 				return err
 			}
 			f.Text += example
-		case !advised && r.Health == JobFailed:
-			f.Verdict = VerdictFailed
+		case r.Kind == ReasonOpenWindows:
+			f = q.openWindowsFinding(openRanges(q.Windows, WindowFilter{}))
 		}
 		e.Findings = append(e.Findings, f)
 	}

@@ -28,6 +28,9 @@ func (q *inquiry) storyOf(i int, runsOf map[int][]RunRecord, detail bool) story 
 		if s, ok := q.toCome(i, record); ok {
 			return s
 		}
+		if w, ok := q.open[i]; ok {
+			return q.stillOpen(w, runs, detail)
+		}
 		return q.past(record, runs, detail)
 	}
 	node := q.nodes[record.Owner].Name
@@ -143,8 +146,6 @@ func (q *inquiry) past(r *registry.StoredShard, runs []RunRecord, detail bool) s
 		return story{VerdictSkipped, "It fell in a pause." + covered, advice, "rerun"}
 	case cover == nil && q.progressAhead(r):
 		return story{VerdictBlocked, "It got no run, as the shard's progress is stored as a time in the future.", "", ""}
-	case cover != nil && cover.Bad():
-		return story{VerdictFailed, "It was folded into a later run." + covered, "`rota why` with that time says more.", ""}
 	case cover != nil:
 		return story{VerdictSkipped, "It was folded into a later run, as the shard was busy or had no node." + covered, advice, "rerun"}
 	case !q.at.After(q.rules.Created) && r.Errands == 0 && q.rules.Generation == 1:
@@ -152,7 +153,7 @@ func (q *inquiry) past(r *registry.StoredShard, runs []RunRecord, detail bool) s
 	case !q.at.After(q.rules.Edited):
 		return story{VerdictUnknown, "It lies before the schedule was last changed, and history holds no run for it.", "", ""}
 	default:
-		return story{VerdictUnknown, "The shard has moved on, and history holds neither this run nor a failure of it.", "", ""}
+		return story{VerdictUnknown, "The shard has moved on, and history no longer holds this run. Its window is not open.", "", ""}
 	}
 }
 
@@ -174,8 +175,11 @@ func (q *inquiry) ran(run *RunRecord, detail bool) story {
 	if run.Attempts > 1 {
 		fmt.Fprintf(&text, " at attempt %d", run.Attempts)
 	}
+	if run.Closed {
+		return story{verdict: VerdictClosed, text: text.String() + ", but its window has since been dismissed, superseded or covered by another run. The error was: " + run.Error}
+	}
 	if run.Outcome != job.Succeeded {
-		return story{VerdictFailed, text.String() + ": " + run.Error, "Mend the cause, then run it again with its ID and window:", "rerun"}
+		return story{VerdictFailed, text.String() + ": " + run.Error, rerunAdvice, "rerun"}
 	}
 	if detail {
 		fmt.Fprintf(&text, ". It started at %s and took %v", q.stamp(run.Started.Truncate(time.Millisecond)), run.Took.Round(time.Microsecond))

@@ -4,8 +4,7 @@
 // notices overdue runs when they are all down. "rota monitor" does that.
 //
 // It keeps its state in memory. After a restart it reports again what is still wrong,
-// but not a failure that was followed by a success while it was away. Two observers
-// report everything twice.
+// including every open window, whenever that failed. Two observers report everything twice.
 package alert
 
 import (
@@ -22,7 +21,7 @@ type Kind string
 const (
 	// Failed runs have used up their retries.
 	Failed Kind = "failed"
-	// Lost runs were at-most-once, and were interrupted.
+	// Lost runs were at-most-once and were interrupted, or were follow-ups that were given up.
 	Lost Kind = "lost"
 	// FailedTasks have used up their retries, and wait in their queue for an operator.
 	FailedTasks Kind = "failed tasks"

@@ -100,6 +100,7 @@ func TestAConditionTakesTwoLooksAtOneShard(t *testing.T) {
 }
 
 func TestFailuresCountWithoutHistory(t *testing.T) {
-	alerts := change{failures: map[int]int{3: 25}}.alerts("pay", nil, time.Time{})
+	runs, undescribed := change{failures: map[int]int{3: 25}}.runs(nil)
+	alerts := runAlerts("pay", runs, undescribed, time.Time{})
 	require.Equal(t, []Alert{{Kind: Failed, Job: "pay", Count: 25, Shards: []int{3}}}, alerts)
 }

@@ -3,6 +3,7 @@ package alert
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -44,16 +45,21 @@ func idOf(j *rota.JobStatus, s *rota.ShardStatus) shardID {
 	return shardID{shard: s.Shard}
 }
 
-// baseline is the tally before an observer's first look: of all past failures, only
-// that of a shard's latest run is news.
+// baseline is the tally before an observer's first look. Of the past failures that are
+// no open windows, only those that the job's health still shows are news.
 func baseline(j *rota.JobStatus, now time.Time) tally {
 	t, _ := tally{}.advance(j, now)
 	for i := range j.Shards {
-		if s := &j.Shards[i]; s.LastOutcome == job.Failed || s.LastOutcome == job.Lost {
+		if s := &j.Shards[i]; lastRunFailed(j) && (s.LastOutcome == job.Failed || s.LastOutcome == job.Lost) {
 			t.shards[idOf(j, s)] = counts{s.Successes, s.Failures - 1}
 		}
 	}
 	return t
+}
+
+// lastRunFailed reports whether the job is failed for a run that left no open window.
+func lastRunFailed(j *rota.JobStatus) bool {
+	return slices.ContainsFunc(j.Reasons, func(r rota.Reason) bool { return r.Kind == rota.ReasonLastRunFailed })
 }
 
 // advance takes the next tally. The zero tally is that of a job which did not exist.
@@ -79,30 +85,54 @@ func (t tally) advance(j *rota.JobStatus, now time.Time) (tally, change) {
 	return next, found
 }
 
-// alerts describes the change with the job's failed and lost runs. A failure that
-// history lacks is still counted.
-func (c change) alerts(name string, history []rota.RunRecord, now time.Time) []Alert {
-	failed, lost := Alert{Kind: Failed, Job: name, At: now}, Alert{Kind: Lost, Job: name, At: now}
+// runs picks the change's failed and lost runs from history, newest first, and counts by
+// shard those that history lacks.
+func (c change) runs(history []rota.RunRecord) (runs []rota.RunRecord, undescribed map[int]int) {
 	slices.SortStableFunc(history, func(a, b rota.RunRecord) int { return ended(b).Compare(ended(a)) })
-	described := map[int]int{}
+	undescribed = maps.Clone(c.failures)
 	for _, run := range history {
-		if described[run.Shard] >= c.failures[run.Shard] && (c.resetSince.IsZero() || !ended(run).After(c.resetSince)) {
-			continue
-		}
-		described[run.Shard]++
-		a := &failed
-		if run.Outcome == job.Lost {
-			a = &lost
-		}
-		a.Count, a.Shards = a.Count+1, append(a.Shards, run.Shard)
-		a.Detail = cmp.Or(a.Detail, fmt.Sprintf("shard %d's run for %s: %s", run.Shard, stamp(run.ScheduledAt), run.Error))
-	}
-	for shard, n := range c.failures {
-		if n > described[shard] {
-			failed.Count, failed.Shards = failed.Count+n-described[shard], append(failed.Shards, shard)
+		if undescribed[run.Shard] > 0 || !c.resetSince.IsZero() && ended(run).After(c.resetSince) {
+			undescribed[run.Shard]--
+			runs = append(runs, run)
 		}
 	}
-	return slices.DeleteFunc([]Alert{failed, lost}, func(a Alert) bool { return a.Count == 0 })
+	maps.DeleteFunc(undescribed, func(_, n int) bool { return n <= 0 })
+	return runs, undescribed
+}
+
+// failureAlerts gathers one job's failures into at most one alert of each kind.
+type failureAlerts struct{ failed, lost Alert }
+
+func newFailureAlerts(name string, now time.Time) *failureAlerts {
+	return &failureAlerts{Alert{Kind: Failed, Job: name, At: now}, Alert{Kind: Lost, Job: name, At: now}}
+}
+
+// add counts n failures. The first detail stays.
+func (f *failureAlerts) add(outcome job.Outcome, n int, detail string, shards ...int) {
+	a := &f.failed
+	if outcome == job.Lost {
+		a = &f.lost
+	}
+	a.Count, a.Shards, a.Detail = a.Count+n, append(a.Shards, shards...), cmp.Or(a.Detail, detail)
+}
+
+func (f *failureAlerts) list() []Alert {
+	return slices.DeleteFunc([]Alert{f.failed, f.lost}, func(a Alert) bool { return a.Count == 0 })
+}
+
+func runDetail(subject string, at time.Time, reason string) string {
+	return fmt.Sprintf("%s's run for %s: %s", subject, stamp(at), reason)
+}
+
+func runAlerts(name string, runs []rota.RunRecord, undescribed map[int]int, now time.Time) []Alert {
+	alerts := newFailureAlerts(name, now)
+	for _, run := range runs {
+		alerts.add(run.Outcome, 1, runDetail(fmt.Sprint("shard ", run.Shard), run.ScheduledAt, run.Error), run.Shard)
+	}
+	for shard, n := range undescribed {
+		alerts.add(job.Failed, n, "", shard)
+	}
+	return alerts.list()
 }
 
 // ended is roughly when a run closed. A lost one may have no start.

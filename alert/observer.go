@@ -25,6 +25,8 @@ type observer struct {
 	// tallies is nil until the first look that succeeds.
 	tallies map[string]tally
 	queues  map[string]failedTasks
+	// windows holds what has been reported of each job that has open windows.
+	windows map[string]openWindows
 	// blindSince is when the first of the present run of failed looks began, and
 	// blindTold when that was last reported.
 	blindSince, blindTold time.Time
@@ -77,18 +79,23 @@ func (o *observer) survey(ctx context.Context, now time.Time) error {
 		found.examine(&jobs[i])
 	}
 
-	alerts, tallies := o.conditions.observe(found, now), make(map[string]tally, len(jobs))
+	alerts := o.conditions.observe(found, now)
+	tallies, windows := make(map[string]tally, len(jobs)), map[string]openWindows{}
 	for i := range jobs {
-		name := jobs[i].Spec.Name
+		j, name := &jobs[i], jobs[i].Spec.Name
 		if a, ok := queues[name].since(o.queues[name], name, now); ok {
 			alerts = append(alerts, a)
-		} else if !jobs[i].Queue {
-			var failures []Alert
-			tallies[name], failures = o.failures(ctx, &jobs[i], now)
-			alerts = append(alerts, failures...)
 		}
+		var opened, others []Alert
+		if j.OpenWindows > 0 {
+			windows[name], opened = o.newWindows(ctx, j, now)
+		}
+		if !j.Queue {
+			tallies[name], others = o.otherFailures(ctx, j, now)
+		}
+		alerts = append(append(alerts, opened...), others...)
 	}
-	o.tallies, o.queues = tallies, queues
+	o.tallies, o.queues, o.windows = tallies, queues, windows
 	for _, a := range alerts {
 		o.backlog.add(a)
 	}
@@ -108,14 +115,18 @@ func (o *observer) readFailedTasks(ctx context.Context, j *rota.JobStatus) (fail
 	return failed, err
 }
 
-// failures returns a job's new tally, and alerts for the failures since its last.
-func (o *observer) failures(ctx context.Context, j *rota.JobStatus, now time.Time) (tally, []Alert) {
+// otherFailures returns a job's new tally, and alerts for the failures since its last
+// that no new open window shows.
+func (o *observer) otherFailures(ctx context.Context, j *rota.JobStatus, now time.Time) (tally, []Alert) {
 	was := o.tallies[j.Spec.Name]
 	if o.tallies == nil {
 		was = baseline(j, now)
 	}
 	next, change := was.advance(j, now)
-	if !change.any() {
+	known := o.windows[j.Spec.Name]
+	// A failure of these jobs may leave no open window, or one that a success closes before the next look.
+	fleeting := j.Spec.Broadcast || j.Spec.Supersede || lastRunFailed(j)
+	if !change.any() || !fleeting && len(known.ranges) == 0 {
 		return next, nil
 	}
 	history, err := o.client.Runs(ctx, rota.RunFilter{Job: j.Spec.Name, Outcomes: []job.Outcome{job.Failed, job.Lost}, Limit: math.MaxInt32 / 4})
@@ -123,5 +134,15 @@ func (o *observer) failures(ctx context.Context, j *rota.JobStatus, now time.Tim
 		return was, nil // The next look tries again.
 	}
 	// Otherwise the counts suffice, and an alert without its error is better than a late one.
-	return next, change.alerts(j.Spec.Name, history, now)
+	runs, undescribed := change.runs(history)
+	runs = slices.DeleteFunc(runs, func(run rota.RunRecord) bool {
+		if known.holds(run.Shard, run.ScheduledAt) {
+			return run.Cause != job.Rerun // Its window has been reported, but not that a rerun has failed too.
+		}
+		return !j.Spec.Broadcast && (!fleeting || run.Bad())
+	})
+	if !fleeting {
+		undescribed = nil
+	}
+	return next, runAlerts(j.Spec.Name, runs, undescribed, now)
 }

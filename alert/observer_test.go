@@ -105,14 +105,37 @@ func TestFailuresThatASuccessHasHiddenAreReportedOnce(t *testing.T) {
 	}
 	s.expect(`^FAILED settle, shard 1, 2 runs: shard 1's run for 2030-01-01T02:00:00Z: no luck at 2$`)
 	s.expect()
+
+	// This failure comes and goes while no monitor runs.
+	for hour := 4; hour <= 5; hour++ {
+		s.AdvanceToFire("settle")
+		s.WaitEnded(2 * hour)
+	}
 	s.restart()
+	s.expect(`^FAILED settle, shard 1, 3 runs: .* no luck at 4$`)
 	s.expect()
 
-	s.AdvanceToFire("settle")
-	s.WaitEnded(8)
-	s.restart()
+	_, err := s.Client.Rerun(t.Context(), "settle", rota.Rerun{})
+	require.NoError(t, err)
+	s.WaitEnded(11)
 	s.expect(`^FAILED settle, shard 1, 1 run: .* no luck at 4$`)
+
+	_, err = s.Client.Dismiss(t.Context(), "settle", rota.Dismissal{})
+	require.NoError(t, err)
+	s.restart()
 	s.expect()
+}
+
+func TestASupersededFailureIsReportedOnce(t *testing.T) {
+	s := newScene(t, 1, register(job.Spec{Name: "refresh", Schedule: hourly, Supersede: true}, failAt(1, 3)))
+	s.expect()
+	for hour, alerts := range [][]string{nil, {`1 run: .* no luck at 1$`}, {`1 run: .* no luck at 3$`}, {}} {
+		s.AdvanceToFire("refresh")
+		s.WaitEnded(hour + 1)
+		if alerts != nil {
+			s.expect(alerts...)
+		}
+	}
 }
 
 func TestAFailureSurvivesAResize(t *testing.T) {

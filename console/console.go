@@ -43,15 +43,16 @@ type server struct {
 	// answered is when the latest pulse that etcd answered began.
 	answered atomic.Pointer[time.Time]
 
-	pulses    shared[struct{}, struct{}]
-	surveys   shared[struct{}, *survey]
-	trails    shared[struct{}, []rota.AuditEntry]
-	statuses  shared[string, rota.JobStatus]
-	timelines shared[string, timeline]
-	histories shared[runsKey, []rota.RunRecord]
-	answers   shared[whyKey, rota.Explanation]
-	counts    shared[string, map[string]rota.TaskCounts]
-	taskPages shared[tasksKey, rota.TaskPage]
+	pulses      shared[struct{}, struct{}]
+	surveys     shared[struct{}, *survey]
+	trails      shared[struct{}, []rota.AuditEntry]
+	statuses    shared[string, rota.JobStatus]
+	timelines   shared[string, timeline]
+	histories   shared[runsKey, []rota.RunRecord]
+	openWindows shared[windowsKey, []rota.OpenRange]
+	answers     shared[whyKey, rota.Explanation]
+	counts      shared[string, map[string]rota.TaskCounts]
+	taskPages   shared[tasksKey, rota.TaskPage]
 
 	// latest is the survey that the next is compared with.
 	latest   atomic.Pointer[survey]

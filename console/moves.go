@@ -23,6 +23,8 @@ const (
 type nodeLoad struct {
 	rota.NodeStatus
 	Looks map[look]int `json:"looks"`
+	// Running counts its runs and tasks in progress.
+	Running int `json:"running"`
 	// Gone is when the console saw that it had left.
 	Gone time.Time `json:"gone,omitzero"`
 }
@@ -72,6 +74,7 @@ func (v *survey) followNodes(before *survey) {
 		}
 		if n.Gone.IsZero() {
 			n.Gone, n.Leader, n.Planned, n.Looks = v.at, false, 0, map[look]int{}
+			n.Running, n.RunningTasks = 0, 0
 			v.note(event{Kind: "left", Node: n.ID})
 		}
 		if v.at.Sub(n.Gone) < goneFor {

@@ -130,10 +130,11 @@ func (v *survey) find(name string) *surveyed {
 
 func newSurvey(at time.Time, jobs []rota.JobStatus, nodes []rota.NodeStatus) *survey {
 	v := &survey{at: at, jobs: make([]surveyed, len(jobs)), nodes: make([]nodeLoad, len(nodes))}
-	byLease := map[string]map[look]int{}
+	byLease := map[string]*nodeLoad{}
 	for i, n := range nodes {
-		if v.nodes[i] = (nodeLoad{NodeStatus: n, Looks: map[look]int{}}); n.Lease != "" {
-			byLease[n.Lease] = v.nodes[i].Looks
+		v.nodes[i] = nodeLoad{NodeStatus: n, Looks: map[look]int{}, Running: n.RunningTasks}
+		if n.Lease != "" {
+			byLease[n.Lease] = &v.nodes[i]
 		}
 	}
 	for i := range jobs {
@@ -144,7 +145,10 @@ func newSurvey(at time.Time, jobs []rota.JobStatus, nodes []rota.NodeStatus) *su
 			shard := &j.Shards[k]
 			v.jobs[i].homes[k] = home{lease: shard.Lease, node: shard.Node}
 			if load := byLease[shard.Lease]; load != nil {
-				load[lookOf(shard)]++
+				load.Looks[lookOf(shard)]++
+				if shard.State == rota.ShardRunning || shard.State == rota.ShardStuck {
+					load.Running++
+				}
 			}
 		}
 	}

@@ -37,7 +37,7 @@ type fire struct {
 }
 
 // cellOrder runs from calm to alarming.
-var cellOrder = []string{"", "succeeded", "mended", "skipped", "failed"}
+var cellOrder = []string{"", "succeeded", "mended", "closed", "skipped", "failed"}
 
 // failure is the shards that failed a fire in the same way.
 type failure struct {
@@ -45,6 +45,7 @@ type failure struct {
 	Outcome job.Outcome `json:"outcome"`
 	Error   string      `json:"error"`
 	Mended  bool        `json:"mended,omitempty"`
+	Closed  bool        `json:"closed,omitempty"`
 	Shards  []int       `json:"shards"`
 }
 
@@ -120,6 +121,8 @@ func cellOf(run rota.RunRecord) string {
 		return "failed"
 	case run.Mended:
 		return "mended"
+	case run.Closed:
+		return "closed"
 	default:
 		return string(run.Outcome)
 	}
@@ -132,10 +135,10 @@ func groupFailures(runs []rota.RunRecord) []failure {
 			continue
 		}
 		i := slices.IndexFunc(groups, func(f failure) bool {
-			return f.At.Equal(run.ScheduledAt) && f.Outcome == run.Outcome && f.Error == run.Error && f.Mended == run.Mended
+			return f.At.Equal(run.ScheduledAt) && f.Outcome == run.Outcome && f.Error == run.Error && f.Mended == run.Mended && f.Closed == run.Closed
 		})
 		if i < 0 && len(groups) < maxFailures {
-			groups = append(groups, failure{run.ScheduledAt, run.Outcome, run.Error, run.Mended, []int{run.Shard}})
+			groups = append(groups, failure{run.ScheduledAt, run.Outcome, run.Error, run.Mended, run.Closed, []int{run.Shard}})
 		} else if i >= 0 && groups[i].Shards[len(groups[i].Shards)-1] != run.Shard {
 			groups[i].Shards = append(groups[i].Shards, run.Shard)
 		}

@@ -13,6 +13,8 @@ type Report struct {
 	Wall     time.Time `json:"wall"`
 	Problems []string  `json:"problems,omitempty"`
 	Warnings []string  `json:"warnings,omitempty"`
+	// Tasks counts those that it has claimed. A node of format 1 does not say.
+	Tasks *int `json:"tasks,omitempty"`
 }
 
 // Report stores the node's answer.

@@ -51,6 +51,7 @@ func rootCommand() *cobra.Command {
 		jobsCommand(),
 		shardsCommand(),
 		runsCommand(),
+		windowsCommand(),
 		nodesCommand(),
 		auditCommand(),
 		doctorCommand(),
@@ -59,6 +60,7 @@ func rootCommand() *cobra.Command {
 	)
 	addGroup(root, "Run",
 		rerunCommand(),
+		dismissCommand(),
 		triggerCommand(),
 		backfillCommand(),
 		killCommand(),

@@ -17,16 +17,16 @@ import (
 func nodesCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "nodes", Short: "List the nodes that are running or drained", Args: takesArgs(0, 0)}
 	return operate(cmd, noSubject, withJSON, func(o *operation) error {
-		nodes, err := o.client.Nodes(o.ctx)
+		nodes, err := o.client.ProbeNodes(o.ctx)
 		if err != nil {
 			return err
 		}
-		table := display.NewTable("NODE", "STATE", "SHARDS", "WEIGHT", "HOST", "PID", "BUILD", "JOINED", "LABELS")
+		table := display.NewTable("NODE", "STATE", "SHARDS", "TASKS", "WEIGHT", "HOST", "PID", "BUILD", "JOINED", "LABELS")
 		return printRows(o, nodes, o.noneOf("running nodes"), table, func(n *rota.NodeStatus) []string {
 			state := "up"
 			switch {
 			case n.Lease == "":
-				return []string{n.ID, "drained, not running", "", "", "", "", "", "", ""}
+				return []string{n.ID, "drained, not running", "", "", "", "", "", "", "", ""}
 			case n.Standby:
 				state = "standby: waits for older nodes to stop"
 			case n.Drained:
@@ -38,7 +38,7 @@ func nodesCommand() *cobra.Command {
 				state += ", leader"
 			}
 			return []string{
-				n.ID, state, strconv.Itoa(n.Planned), strconv.Itoa(n.Weight), n.Host, strconv.Itoa(n.PID), n.Build,
+				n.ID, state, strconv.Itoa(n.Planned), strconv.Itoa(n.RunningTasks), strconv.Itoa(n.Weight), n.Host, strconv.Itoa(n.PID), n.Build,
 				display.Second(n.Joined, time.UTC), display.Brief(labelsText(n.Labels)),
 			}
 		})
@@ -60,7 +60,7 @@ func drainCommand() *cobra.Command {
 		Short: "Move a node's shards to the others",
 		Long: `Makes the node hand over each shard as its run ends, and take no more. That lasts
 through its restarts, until undrain. It goes on with broadcasts. --wait returns
-once it owns no shard.`,
+once it owns no shard and runs no task.`,
 		Args: takesArgs(1, 1),
 	}
 	return operate(cmd, aNode, withWait, func(o *operation) error {
@@ -75,12 +75,31 @@ once it owns no shard.`,
 		if !o.wait {
 			return nil
 		}
-		if err := o.poll(o.shardsLeft); err != nil {
+		if err := o.poll(o.workLeft); err != nil {
 			return err
 		}
-		o.out.Linef("Node %q owns no shards.", o.name)
+		o.out.Linef("Node %q owns no shards and runs no tasks.", o.name)
 		return nil
 	})
+}
+
+// workLeft asks about tasks once the shards have gone, as the node then claims no more.
+func (o *operation) workLeft(ctx context.Context) (news string, done bool, _ error) {
+	if news, done, err := o.shardsLeft(ctx); err != nil || !done {
+		return news, done, err
+	}
+	nodes, err := o.client.ProbeNodes(ctx)
+	running := 0
+	for _, n := range nodes {
+		if n.ID != o.name {
+			continue
+		}
+		if n.Silent {
+			return "it does not say whether it is running tasks", false, nil
+		}
+		running += n.RunningTasks
+	}
+	return display.Count(running, "task") + " still running", running == 0, err
 }
 
 // shardsLeft looks at owners, since the plan lets go of a shard before its run has ended.

@@ -16,9 +16,9 @@ import (
 
 func rerunCommand() *cobra.Command {
 	var (
-		shards typed.Shards
-		at     typed.Time
-		all    bool
+		shards       typed.Shards
+		at, from, to typed.Time
+		all, failed  bool
 	)
 	cmd := &cobra.Command{
 		Use:   "rerun JOB",
@@ -27,12 +27,19 @@ func rerunCommand() *cobra.Command {
 or with both --at and --shard, it runs the shards however they ended, and asks
 first if any may have succeeded.
 
+With --failed it reruns every open window, oldest first; see "rota windows".
+
 ` + timesHelp,
-		Example: "  rota rerun settle --shard 17 --wait\n  rota rerun settle --all --at 02:00",
+		Example: "  rota rerun settle --shard 17 --wait\n  rota rerun settle --all --at 02:00\n  rota rerun settle --failed --from 2027-01-01",
 		Args:    takesArgs(1, 1),
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
-			if all && len(shards) > 0 {
+			switch {
+			case all && len(shards) > 0:
 				return usagef(cmd, "give --all or --shard, not both")
+			case failed && (all || at.Given()):
+				return usagef(cmd, "--failed takes --from, --to and --shard, but not --at or --all")
+			case !failed && (from.Given() || to.Given()):
+				return usagef(cmd, "--from and --to need --failed; to run every fire of a range, use backfill")
 			}
 			return nil
 		},
@@ -40,7 +47,17 @@ first if any may have succeeded.
 	cmd.Flags().Var(&shards, "shard", "only these shards, as 17 or 0-3,7")
 	cmd.Flags().Var(&at, "at", "the fire (default the latest that failed; with --all, the latest)")
 	cmd.Flags().BoolVar(&all, "all", false, "all of the fire's shards, also those that succeeded")
+	cmd.Flags().BoolVar(&failed, "failed", false, "every open window, oldest first")
+	cmd.Flags().Var(&from, "from", "with --failed, only runs scheduled from this time on")
+	cmd.Flags().Var(&to, "to", "with --failed, only runs scheduled up to this time")
 	return operate(cmd, aJob, withWait|withYes|withJSON, func(o *operation) error {
+		if failed {
+			span, err := o.between(&from, &to)
+			if err != nil {
+				return err
+			}
+			return o.rerunFailed(rota.WindowFilter{Shards: shards, From: span.First, To: span.Last})
+		}
 		rerun := rota.Rerun{Shards: shards, All: all}
 		span, err := o.span(&at, typed.Latest, o.client.Now())
 		if rerun.At = span.First; err == nil && !span.First.Equal(span.Last) {

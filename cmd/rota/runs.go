@@ -106,6 +106,8 @@ func (o *operation) printRuns(runs []rota.RunRecord, zone *time.Location, none f
 		}
 		if r.Mended {
 			outcome += ", mended"
+		} else if r.Closed {
+			outcome += ", closed"
 		}
 		return []string{
 			name, display.Time(r.ScheduledAt, zone), strconv.Itoa(r.Shard), outcome, string(r.Cause), r.Node, late, took, display.Brief(r.Error),

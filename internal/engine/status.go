@@ -67,6 +67,7 @@ func (e *Engine) answerPings(ctx context.Context, session *registry.Session) {
 		status := e.Status()
 		_ = session.Report(ctx, registry.Report{
 			Wall: e.clock.Read().Own, Problems: status.Problems, Warnings: status.Warnings[:min(len(status.Warnings), most)],
+			Tasks: new(e.tasks.claimed()),
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -45,7 +46,8 @@ type Shard struct {
 	Progress time.Time
 
 	OpenWindows int
-	// BroadcastFailed means that it is a node of a broadcast, whose latest run has failed or is lost.
+	// BroadcastFailed means that its latest run has failed or is lost, and that it keeps no
+	// open windows: it is a node of a broadcast, or its record awaits migration.
 	BroadcastFailed bool
 }
 
@@ -95,7 +97,7 @@ var shardRules = []shardRule{
 	{
 		KindBroadcastFailed, Failed, true,
 		func(s *Shard, _ ShardVerdict, _ time.Time) bool { return s.BroadcastFailed },
-		func(s *Shard) string { return "the latest run on " + s.Node + " has failed" },
+		func(s *Shard) string { return "the latest run on " + cmp.Or(s.Node, "its last node") + " has failed" },
 	},
 	{
 		KindProgressAhead, Blocked, true,

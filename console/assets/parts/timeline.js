@@ -4,9 +4,10 @@ import { h, svg } from '../lib/dom.js';
 import { shardList, stamp, time, wall, zoneName } from '../lib/format.js';
 import { amended } from '../lib/route.js';
 import { rerun } from './job-actions.js';
-import { badge, button, buttons, card, cardWidth, empty, errorText, legend, loaded, tone } from './widgets.js';
+import { badge, button, buttons, card, cardWidth, empty, errorText, legend, loaded, outcomeOf, tone } from './widgets.js';
 
-const marks = { succeeded: '', mended: '↻', skipped: '–', failed: '×' };
+const marks = { succeeded: '', mended: '↻', closed: '·', skipped: '–', failed: '×' };
+const legends = { mended: 'mended by a rerun', closed: 'failed, then dismissed or superseded' };
 const [step, size] = [23, 20];
 
 function rowName(t, first) {
@@ -42,13 +43,13 @@ function grid(t, params) {
 export const timelineCard = (timeline, params) => card('Runs', h('span.muted', null, `By fire, in ${zoneName()}. Pick one to have it explained.`),
   loaded(timeline, (t) => (t.fires.length
     ? h('div.pad', null, grid(t, params),
-      legend([...Object.entries(marks).map(([word, sign]) => [word, word === 'mended' ? 'mended by a rerun' : word, sign]), ['triggered', 'triggered']]))
+      legend([...Object.entries(marks).map(([word, sign]) => [word, legends[word] ?? word, sign]), ['triggered', 'triggered']]))
     : empty('No runs yet', 'They show here as they end. Trigger the job to see one now.'))));
 
 export const errorsCard = (job, failures) => failures?.length > 0 && card('Errors', null,
-  h('ul.findings.capped', null, failures.map((f) => h('li', { 'data-key': `${f.at} ${f.shards[0]} ${f.mended} ${f.error}` },
+  h('ul.findings.capped', null, failures.map((f) => h('li', { 'data-key': `${f.at} ${f.shards[0]} ${outcomeOf(f)} ${f.error}` },
     h('div.line', null,
-      badge(f.mended ? 'mended' : f.outcome), time(f.at), !job.spec.broadcast && h('span.muted', null, shardList(f.shards)),
+      badge(outcomeOf(f)), time(f.at), !job.spec.broadcast && h('span.muted', null, shardList(f.shards)),
       buttons(h('a.button', { href: amended({ at: f.at, shard: undefined }) }, 'Why'),
-        !f.mended && !job.spec.broadcast && button('Rerun', () => rerun(job.spec.name, f.at, f.shards)))),
+        !f.closed && !job.spec.broadcast && button('Rerun', () => rerun(job.spec.name, f.at, f.shards)))),
     errorText(f.error)))));

@@ -4,7 +4,7 @@ import { duration, plural, shardList, time } from '../lib/format.js';
 import { feed } from '../lib/live.js';
 import { amended } from '../lib/route.js';
 import { rerun } from './job-actions.js';
-import { badge, button, buttons, card, errorText, loaded, table } from './widgets.js';
+import { badge, button, buttons, card, errorText, loaded, outcomeOf, table } from './widgets.js';
 
 function finding(job, f, at) {
   return h('li', null,
@@ -22,7 +22,7 @@ function releases({ at, upstreams = [] }) {
 }
 
 const runTable = ({ runs }) => runs.length > 0 && table(runs, (_, i) => i, [
-  ['Run', (r) => [badge(r.mended ? 'mended' : r.outcome), r.cause && badge(r.cause)]],
+  ['Run', (r) => [badge(outcomeOf(r)), r.cause && badge(r.cause)]],
   ['Node', (r) => r.node],
   ['Started', (r) => time(r.started)],
   ['Late', (r) => r.late && duration(r.late), 'number'],

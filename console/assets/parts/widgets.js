@@ -29,6 +29,9 @@ export const sum = (looks) => Object.values(looks).reduce((a, b) => a + b, 0);
 
 export const badge = (word, text = word) => h('span.badge', { class: tone(word) }, text);
 
+/** The word for a past run: its outcome, unless its failure has been dealt with. */
+export const outcomeOf = (run) => (run.mended ? 'mended' : run.closed ? 'closed' : run.outcome);
+
 export const flags = (job) => [
   job.disputed && badge('nodes disagree'),
   job.paused && job.health !== 'paused' && badge('paused'),

@@ -9,6 +9,7 @@ import { requestsCard, shardsCard } from '../parts/shards.js';
 import { errorsCard, timelineCard } from '../parts/timeline.js';
 import { whyCard } from '../parts/why.js';
 import { badge, button, buttons, empty, flags, loaded, pageSize, reasons } from '../parts/widgets.js';
+import { windowsCard } from '../parts/windows.js';
 
 function actions({ spec, paused, kind }) {
   const { name } = spec;
@@ -35,6 +36,7 @@ export function job(params) {
     return [
       title(j, j.spec, actions(j), [scheduleText(j.spec), j.next && !j.paused && h('span.muted', null, ' · next fire ', ago(j.next))]),
       reasons(j),
+      windowsCard(name, j.openWindows),
       whyCard(j, why, params),
       (j.spec.after || j.followers) && graphCard(name, feed('job/graph', { name }), why.data),
       requestsCard(j),

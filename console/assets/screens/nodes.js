@@ -30,7 +30,7 @@ function list(all) {
     ['State', state],
     ['Shards', (n) => h('span.line.tight', null, stack(n.looks, most), count(sum(n.looks)))],
     ['Planned', (n) => h('span', { title: 'What the plan gives it, broadcasts aside' }, count(n.planned)), 'number'],
-    ['Running', (n) => count(n.looks.running), 'number'],
+    ['Running', (n) => h('span', { title: 'Runs and tasks in progress' }, count(n.running)), 'number'],
     ['Weight', (n) => n.weight || '', 'number'],
     all.some((n) => n.labels) && ['Labels', (n) => Object.entries(n.labels ?? {}).map((pair) => badge('', pair.join('=')))],
     ['Build', (n) => n.build && h('code', null, n.build)],

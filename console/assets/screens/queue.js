@@ -6,6 +6,7 @@ import { amended, link } from '../lib/route.js';
 import { area, ask, field, show, timeField } from '../parts/dialog.js';
 import { pause, remove, resume } from '../parts/job-actions.js';
 import { badge, button, buttons, chips, empty, errorLine, errorText, facts, loaded, pageSize, reasons, search, table } from '../parts/widgets.js';
+import { windowsCard } from '../parts/windows.js';
 import { title } from './job.js';
 
 const create = (queue) => ask({
@@ -75,6 +76,7 @@ export function queue({ name, prefix, state, after }) {
       h('a.button', { href: link('map', { job: name }) }, 'Map'),
       button('Delete', () => remove(name, true), { kind: 'danger' }))),
     reasons(q),
+    windowsCard(name, q.openWindows),
     h('section.card', { 'data-key': 'tasks', 'aria-label': 'Tasks' },
       h('header', null,
         chips('state', [[undefined, 'All', q.tasks.pending + q.tasks.running + q.tasks.failed], ...Object.entries(q.tasks).map(([s, n]) => [s, s, n])]),

@@ -43,6 +43,7 @@ jobs:
   - name: call
     after: [pay]
     atMostOnce: true
+    supersede: true
     elasticJobContext: true
     http: {url: "http://127.0.0.1/x", method: put, headers: {A: b}, body: ""}
 `
@@ -65,7 +66,7 @@ func TestLoadReadsEveryFieldAsTyped(t *testing.T) {
 		Command: []string{"./settle.sh", "1e3"}, Dir: filepath.Join(filepath.Dir(path), "scripts"),
 		Env: map[string]string{"DEBUG": "TRUE", "1": "one"},
 	}, {
-		Spec:              job.Spec{Name: "call", After: []string{"pay"}, AtMostOnce: true},
+		Spec:              job.Spec{Name: "call", After: []string{"pay"}, AtMostOnce: true, Supersede: true},
 		ElasticJobContext: true,
 		HTTP:              &Request{URL: "http://127.0.0.1/x", Method: "put", Headers: map[string]string{"A": "b"}, Body: new("")},
 	}}, jobs)
