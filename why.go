@@ -261,9 +261,20 @@ func (q *inquiry) explainShards() {
 			f.Command = q.command(s.verb, q.name, "--shard", names.Ranges(told[s]), "--at", q.stamp(q.at))
 		case s.verb == rerunOpen:
 			f.Command = q.command("rerun", q.name, "--shard", names.Ranges(told[s]), "--at", q.stamp(q.open[told[s][0]].At))
+		case s.verb == "kill":
+			f.Command = q.killCommand(told[s])
 		case s.verb != "":
 			f.Command = q.command(s.verb, q.name, "--shard", names.Ranges(told[s]))
 		}
 		q.Explanation.Findings = append(q.Explanation.Findings, f)
 	}
+}
+
+// killCommand ends the run that shards with one story have in progress, and no later one.
+func (q *inquiry) killCommand(shards []int) string {
+	present := make([]int, len(shards))
+	for i, shard := range shards {
+		present[i] = shard % len(q.Shards) // These make the runs of a former layout.
+	}
+	return q.command("kill", q.name, "--shard", names.Ranges(sortedSet(present)), "--at", q.stamp(q.Shards[present[0]].Next))
 }

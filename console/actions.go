@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"time"
 
 	"github.com/rota/rota"
 )
@@ -41,13 +42,29 @@ type shardBody struct {
 	Shard *int `json:"shard"`
 }
 
-func onShard(act func(ctx context.Context, name string, shard int) error) func(*call) ([]byte, error) {
-	return action(func(c *call, body shardBody) error {
-		if body.Shard == nil {
-			return errors.New("shard: is required in the body")
-		}
-		return act(c.ctx, c.text("name"), *body.Shard)
-	})
+var errNoShard = errors.New("shard: is required in the body")
+
+func (s *server) reset(c *call, body shardBody) error {
+	if body.Shard == nil {
+		return errNoShard
+	}
+	return s.client.ResetShard(c.ctx, c.text("name"), *body.Shard)
+}
+
+type killBody struct {
+	shardBody
+	ScheduledAt *time.Time `json:"scheduledAt"`
+}
+
+func (s *server) kill(c *call, body killBody) error {
+	switch {
+	case body.Shard == nil:
+		return errNoShard
+	case body.ScheduledAt == nil:
+		return s.client.KillRun(c.ctx, c.text("name"), *body.Shard)
+	default:
+		return s.client.KillRunAt(c.ctx, c.text("name"), *body.Shard, *body.ScheduledAt)
+	}
 }
 
 type pauseBody struct {

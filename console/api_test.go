@@ -162,11 +162,15 @@ func TestAnOperatorSteers(t *testing.T) {
 	assert.Equal(t, 3, request.Runs)
 	s.WaitStarted(1, rotatest.Job("settle"))
 	act("cancel backfill", at("/job/request/cancel", "name", "settle", "id", fmt.Sprint(request.ID)), "")
-	act("kill", "/job/kill?name=settle", `{"shard": 1}`)
+	assert.Equal(t, http.StatusNotFound, s.send(Operator, http.MethodPost, "/job/kill?name=settle", `{"shard": 1, "scheduledAt": "2000-01-01T00:00:00Z"}`).status)
+	act("kill", "/job/kill?name=settle", `{"shard": 1, "scheduledAt": "`+request.First.Format(time.RFC3339)+`"}`)
 	assert.ErrorIs(t, s.WaitEnded(1, rotatest.Job("settle"))[0].Cause, job.ErrKilled)
 	s.WaitUntil("history has the kill", func() bool {
 		return len(get[runsReply](s, "/job/runs?name=settle&shard=1&outcome=failed,lost").Runs) == 1
 	})
+	first := act("trigger", "/job/trigger?name=settle", `{"shards": [0], "idempotencyKey": "k"}`).body
+	assert.Equal(t, first, s.send(Service, http.MethodPost, "/job/trigger?name=settle", `{"shards": [0], "idempotencyKey": "k"}`).body)
+	assert.Equal(t, http.StatusConflict, s.send(Service, http.MethodPost, "/job/trigger?name=settle", `{"idempotencyKey": "k"}`).status)
 	act("reset", "/job/reset?name=settle", `{"shard": 0}`)
 
 	act("put task", "/tasks?queue=timeouts", `{"tasks": [{"id": "t"}]}`)

@@ -51,6 +51,8 @@ func classify(err error, method string) *problem {
 		return &problem{http.StatusConflict, "too_late", text}
 	case errors.Is(err, rota.ErrNotMigrated):
 		return &problem{http.StatusConflict, "not_migrated", text}
+	case errors.Is(err, rota.ErrKeyReused):
+		return &problem{http.StatusConflict, "key_reused", text}
 	case errors.Is(err, registry.ErrFormat), errors.Is(err, registry.ErrCorrupt):
 		return &problem{http.StatusInternalServerError, "unreadable", text}
 	}

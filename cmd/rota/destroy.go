@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,29 +18,70 @@ import (
 func killCommand() *cobra.Command {
 	var (
 		shards  typed.Shards
+		at      typed.Time
 		request int64
 	)
 	cmd := &cobra.Command{
-		Use:   "kill JOB (--shard LIST | --request ID)",
+		Use:   "kill JOB (--shard LIST [--at TIME] | --request ID)",
 		Short: "End a shard's run, or withdraw a request",
 		Long: `With --shard, fails each shard's run for good, whether it is going, parked or
-waiting for a retry. With --request, withdraws what is left of a trigger, rerun
-or backfill; "rota jobs JOB" lists them. It asks first.`,
+waiting for a retry. That is the run scheduled at exactly --at, or else the one
+that the shard has now. If it ends first, the next is spared.
+
+With --request, withdraws what is left of a trigger, rerun or backfill;
+"rota jobs JOB" lists them. It asks first.`,
 		Args: takesArgs(1, 1),
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			if (len(shards) > 0) == cmd.Flags().Changed("request") {
 				return usagef(cmd, "give either --shard or --request")
 			}
+			if at.Given() && len(shards) == 0 {
+				return usagef(cmd, "--at needs --shard")
+			}
 			return nil
 		},
 	}
 	cmd.Flags().Var(&shards, "shard", "the shards, as 17 or 0-3,7")
+	cmd.Flags().Var(&at, "at", "the run's scheduled time, as \"rota shards\" shows it")
 	cmd.Flags().Int64Var(&request, "request", 0, "the request's `ID`")
 	return operate(cmd, aJob, withYes, func(o *operation) error {
 		if len(shards) == 0 {
 			return o.withdraw(request)
 		}
-		return o.order(shards, "kill the run of", "It is recorded as failed, and not retried.", o.client.KillRun)
+		return o.kill(shards, &at)
+	})
+}
+
+// kill settles which runs are meant before it asks, as the answer may take a while.
+func (o *operation) kill(shards typed.Shards, at *typed.Time) error {
+	j, err := o.jobWith(shards)
+	if err != nil {
+		return err
+	}
+	now, err := o.client.ClusterTime(o.ctx)
+	if err != nil {
+		return err
+	}
+	named, err := o.span(at, typed.Latest, now)
+	if err != nil {
+		return err
+	}
+	if !named.First.Equal(named.Last) {
+		return usagef(o.cmd, "--at %s is a whole day; give the run's time", at)
+	}
+	action := "kill the run of"
+	if at.Given() {
+		action = "kill the run for " + display.Time(named.First, zoneOf(&j.Spec)) + " of"
+	}
+	return o.order(shards, action, "It is recorded as failed, and not retried.", func(ctx context.Context, name string, shard int) error {
+		if j.Spec.Broadcast || shard >= len(j.Shards) || j.Shards[shard].State == rota.ShardInvalid {
+			return o.client.KillRun(ctx, name, shard) // It says why it cannot.
+		}
+		run := cmp.Or(named.First, j.Shards[shard].Next)
+		if run.IsZero() || run.After(now) && j.Shards[shard].State == rota.ShardIdle {
+			return rota.ErrNotFound
+		}
+		return o.client.KillRunAt(ctx, name, shard, run)
 	})
 }
 
@@ -100,6 +142,9 @@ func (o *operation) order(shards typed.Shards, action, effect string, give func(
 	}
 	if len(given) > 0 {
 		o.out.Linef("Gave the order to %s %s of %q.", action, names.Shards(given), o.name)
+	}
+	if at := o.cmd.Flag("at"); err == nil && len(idle) > 0 && at != nil && at.Changed {
+		return exitf(exitNotFound, "job %q has no run for %s in progress on %s", o.name, at.Value, names.Shards(idle))
 	}
 	if err == nil && len(idle) > 0 {
 		return exitf(exitNotFound, "job %q has no run in hand on %s", o.name, names.Shards(idle))

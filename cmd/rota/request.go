@@ -17,8 +17,8 @@ import (
 
 func triggerCommand() *cobra.Command {
 	var (
-		shards typed.Shards
-		param  string
+		shards     typed.Shards
+		param, key string
 	)
 	cmd := &cobra.Command{
 		Use:   "trigger JOB",
@@ -29,8 +29,16 @@ alone. To make up for a fire that failed or was missed, use rerun or backfill.`,
 	}
 	cmd.Flags().Var(&shards, "shard", "only these shards, as 17 or 0-3,7")
 	cmd.Flags().StringVar(&param, "param", "", "`text` to use in place of the job's parameter")
+	cmd.Flags().StringVar(&key, "idempotency-key", "", "a `key` that makes the command safe to repeat for 7 days")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		// An unset shell variable must not take that safety away.
+		if cmd.Flags().Changed("idempotency-key") && key == "" {
+			return usagef(cmd, "--idempotency-key cannot be empty")
+		}
+		return nil
+	}
 	return operate(cmd, aJob, withWait|withJSON, func(o *operation) error {
-		trigger := rota.Trigger{Shards: shards}
+		trigger := rota.Trigger{Shards: shards, IdempotencyKey: key}
 		if cmd.Flags().Changed("param") {
 			trigger.Param = &param
 		}

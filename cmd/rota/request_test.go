@@ -23,7 +23,11 @@ func TestTriggerExitsWithTheResult(t *testing.T) {
 		}
 		return nil
 	}, job.Spec{Name: "export", Schedule: "@manual", Shards: 4})
-	result := decoded[requestResult](d, "trigger", "export", "--shard", "0,2", "--wait")
+	result := decoded[requestResult](d, "trigger", "export", "--shard", "0,2", "--wait", "--idempotency-key", "k")
+	assert.Equal(t, result.Request, decoded[requestResult](d, "trigger", "export", "--shard", "0,2", "--wait", "--idempotency-key", "k").Request)
+	d.exits(exitFailed, "trigger", "export", "--idempotency-key", "k")
+	d.exits(exitUsage, "trigger", "export", "--idempotency-key", "")
+	d.exits(exitUsage, "trigger", "export", "--shard", "")
 	assert.Equal(t, []int{0, 2}, result.Request.Shards)
 	assert.True(t, result.Progress.Done)
 	assert.Len(t, d.ran("export", job.Triggered), 2)

@@ -165,6 +165,8 @@ func TestAdviceForARunThatHangs(t *testing.T) {
 	assert.Contains(t, d.exits(exitNotFound, "kill", "settle", "--shard", "1-2", "--yes").err, "has no shard 2")
 
 	kill := d.advice(d.rota("why", "settle"), "kill")
+	assert.Contains(t, kill, "--at")
+	assert.Contains(t, d.exits(exitNotFound, "kill", "settle", "--shard", "1", "--at", "2001-01-01T00:00:00Z", "--yes").err, "no run for 2001")
 	d.exits(exitUnconfirmed, kill...)
 	d.answer("y", 0, kill...)
 	d.untilShards("settle", hasEnded)

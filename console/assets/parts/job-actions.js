@@ -10,11 +10,14 @@ const shardsField = (shards = [], blank = 'all') =>
 
 const requested = (request) => `Requested ${plural(request.runs, 'run')}.`;
 
-export const trigger = (name, shards) => ask({
+// One key for each dialog, so that pressing the button again after a timeout starts nothing new.
+const newKey = () => `console-${crypto.getRandomValues(new Uint32Array(4)).join('-')}`;
+
+export const trigger = (name, shards, idempotencyKey = newKey()) => ask({
   title: `Trigger ${name}`, verb: 'Trigger',
   text: 'Runs each shard once, now, with an empty window. The schedule is left alone. A trigger of all shards flows on to follow-ups.',
   fields: [shardsField(shards), area('param', 'Parameter', '', "Blank means the job's own.")],
-  submit: (v) => post('job/trigger', { name }, { shards: parseShards(v.shards), param: v.param || undefined }).then(requested),
+  submit: (v) => post('job/trigger', { name }, { shards: parseShards(v.shards), param: v.param || undefined, idempotencyKey }).then(requested),
 });
 
 export const rerun = (name, at, shards) => ask({
@@ -48,10 +51,10 @@ export const resume = (name, shards) => ask({
   submit: (v) => post('job/resume', { name }, { shards: parseShards(v.shards), catchUp: !!v.catchUp }).then(() => 'Resumed.'),
 });
 
-export const kill = (name, shard) => ask({
+export const kill = (name, shard, scheduledAt) => ask({
   title: `Kill the run of ${name}, shard ${shard}`, verb: 'Kill', danger: true,
-  text: 'Fails the run in hand for good, with no retry. The schedule moves on.',
-  submit: () => post('job/kill', { name }, { shard }).then(() => "The shard's owner has been told to kill the run."),
+  text: `Fails the run for ${asWritten(scheduledAt)} for good, with no retry. The schedule moves on. If that run has ended, nothing is killed.`,
+  submit: () => post('job/kill', { name }, { shard, scheduledAt }).then(() => "The shard's owner has been told to kill the run."),
 });
 
 export const reset = (name, shard) => ask({

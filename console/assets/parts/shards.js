@@ -12,7 +12,7 @@ function actions(job, s) {
   const { name } = job.spec;
   const held = s.state === 'parked' || (s.paused && !job.paused);
   return buttons(
-    inHand.includes(s.state) && button('Kill', () => kill(name, s.shard), { kind: 'danger' }),
+    inHand.includes(s.state) && button('Kill', () => kill(name, s.shard, s.next), { kind: 'danger' }),
     button('Trigger', () => trigger(name, [s.shard]), { role: 'service' }),
     held ? button('Resume', () => resume(name, [s.shard])) : button('Pause', () => pause(name, [s.shard])),
     button('Reset', () => reset(name, s.shard)));
