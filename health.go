@@ -94,7 +94,7 @@ func (v *jobView) decide(j *JobStatus) {
 func (v *jobView) snapshot(j *JobStatus) status.Snapshot {
 	s := status.Snapshot{
 		Now: v.now, Invalid: j.Invalid, Paused: j.Paused, Broadcast: j.Spec.Broadcast, Shards: make([]status.Shard, len(v.Shards)),
-		FollowUp: status.FollowUp{Blocked: v.Blocked},
+		FollowUp: status.FollowUp{Blocked: v.Blocked, Stall: v.Stall},
 	}
 	if len(v.Windows) > 0 {
 		v.openByShard = map[int]int{}

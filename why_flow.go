@@ -9,7 +9,6 @@ import (
 	"github.com/rota/rota/internal/flow"
 	"github.com/rota/rota/internal/leader"
 	"github.com/rota/rota/internal/names"
-	"github.com/rota/rota/registry"
 )
 
 // Upstream is how far one upstream job has come with a follow-up's fire.
@@ -26,13 +25,10 @@ type Upstream struct {
 // explainUpstreams settles which fire is meant, and reports whether that still
 // waits to be released.
 func (q *inquiry) explainUpstreams(ctx context.Context) (waiting bool, _ error) {
-	e, upstreams := &q.Explanation, make([]flow.Upstream, len(q.rules.Spec.After))
-	for i, name := range q.rules.Spec.After {
-		ledger, state, err := q.store.Flow(ctx, name)
-		if err != nil {
-			return false, err
-		}
-		upstreams[i] = flow.Upstream{Name: name, Ledger: ledger, Unordered: len(state.After) > 0}
+	e := &q.Explanation
+	upstreams, err := q.store.Upstreams(ctx, q.rules.Spec.After)
+	if err != nil {
+		return false, err
 	}
 	// Read last, as receipts go only after their release.
 	state, err := q.store.State(ctx, q.name)
@@ -72,6 +68,10 @@ func (q *inquiry) explainUpstreams(ctx context.Context) (waiting bool, _ error) 
 				"Look at that one.", q.command("why", q.name, "--at", q.stamp(round.At))})
 			break
 		}
+	}
+	if stall := state.Stall; state.Blocked > 0 && stall.Reason != "" && stall.Reason != flow.FailedUpstream && !stall.Holds(q.at) {
+		e.Notes = append(e.Notes, Finding{nil, VerdictBlocked, "The run for " + q.stamp(stall.At) + " " + stall.Why() + ".",
+			"For the details:", q.command("why", q.name, "--at", q.stamp(stall.At))})
 	}
 	if !waiting {
 		return false, nil
@@ -127,7 +127,7 @@ func (q *inquiry) explainUpstream(up Upstream) {
 // explainRound tells of a fire for whose window every upstream shard has run.
 func (q *inquiry) explainRound(ctx context.Context, round flow.Round) error {
 	e, asked := &q.Explanation, q.at
-	for _, part := range round.Parts {
+	for _, part := range round.Failed() {
 		failed, _ := part.Outstanding()
 		q.at = part.At
 		q.explainUpstream(Upstream{Job: part.Job, Failed: failed})
@@ -136,21 +136,18 @@ func (q *inquiry) explainRound(ctx context.Context, round flow.Round) error {
 		return nil
 	}
 	left, err := leader.SubTasksLeft(ctx, q.store, round)
-	if err != nil || left == nil {
-		e.Findings = []Finding{{Verdict: VerdictPending, Text: "Its upstreams have succeeded. The leader releases it unless the job is paused, being resized or far behind."}}
-		return err
-	}
-	entry, err := q.store.Job(ctx, left.Queue)
-	queue, exists := registry.DecodeQueue(entry)
-	if err != nil || !exists {
-		e.Findings = []Finding{{Verdict: VerdictBlocked, Text: fmt.Sprintf("Its sub-tasks' queue %q has been deleted, so they may not have run.", left.Queue)}}
-		return err
-	}
 	f := Finding{nil, VerdictPending, fmt.Sprintf("It waits for sub-tasks on %q.", left.Queue), "See them:", q.command("tasks", left.Queue, "--prefix", left.Prefix)}
-	failed, _, err := q.store.FailedTasks(ctx, &queue, registry.TaskRange{Prefix: left.Prefix}, 1)
-	if len(failed) > 0 && failed[0].Task != nil {
-		f.Verdict, f.Text = VerdictBlocked, fmt.Sprintf("It waits for sub-tasks on %q, and %q has failed: %s", left.Queue, failed[0].ID, failed[0].Task.Error)
-		f.Advice, f.Command = "Retry or delete each failed one:", q.command("tasks", left.Queue, "--prefix", left.Prefix, "--state", "failed")
+	switch left.Progress {
+	case flow.Over:
+		f = Finding{Verdict: VerdictPending, Text: "Its upstreams have succeeded. The leader releases it unless the job is paused, being resized or far behind."}
+	case flow.Deleted:
+		f = Finding{Verdict: VerdictBlocked, Text: fmt.Sprintf("Its sub-tasks' queue %q has been deleted, so they may not have run.", left.Queue)}
+	case flow.Paused:
+		f = Finding{nil, VerdictBlocked, fmt.Sprintf("It waits for sub-tasks on %q, which is paused.", left.Queue), "Resume it:", q.command("resume", left.Queue)}
+	case flow.Failed:
+		f.Verdict, f.Text = VerdictBlocked, fmt.Sprintf("It waits for sub-tasks on %q, and %q has failed: %s", left.Queue, left.Failed.ID, left.Failed.Task.Error)
+		f.Advice, f.Command = "Retry each failed one. Deleting one also releases the follow-up, but makes job.Results fail:",
+			q.command("tasks", left.Queue, "--prefix", left.Prefix, "--state", "failed")
 	}
 	e.Findings = []Finding{f}
 	return err

@@ -25,7 +25,7 @@ func (q *inquiry) advise(r Reason) (f Finding, ok bool) {
 	case ReasonResizeBlocked:
 		f.Advice, f.Command = "See which shards it waits for, and resume them or end their runs:", q.command("shards", q.name)
 	case ReasonFollowUpStopped:
-		f.Advice = "Ask `rota why` about that upstream."
+		f.Advice = "Ask `rota why` about that time, or about the job or queue that it waits for."
 	case ReasonFailedTasks:
 		f.Verdict, f.Advice, f.Command = VerdictFailed, "Retry or delete each of them:", q.command("tasks", q.name, "--state", "failed")
 	case ReasonStuckTasks:

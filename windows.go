@@ -229,22 +229,15 @@ func (c *Client) openCancelled(ctx context.Context, v *jobView, q *failover.Requ
 	failure := scheduler.Failure{
 		Window: scheduler.Window{Since: q.Since, At: q.Fires[0]}, Outcome: job.Lost, Error: "an operator cancelled the follow-up",
 	}
-	records := map[scheduler.Subject]registry.StoredWindows{}
-	for _, w := range v.Windows {
-		records[w.ID.Subject] = w
-	}
 	layout, _ := v.requestedShards(q)
+	opener := registry.NewWindowOpener(v.name, *layout, v.Windows)
 	var edits []registry.Edit
 	for i := range v.Shards {
 		r := &v.Shards[i]
 		if made, all := q.Progress(i, len(v.Shards), r.Served); made == all || r.Errand != nil && r.Errand.Place.ID == q.ID {
 			continue
 		}
-		id := registry.WindowsID{Job: v.name, Subject: scheduler.SubjectOf(q.Generation, i, failure.Window)}
-		w := records[id.Subject]
-		w.ID, w.Inputs = id, layout.Inputs(i)
-		w.Fail(failure, scheduler.Past{})
-		edits = append(edits, w.Edit().And(registry.IfShard(v.name, q.Generation, r)))
+		edits = append(edits, opener.Open(i, failure)[0].And(registry.IfShard(v.name, q.Generation, r)))
 	}
 	revisions, err := c.guest.ApplyEach(ctx, edits)
 	return landed(!slices.Contains(revisions, 0), err)

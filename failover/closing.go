@@ -13,10 +13,15 @@ import (
 type Receipt struct {
 	Fire  time.Time `json:"-"`
 	Shard int       `json:"-"`
+	// Request is the ID of a rerun or a backfill. Its receipt is added to the run's earlier ones.
+	Request int64 `json:"-"`
 
 	Since  time.Time `json:"since"`
 	Shards int       `json:"shards"`
 	Failed bool      `json:"failed,omitempty"`
+	// First means that the job had no window before this one.
+	First  bool   `json:"first,omitempty"`
+	Repeat Repeat `json:"repeat,omitempty"`
 	// Result is nil unless the run set one.
 	Result *Bytes `json:"result,omitempty"`
 	// Queues hold the run's sub-tasks.
@@ -86,7 +91,12 @@ func (s *Shard) sign(rules *Rules, run *Note, result *Bytes) {
 		Fire: run.ScheduledAt, Shard: run.Shard, Since: run.Since, Shards: run.Shards,
 		Failed: run.Outcome != Succeeded, Queues: r.queues(), Unwanted: !wanted,
 	}
-	if !s.receipt.Failed && rules.Followed {
+	s.receipt.First = !run.Since.After(rules.Created) || r.Fresh && r.Errand == nil
+	s.receipt.Repeat = RepeatOf(r.Doubt || Repeats(run.Cause), run.Attempts)
+	if Repeats(run.Cause) {
+		s.receipt.Request = run.Request
+	}
+	if !s.receipt.Failed && rules.Flows() {
 		s.receipt.Result = result
 	}
 }

@@ -75,6 +75,8 @@ type Timeline struct {
 	ShardPauses []Pause `json:"shardPauses,omitempty"`
 	// Followed means that another job names this one in After.
 	Followed bool `json:"followed,omitempty"`
+	// Zone is the time zone of a follow-up's upstreams, unless it names its own.
+	Zone string `json:"zone,omitempty"`
 	// Resizing is set from the start of a resize to its end.
 	Resizing bool `json:"resizing,omitempty"`
 	// ResizeBegan is when Resizing was set. Format 1 left it out.
@@ -132,13 +134,19 @@ func (j Job) WithOverride(override RawSpec, now time.Time) Job {
 	return j.converge(now)
 }
 
-// converge puts the wanted spec in force, but for its layout, which starts a resize.
+// converge puts the wanted spec in force, but for its layout or a change between
+// Schedule and After, which start a resize.
 func (j Job) converge(now time.Time) Job {
 	spec := j.Wanted()
-	if spec.differs(j.Spec, timingFields) {
+	handsOver := j.handsOver(spec)
+	if handsOver {
+		for _, field := range timingFields {
+			spec.set(field, j.Spec[field])
+		}
+	} else if spec.differs(j.Spec, timingFields) {
 		j.Timeline = j.endSchedule(j.Spec, now)
 	}
-	if spec.differs(j.Spec, layoutFields) {
+	if handsOver || spec.differs(j.Spec, layoutFields) {
 		j.Resizing = true
 		for _, field := range layoutFields {
 			spec.set(field, j.Spec[field])

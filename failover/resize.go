@@ -33,6 +33,7 @@ func (j Job) Resize(records []Record, shards int, now time.Time) (Job, bool) {
 	} else if !j.allAtCut(records, shards) {
 		return j, false
 	}
+	j = j.handOver(now)
 	j.Generation++
 	j.Since = latest(j.Since, j.Cut)
 	j.Resizing, j.Cut = false, time.Time{}

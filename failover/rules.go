@@ -48,6 +48,9 @@ func ParseRules(namespace string, stored []byte, revision int64) (*Rules, error)
 	if r.Generation < 1 || r.Spec.Shards < 1 || r.Spec.Shards > job.MaxShards {
 		return nil, fmt.Errorf("generation %d with %d shards is out of range", r.Generation, r.Spec.Shards)
 	}
+	if r.Spec.TimeZone == "" && len(r.Spec.After) > 0 {
+		r.Spec.TimeZone = r.Zone
+	}
 	var err error
 	if r.times, err = r.Spec.FireTimes(); err != nil {
 		return nil, err

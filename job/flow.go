@@ -18,6 +18,24 @@ type Result struct {
 	// TaskID is the ID that the run gave to FanOut, or "" for the run's own result.
 	TaskID string
 	Value  string
+	// Queue is the sub-task's.
+	Queue string
+	// Since is where the upstream run's window begins. That is before the follow-up's
+	// only if the upstream's shards have folded their fires differently for long.
+	Since time.Time
+}
+
+// IncompleteError is the error of Results when some are missing. Unless the handler
+// can do without them, it returns this error, and its window stays open for a rerun.
+type IncompleteError struct {
+	// Missing describes the first run or sub-task whose result is missing.
+	Missing string
+	// Found holds the results that are there.
+	Found []Result
+}
+
+func (e *IncompleteError) Error() string {
+	return "results are incomplete: " + e.Missing + ". To restore them, rerun the upstream job for this window, and then this job"
 }
 
 // Flow is a run's line to the runs before and after it. In a unit test, give
@@ -39,6 +57,9 @@ func flowOf(ctx context.Context, caller string) (Flow, error) {
 // SetResult leaves a value for the job's follow-ups, byte for byte. It is stored
 // with the run's success, so a failed attempt or a former owner leaves nothing.
 // A sub-task can leave one too.
+//
+// Call it on every success, also when a repeated run finds its work done. Results takes
+// a repeat with no result for a lost one if other runs left theirs; "" is a result.
 func SetResult(ctx context.Context, value string) error {
 	if len(value) > MaxResult {
 		return fmt.Errorf("job: result is %d bytes long; the limit is %d", len(value), MaxResult)
@@ -53,6 +74,8 @@ func SetResult(ctx context.Context, value string) error {
 // Results returns what the upstream runs in this run's window, and their
 // sub-tasks, gave to SetResult. They come in the order of Spec.After, then by time,
 // shard and task. A follow-up that is itself triggered has none.
+//
+// It never returns only some of them: if any is missing, the error is an *IncompleteError.
 func Results(ctx context.Context) ([]Result, error) {
 	f, err := flowOf(ctx, "Results")
 	if err != nil {
@@ -64,9 +87,10 @@ func Results(ctx context.Context) ([]Result, error) {
 // FanOut submits sub-tasks of this run to a queue, and returns once they are
 // durable. The job's follow-ups wait for them too. It may be called many times.
 //
-// An ID counts once in a run, through retries and crashes, even if its task has
-// finished. The task's own ID is "<job>/<fire>/<shard>/<ID>", and At defaults to the
-// run's ScheduledAt.
+// An ID counts once for each queue in a run, through retries and crashes, even if its
+// task has finished. A rerun of a run that succeeded submits it again, with Recovered
+// set. The task's own ID is "<job>/<fire>/<shard>/<ID>", and At defaults to the run's
+// ScheduledAt.
 func FanOut(ctx context.Context, queue string, tasks ...Task) error {
 	f, err := flowOf(ctx, "FanOut")
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/flow"
 	"github.com/rota/rota/internal/names"
 )
 
@@ -20,8 +21,10 @@ type StoredJob struct {
 	// Windows holds the records of open windows. They are read after the shards, so they
 	// hold every failure that those show.
 	Windows []StoredWindows
-	// Blocked is that of a follow-up's state.
+	// Blocked and Stall are those of a follow-up's state. Blocked also counts the windows
+	// that it has given up and that are not in Windows yet.
 	Blocked int
+	Stall   flow.Stall
 }
 
 // Survey reads all jobs with their records and requests, though not at one revision.
@@ -74,10 +77,11 @@ func (s *Store) SurveyJob(ctx context.Context, name string, entry Entry) (j *Sto
 	if j.Shards, err = s.Shards(ctx, name); err != nil {
 		return nil, err
 	}
-	if err = s.Windows(ctx, name, func(w StoredWindows) { j.Windows = append(j.Windows, w) }); err != nil {
+	// Before the windows, as what is given up moves from the state to them.
+	if err = s.readBlocked(ctx, map[string]*StoredJob{name: j}); err != nil {
 		return nil, err
 	}
-	return j, s.readBlocked(ctx, map[string]*StoredJob{name: j})
+	return j, s.Windows(ctx, name, func(w StoredWindows) { j.Windows = append(j.Windows, w) })
 }
 
 func (s *Store) readBlocked(ctx context.Context, jobs map[string]*StoredJob) error {
@@ -94,7 +98,9 @@ func (s *Store) readBlocked(ctx context.Context, jobs map[string]*StoredJob) err
 			return err
 		}
 		for _, e := range entries {
-			flowing[0].Blocked, flowing = DecodeState(e).Blocked, flowing[1:]
+			state := DecodeState(e)
+			flowing[0].Blocked, flowing[0].Stall = state.HeldUp()
+			flowing = flowing[1:]
 		}
 	}
 	return nil

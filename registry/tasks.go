@@ -133,7 +133,7 @@ func (w *TaskWrite) change() change {
 		c.guards = append(c.guards, guard{key: nodesDir + w.IfGone})
 	}
 	if w.Result != nil && w.Task == nil {
-		c.ops = append(c.ops, op{put, resultsDir + w.ID.ID, encode(w.Result)})
+		c.ops = append(c.ops, w.Result.op(w.ID))
 	}
 	// A marker lets failed tasks be counted and listed without reading the rest.
 	if failed(w.Task) {

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"time"
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
@@ -38,16 +38,33 @@ func (a *attempt) Results(ctx context.Context) ([]job.Result, error) {
 		return nil, nil
 	}
 	results, err := a.engine.store.Results(ctx, run.Job, after, flow.Span{Since: run.Since, At: run.ScheduledAt})
-	if err != nil {
+	if _, incomplete := errors.AsType[*job.IncompleteError](err); incomplete {
+		return nil, job.Permanent(fmt.Errorf("rota: %w", err))
+	} else if err != nil {
 		return nil, fmt.Errorf("rota: reading results: %w", err)
 	}
-	slices.SortFunc(results, func(x, y job.Result) int {
-		if x.Job != y.Job {
-			return slices.Index(after, x.Job) - slices.Index(after, y.Job)
-		}
-		return cmp.Or(x.ScheduledAt.Compare(y.ScheduledAt), x.Shard-y.Shard, cmp.Compare(x.TaskID, y.TaskID))
-	})
 	return results, nil
+}
+
+// subResult returns what a task that has succeeded leaves for a follow-up, or nil.
+func (c *taskCall) subResult(task *failover.Task, result *failover.Bytes, now time.Time) *registry.SubResult {
+	repeat := failover.RepeatOf(c.run.Recovered, c.run.Attempt)
+	if !task.Reports {
+		// Its job was not yet followed, or a client has submitted it again.
+		parent, ok := registry.ParentOf(c.run.TaskID)
+		if !ok || !c.engine.isFollowed(parent) {
+			return nil
+		}
+		repeat = cmp.Or(repeat, failover.Retried)
+	}
+	return &registry.SubResult{Result: result, Repeat: repeat, Noted: now}
+}
+
+func (e *Engine) isFollowed(name string) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	j := e.jobs[name]
+	return j != nil && registry.IsFollowed(j.entry)
 }
 
 // fanBatch is how many sub-tasks are on their way at once, so that a large fan-out
@@ -78,8 +95,14 @@ func (a *attempt) fanOut(ctx context.Context, queue string, tasks []job.Task) er
 		}
 	}
 	q, err := a.engine.loadQueue(ctx, queue)
-	if err != nil || len(tasks) == 0 {
+	if err != nil {
 		return err
+	}
+	batch := registry.FanOut{Run: run, Queue: q, Repeat: failover.RepeatOf(a.run.Recovered, a.run.Attempt) != ""}
+	if failover.Repeats(a.run.Cause) {
+		if batch.Succeeded, err = a.engine.store.LastSuccess(ctx, run); err != nil {
+			return err
+		}
 	}
 
 	// The record names the queue first, or a follow-up could miss tasks after a crash.
@@ -96,8 +119,8 @@ func (a *attempt) fanOut(ctx context.Context, queue string, tasks []job.Task) er
 	}
 	for len(tasks) > 0 && err == nil {
 		n := min(len(tasks), fanBatch)
-		if err = a.submit(ctx, session, q, run, tasks[:n], reports); errors.Is(err, registry.ErrQueueChanged) {
-			q, err = a.engine.loadQueue(ctx, queue)
+		if err = a.submit(ctx, session, batch, tasks[:n], reports); errors.Is(err, registry.ErrQueueChanged) {
+			batch.Queue, err = a.engine.loadQueue(ctx, queue)
 		} else {
 			tasks = tasks[n:]
 		}
@@ -105,13 +128,16 @@ func (a *attempt) fanOut(ctx context.Context, queue string, tasks []job.Task) er
 	return err
 }
 
-func (a *attempt) submit(ctx context.Context, session *registry.Session, q *registry.Queue, run registry.ReceiptID, tasks []job.Task, reports bool) error {
-	e, s := a.engine, a.shard
-	ids, fresh, size := make([]string, len(tasks)), make([]*failover.Task, len(tasks)), 0
-	for i, task := range tasks {
-		ids[i], fresh[i] = run.SubTaskID(task.ID), failover.SubTask(task, run.Fire, reports)
-		size += len(q.Spec.Name) + 2*len(ids[i]) + len(task.Param)
+func (a *attempt) submit(ctx context.Context, session *registry.Session, batch registry.FanOut, tasks []job.Task, reports bool) error {
+	e, s, q, size := a.engine, a.shard, batch.Queue, 0
+	for _, task := range tasks {
+		fresh := failover.SubTask(task, batch.Run.Fire, reports)
+		// Marks do not last, so nothing tells whether an earlier run had this sub-task.
+		fresh.Doubt = failover.Repeats(a.run.Cause)
+		batch.IDs, batch.Tasks = append(batch.IDs, task.ID), append(batch.Tasks, fresh)
+		size += 2*(len(q.Spec.Name)+len(batch.Run.SubTaskID(task.ID))) + len(task.Param)
 	}
+	batch.Now = e.clock.Read().Wall
 	if err := e.admission.Admit(ctx, e.store, q.Spec.Quota, 2*len(tasks), size); err != nil {
 		return err
 	}
@@ -124,7 +150,7 @@ func (a *attempt) submit(ctx context.Context, session *registry.Session, q *regi
 	}
 	done := make(chan error, 1)
 	go func() {
-		done <- session.FanOut(q, ids, fresh, e.clock.Read().Wall)
+		done <- session.FanOut(batch)
 		<-s.fanning
 	}()
 	select {

@@ -55,11 +55,12 @@ func (c *taskCall) finish(ending failover.Ending) {
 	c.mu.Lock()
 	c.returned = true
 	c.mu.Unlock()
+	// Before tasks.mu, because it may take Engine.mu.
+	if ending.Err == nil && f.isMine() {
+		f.result = c.subResult(f.stored.Task, ending.Result, now.Wall)
+	}
 	e.tasks.mu.Lock()
 	defer e.tasks.mu.Unlock()
-	if ending.Result != nil && f.isMine() && f.stored.Task.Reports {
-		f.result = &registry.SubResult{Result: *ending.Result, Noted: now.Wall}
-	}
 	f.finish(func(t failover.Task) *failover.Task { return t.End(f.view.rules, ending, now.Wall, rand.Float64()) })
 }
 

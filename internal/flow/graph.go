@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,7 +27,8 @@ func Check(name string, lookup func(name string) (Vertex, bool)) (unknown []stri
 	if err := w.visit(name, nil); err != nil {
 		return w.unknown, err
 	}
-	return w.unknown, lineUp(w.roots)
+	_, _, err := Zone(name, lookup)
+	return w.unknown, cmp.Or(lineUp(w.roots), err)
 }
 
 type walk struct {

@@ -32,7 +32,7 @@ func TestCheck(t *testing.T) {
 	}{
 		"diamond on a delay": {graph{"z": after("x", "y"), "x": after("a"), "y": after("a"), "a": on("@delay 1s")}, ""},
 		"hourly and daily":   {both(on("@hourly"), on("0 2 * * *")), ""},
-		"two zones":          {both(shanghai, on("0 2 * * *")), ""},
+		"two zones":          {both(shanghai, on("0 2 * * *")), `"z" needs a TimeZone, because "a" is in Asia/Shanghai and "y" is in UTC`},
 		"weekly and daily":   {both(on("0 0 * * *"), on("0 0 * * MON")), ""},
 		"too rare":           {both(on("0 0 29 2 *"), on("0 0 * * MON")), "meet too rarely"},
 		"a past one-off":     {both(on("@at 2020-01-01T02:00:00Z"), on("0 2 * * *")), ""},

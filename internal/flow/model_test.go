@@ -15,7 +15,7 @@ import (
 )
 
 // last is the second of the last fire, which every period divides.
-const last = 24
+const last = 36
 
 var origin = time.Date(2027, 3, 1, 0, 0, 0, 0, time.UTC)
 
@@ -23,7 +23,7 @@ func at(second int) time.Time { return origin.Add(time.Duration(second) * time.S
 
 func triggerAt(second int) time.Time { return at(second).Add(time.Microsecond) }
 
-// model is a random graph of jobs, and a leader that does what internal/leader does.
+// model is a random graph of jobs, and a leader that acts on State.Step as internal/leader does.
 type model struct {
 	*testing.T
 	seed uint64
@@ -31,25 +31,34 @@ type model struct {
 	jobs []*vertex
 	// weight is the size of a receipt. A heavy one makes followers give up.
 	weight int
+	// folding is the chance that a shard folds a fire into its next run.
+	folding float64
+	// dismisses means that an operator dismisses some failures instead of rerunning them.
+	dismisses bool
 }
 
 type vertex struct {
 	name             string
 	after, followers []*vertex
 	pauses           failover.Timeline
+	// period is that of a scheduled job, in seconds.
+	period int
 	// todo holds the runs that each shard has yet to make, in order.
 	todo [][]*run
 	// made is the whole truth, of which ledger holds what has not been cleared away.
 	made   []*run
 	ledger *flow.Ledger
 	state  flow.State
-	// released lists its rounds, and lost the spans of the fires that it gave up.
-	released, lost []flow.Span
+	// released lists its rounds, and lost the windows that it gave up. open holds those
+	// that have yet to be dismissed.
+	released, lost, open []flow.Span
 }
 
 type run struct {
 	failover.Receipt
-	stored bool
+	// receipts are those that are stored.
+	receipts  []failover.Receipt
+	dismissed bool
 }
 
 func newModel(t *testing.T, seed uint64) *model {
@@ -57,9 +66,10 @@ func newModel(t *testing.T, seed uint64) *model {
 	if m.oneIn(4) {
 		m.weight = flow.MaxBytes / (4 + m.rand.IntN(30))
 	}
+	m.folding, m.dismisses = []float64{0.2, 0.2, 0.5}[m.rand.IntN(3)], m.oneIn(3)
 	triggers := m.rand.Perm(last)[:m.rand.IntN(3)]
 	for range 1 + m.rand.IntN(3) {
-		m.plan(m.add(3), triggers)
+		m.plan(m.add(1+m.rand.IntN(6)), triggers)
 	}
 	for range 1 + m.rand.IntN(4) {
 		earlier := m.rand.Perm(len(m.jobs))
@@ -85,6 +95,7 @@ func (m *model) add(shards int) *vertex {
 // plan makes up a scheduled job's runs. Its shards fold fires, and it is resized once.
 func (m *model) plan(v *vertex, triggers []int) {
 	period := []int{1, 1, 2, 3, 4}[m.rand.IntN(5)]
+	v.period = period
 	cut := period * m.rand.IntN(last/period)
 	for _, layout := range [][2]int{{0, cut}, {cut, last}} {
 		shards := 1 + m.rand.IntN(len(v.todo))
@@ -96,7 +107,7 @@ func (m *model) plan(v *vertex, triggers []int) {
 				if slices.Contains(triggers, fire) {
 					add(triggerAt(fire), triggerAt(fire))
 				}
-				if fire == layout[1] || fire%period == 0 && !m.oneIn(5) {
+				if fire == layout[1] || fire%period == 0 && m.rand.Float64() >= m.folding {
 					add(at(since), at(fire))
 					since = fire
 				}
@@ -122,9 +133,17 @@ func (m *model) work() bool {
 			}
 		}
 		for _, r := range v.made {
-			if r.Failed {
-				failed = append(failed, func() { m.close(v, r, m.oneIn(4)) })
+			if r.Failed && !r.dismissed {
+				failed = append(failed, func() {
+					r.dismissed = m.dismisses && m.oneIn(3)
+					if !r.dismissed {
+						m.rerun(v, r, m.oneIn(4))
+					}
+				})
 			}
+		}
+		if len(v.open) > 0 {
+			failed = append(failed, func() { v.open = v.open[1:] })
 		}
 	}
 	if v := m.jobs[m.rand.IntN(len(m.jobs))]; len(v.made) > 0 && m.oneIn(20) {
@@ -132,7 +151,7 @@ func (m *model) work() bool {
 		fire := v.made[m.rand.IntN(len(v.made))].Fire
 		for _, r := range v.made {
 			if r.Fire.Equal(fire) {
-				m.close(v, r, false)
+				m.rerun(v, r, false)
 			}
 		}
 	}
@@ -146,8 +165,55 @@ func (m *model) work() bool {
 }
 
 func (m *model) close(v *vertex, r *run, failed bool) {
-	r.Failed, r.stored = failed, true
-	v.ledger.Put(r.Receipt, 2, m.weight, origin)
+	r.Failed, r.Result = failed, new(failover.Bytes(r.id()))
+	r.receipts = append(r.receipts, r.Receipt)
+	m.file(v, r.Receipt)
+}
+
+func (m *model) file(v *vertex, r failover.Receipt) { v.ledger.Put(r, 2+r.Request, m.weight, origin) }
+
+func (m *model) rerun(v *vertex, r *run, failed bool) {
+	r.Request++
+	m.close(v, r, failed)
+}
+
+func (r *run) span() flow.Span { return flow.Span{Since: r.Since, At: r.Fire} }
+func (r *run) id() string      { return fmt.Sprint(r.Shard, spans(r.span())) }
+
+// SubTasks implements flow.Facts.
+func (m *model) SubTasks(flow.Round) (flow.Progress, string) { return flow.Over, "" }
+
+// Runs implements flow.Facts.
+func (m *model) Runs(job string, span flow.Span) flow.Progress {
+	v := m.jobs[slices.IndexFunc(m.jobs, func(v *vertex) bool { return v.name == job })]
+	var u flow.Unfinished
+	for _, open := range v.open {
+		u.AddOpen(open)
+	}
+	for _, r := range v.made {
+		if r.Failed && !r.dismissed {
+			u.AddOpen(r.span())
+		}
+	}
+	for _, r := range slices.Concat(v.todo...) {
+		if len(v.after) > 0 {
+			u.Requested = append(u.Requested, r.span())
+		}
+	}
+	return u.In(span)
+}
+
+func (v *vertex) firesAt(t time.Time) bool {
+	if len(v.after) == 0 {
+		return t.Sub(origin)%(time.Duration(v.period)*time.Second) == 0
+	}
+	return !slices.ContainsFunc(v.after, func(u *vertex) bool { return !u.firesAt(t) })
+}
+
+func (v *vertex) excess() []*flow.Fire {
+	return v.ledger.Excess(origin, func(fire *flow.Fire) bool {
+		return slices.ContainsFunc(v.followers, func(f *vertex) bool { return f.state.AboutToRead(fire, f.ledger) })
+	})
 }
 
 // lead moves each follow-up on and clears up, and reports whether any state changed.
@@ -158,12 +224,19 @@ func (m *model) lead() (changed bool) {
 		}
 	}
 	for _, v := range m.jobs {
-		for _, r := range v.made {
-			if r.stored && !v.state.Awaits(r.Fire) && !slices.ContainsFunc(v.followers, func(f *vertex) bool {
-				return !f.state.Settled(r.Fire) || f.state.Keeps(r.Fire)
-			}) {
-				r.stored, changed = false, true
-				v.ledger.Remove(r.Fire, r.Shard)
+		excess := v.excess()
+		for _, fire := range v.ledger.Fires() {
+			needed := func(f *vertex) bool { return f.state.Needs(fire, slices.Contains(excess, fire)) }
+			if v.state.Awaits(fire.At) || slices.ContainsFunc(v.followers, needed) {
+				continue
+			}
+			for _, r := range v.made {
+				if r.Fire.Equal(fire.At) {
+					for _, receipt := range r.receipts {
+						v.ledger.Remove(r.Fire, r.Shard, receipt.Request)
+					}
+					r.receipts, changed = nil, true
+				}
 			}
 		}
 	}
@@ -171,31 +244,33 @@ func (m *model) lead() (changed bool) {
 }
 
 func (m *model) step(v *vertex) (changed bool) {
-	var upstreams []flow.Upstream
+	in := flow.Input{Name: v.name, Own: v.ledger, Timeline: &v.pauses, Revision: 1, Room: 1 + m.rand.IntN(4), Now: origin, Facts: m}
 	for _, u := range v.after {
-		upstreams = append(upstreams, flow.Upstream{Name: u.name, Ledger: u.ledger, Unordered: len(u.after) > 0})
+		upstream := flow.Upstream{Name: u.name, Ledger: u.ledger, FiresAt: u.firesAt}
+		if len(u.after) > 0 {
+			upstream.State = &u.state
+		}
+		in.Upstreams, in.Excess = append(in.Upstreams, upstream), append(in.Excess, u.excess()...)
 	}
-	if v.state, changed = v.state.Tidy(v.ledger, upstreams); v.state.After == nil {
-		v.state = v.state.Begin(upstreams, 1)
+	before, state := v.state, v.state
+	state.GivenUp = nil
+	for _, loss := range before.GivenUp {
+		v.open = append(v.open, loss.Span)
 	}
-	for _, round := range v.state.Rounds(upstreams, &v.pauses) {
-		if round.Succeeded() {
-			m.checkRelease(v, round)
-			v.state, v.released, changed = v.state.Release(round.Span), append(v.released, round.Span), true
-			for shard := range v.todo {
-				v.todo[shard] = append(v.todo[shard], &run{Receipt: failover.Receipt{Since: round.Since, Fire: round.At, Shard: shard, Shards: len(v.todo)}})
-			}
+	decision := state.Step(in)
+	v.state = decision.State
+	for _, round := range decision.Release {
+		m.checkRelease(v, round)
+		v.released = append(v.released, round)
+		for shard := range v.todo {
+			v.todo[shard] = append(v.todo[shard], &run{Receipt: failover.Receipt{Since: round.Since, Fire: round.At, Shard: shard, Shards: len(v.todo)}})
 		}
 	}
-	for _, u := range upstreams {
-		for _, fire := range u.Excess(origin) {
-			var lost bool
-			if v.state, lost = v.state.GiveUp(fire); lost {
-				v.lost, changed = append(v.lost, fire.Span()), true
-			}
-		}
+	for _, loss := range v.state.GivenUp {
+		m.checkLoss(v, loss.Span)
+		v.lost = append(v.lost, loss.Span)
 	}
-	return changed
+	return !v.state.Equal(&before)
 }
 
 // changeLeader forgets all but what is stored.
@@ -206,8 +281,8 @@ func (m *model) changeLeader() {
 		v.state, v.ledger = flow.State{}, &flow.Ledger{}
 		require.NoError(m, json.Unmarshal(stored, &v.state))
 		for _, i := range m.rand.Perm(len(v.made)) {
-			if r := v.made[i]; r.stored {
-				m.close(v, r, r.Failed)
+			for _, receipt := range slices.Backward(v.made[i].receipts) {
+				m.file(v, receipt)
 			}
 		}
 	}

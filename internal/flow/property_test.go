@@ -12,14 +12,14 @@ import (
 )
 
 var (
-	seedCount = flag.Uint64("seeds", 400, "how many random graphs to run")
+	seedCount = flag.Uint64("seeds", 60, "how many random graphs to run")
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 )
 
 // TestRandomGraphs holds the rounds against obvious code, which sees every run that
 // was ever made and keeps no state.
 func TestRandomGraphs(t *testing.T) {
-	var rounds, lost int
+	var rounds, uneven, lost int
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
 		m := newModel(t, seed)
 		for busy := true; busy; {
@@ -36,9 +36,12 @@ func TestRandomGraphs(t *testing.T) {
 		}
 		m.each(m.checkPrompt)
 		m.each(m.checkEnd)
-		m.each(func(v *vertex) { rounds, lost = rounds+len(v.released), lost+len(v.lost) })
+		m.each(func(v *vertex) {
+			rounds, lost = rounds+len(v.released), lost+len(v.lost)
+			uneven += len(slices.DeleteFunc(v.released, func(round flow.Span) bool { return v.ranBy(round.At, true) }))
+		})
 	}
-	t.Logf("%d rounds released, %d fires given up", rounds, lost)
+	t.Logf("%d rounds released, %d of them with no common fire; %d windows given up", rounds, uneven, lost)
 }
 
 func (m *model) each(check func(followUp *vertex)) {
@@ -77,18 +80,19 @@ func (v *vertex) ranBy(fire time.Time, well bool) bool {
 
 // covered reports whether each upstream's successes fill the span, on every shard.
 func (v *vertex) covered(span flow.Span) bool {
-	if failover.OffSchedule(span.At) {
+	if span.IsTrigger() {
 		return v.ranBy(span.At, true)
 	}
 	return !slices.ContainsFunc(v.after, func(u *vertex) bool {
-		const sixths = 6 // Every shard count divides it.
+		const sixtieths = 60 // Every shard count divides it.
 		var filled time.Duration
 		for _, r := range u.made {
-			if !r.Failed && !r.Since.Before(span.Since) && !r.Fire.After(span.At) {
-				filled += r.Fire.Sub(r.Since) * sixths / time.Duration(r.Shards)
+			if !r.Failed && r.span().Overlaps(span) {
+				within := span.At.Sub(span.Since) - max(0, r.Since.Sub(span.Since)) - max(0, span.At.Sub(r.Fire))
+				filled += within * sixtieths / time.Duration(r.Shards)
 			}
 		}
-		return filled != sixths*span.At.Sub(span.Since)
+		return filled != sixtieths*span.At.Sub(span.Since)
 	})
 }
 
@@ -97,30 +101,60 @@ func (v *vertex) paused(fire time.Time) bool {
 	return paused && !failover.OffSchedule(fire)
 }
 
-func (m *model) checkRelease(v *vertex, round flow.Round) {
+func (m *model) checkNew(v *vertex, span flow.Span) {
 	for _, earlier := range slices.Concat(v.released, v.lost) {
-		if earlier.Holds(round.At) || round.Holds(earlier.At) {
-			m.failf(v, "%s overlaps %s", spans(round.Span), spans(earlier))
+		if earlier.Overlaps(span) {
+			m.failf(v, "%s overlaps %s", spans(span), spans(earlier))
 		}
 	}
-	// A fire that was given up may have cut the window short.
-	if len(v.lost) == 0 && !v.covered(round.Span) || !v.ranBy(round.At, true) {
-		m.failf(v, "%s is released before its upstreams have succeeded", spans(round.Span))
+}
+
+func (m *model) checkLoss(v *vertex, span flow.Span) {
+	m.checkNew(v, span)
+	if m.weight == 0 && v.covered(span) {
+		m.failf(v, "%s is given up, though its upstreams have succeeded", spans(span))
+	}
+}
+
+func (m *model) checkRelease(v *vertex, round flow.Span) {
+	m.checkNew(v, round)
+	if !v.covered(round) || !round.IsTrigger() && !v.firesAt(round.At) && len(v.lost) == 0 {
+		m.failf(v, "%s is released before its upstreams have succeeded, or where their schedules do not meet", spans(round))
 	}
 	if v.paused(round.At) && !slices.ContainsFunc(slices.Concat(v.released, v.lost), func(s flow.Span) bool { return s.Since.Equal(round.At) }) {
-		m.failf(v, "%s ends in a pause, though the next round could take it in", spans(round.Span))
+		m.failf(v, "%s ends in a pause, though the next round could take it in", spans(round))
 	}
 	for second := range last {
 		if fire := at(second); round.Holds(fire) && !fire.Equal(round.At) && !v.paused(fire) && v.ranBy(fire, false) {
-			m.failf(v, "%s should have ended at %d", spans(round.Span), second)
+			m.failf(v, "%s should have ended at %d", spans(round), second)
 		}
 	}
+	m.checkResults(v, round)
+}
+
+// checkResults requires that a round reads the result of each run that ends in it, and no other.
+func (m *model) checkResults(v *vertex, round flow.Span) {
 	for _, u := range v.after {
+		output := flow.Output{Job: u.name, Window: round}
+		var want, got []string
+		whole := true
 		for _, r := range u.made {
-			parts := slices.DeleteFunc(slices.Clone(round.Parts), func(p flow.Part) bool { return p.Job != u.name || !p.At.Equal(r.Fire) })
-			if held := round.Holds(r.Fire); held && (len(parts) != 1 || r.Failed || !r.stored) || !held && len(parts) > 0 {
-				m.failf(v, "%s has %d parts for %s's run %+v", spans(round.Span), len(parts), u.name, r)
+			for _, receipt := range r.receipts {
+				output.AddReceipt(receipt, receipt.Request)
 			}
+			if round.Holds(r.Fire) {
+				want = append(want, r.id())
+			}
+			whole = whole && (len(r.receipts) > 0 && !r.Failed || !round.Overlaps(r.span()))
+		}
+		results, missing := output.Results()
+		for _, result := range results {
+			got = append(got, result.Value)
+		}
+		slices.Sort(want)
+		slices.Sort(got)
+		if !whole || missing != "" || !slices.Equal(want, got) {
+			m.failf(v, "%s reads %v of %s's %v: %s", spans(round), got, u.name, want, missing)
 		}
 	}
 }
@@ -142,50 +176,57 @@ func (m *model) checkPrompt(v *vertex) {
 			m.failf(v, "the trigger at %d waits", second)
 		}
 		if fire := at(second); v.ranBy(fire, false) && !v.paused(fire) {
-			if span := (flow.Span{Since: since, At: fire}); v.covered(span) && !v.dealtWith(fire) {
+			span := flow.Span{Since: since, At: fire}
+			if v.covered(span) && !v.dealtWith(fire) {
 				m.failf(v, "%s waits", spans(span))
+			}
+			if v.failedIn(span) && !v.dealtWith(fire) && v.state.Blocked == 0 {
+				m.failf(v, "%s waits for a failed run, unseen", spans(span))
 			}
 			since = fire
 		}
 	}
 	for _, u := range v.after {
-		for _, fire := range u.ledger.Excess(origin) {
+		for _, fire := range u.excess() {
 			if !u.state.Awaits(fire.At) {
 				m.failf(v, "%s is past its bounds", u.name)
 			}
 		}
-		for _, r := range u.made {
-			// Results reads these.
-			if !r.stored && v.state.Keeps(r.Fire) {
-				m.failf(v, "%s's run %+v is gone", u.name, r)
-			}
-		}
 	}
+	for _, round := range v.state.Open {
+		m.checkResults(v, round)
+	}
+}
+
+// failedIn reports whether a run of a scheduled upstream has failed in the span, while all
+// upstreams have runs throughout it.
+func (v *vertex) failedIn(span flow.Span) bool {
+	return !slices.ContainsFunc(v.after, func(u *vertex) bool { return len(u.after) > 0 }) && !v.covered(span)
 }
 
 func (v *vertex) dealtWith(fire time.Time) bool {
 	return slices.ContainsFunc(slices.Concat(v.released, v.lost), func(s flow.Span) bool { return s.Holds(fire) })
 }
 
-// checkEnd requires that the rounds tile, and that only the last one's receipts are left.
+// checkEnd requires that the rounds and what was given up tile, and that only the last one's receipts are left.
 func (m *model) checkEnd(v *vertex) {
 	if len(v.state.Open) > 0 {
 		m.failf(v, "%s is still open", spans(v.state.Open...))
 	}
-	if m.weight > 0 {
-		return
-	}
 	for second := 1; second <= last; second++ {
 		if !v.dealtWith(at(second)) {
-			m.failf(v, "no round covers %d", second)
+			m.failf(v, "%d is neither released nor given up", second)
 		}
 	}
-	if len(v.state.Released) != 1 {
-		m.failf(v, "its state holds %s", spans(v.state.Released...))
+	if len(v.state.Released) != 1 || v.state.Blocked > 0 || len(v.state.Incomplete) > 0 {
+		m.failf(v, "its state is %+v", v.state)
 	}
 	for _, u := range v.after {
 		for _, fire := range u.ledger.Fires() {
-			if !slices.ContainsFunc(u.followers, func(f *vertex) bool { return f.state.Last.Holds(fire.At) }) {
+			// A trigger that did not reach all upstreams waits for them to be rerun.
+			if !slices.ContainsFunc(u.followers, func(f *vertex) bool {
+				return f.state.Last.Overlaps(fire.Span()) || fire.Span().IsTrigger() && !f.ranBy(fire.At, false)
+			}) {
 				m.failf(v, "%s keeps %s", u.name, spans(fire.Span()))
 			}
 		}

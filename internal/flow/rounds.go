@@ -11,15 +11,24 @@ import (
 type Upstream struct {
 	Name string
 	*Ledger
-	// Unordered is set for one that is a follow-up itself, whose fires may close out of order.
-	Unordered bool
+	// State is set for one that is a follow-up itself, whose fires may close out of order.
+	State *State
+	// FiresAt reports whether its schedule has a fire at a time. If it is nil, only
+	// its receipts tell.
+	FiresAt func(time.Time) bool
+	// Paused means that it, or one of its shards, is paused.
+	Paused  bool
+	Created time.Time
 }
 
-// Round is a window for which every upstream shard has run.
+// Round is a window that every upstream shard has covered.
 type Round struct {
 	Span
 	// Parts are the upstreams' fires in the window.
 	Parts []Part
+	// Crossing are later fires with runs that began in the window. The round waits for
+	// those runs, but their results belong to the round in which they end.
+	Crossing []Part
 }
 
 // Part is one upstream's fire.
@@ -28,16 +37,100 @@ type Part struct {
 	*Fire
 }
 
-// Succeeded reports whether no run in the round has failed.
-func (r Round) Succeeded() bool {
-	return !slices.ContainsFunc(r.Parts, func(p Part) bool { return p.failed > 0 })
+// Failed returns the fires in which a run that the round waits for has failed.
+func (r Round) Failed() (failed []Part) {
+	for _, p := range r.Parts {
+		if p.failed > 0 {
+			failed = append(failed, p)
+		}
+	}
+	for _, p := range r.Crossing {
+		if p.failed > 0 && slices.ContainsFunc(p.covering(r.At), func(shard int) bool { return p.newest(shard).failed }) {
+			failed = append(failed, p)
+		}
+	}
+	return failed
 }
 
-// Rounds returns the rounds that are yet to be released, oldest first. A fire in a
-// pause ends none, and so falls into the next one's window, unless that was released
-// before the fire came.
-func (s *State) Rounds(upstreams []Upstream, pauses *failover.Timeline) (rounds []Round) {
-	var times []time.Time
+// Succeeded reports whether no run that the round waits for has failed.
+func (r Round) Succeeded() bool { return len(r.Failed()) == 0 }
+
+// FanOut names the sub-tasks that a fire's runs have put on one queue.
+type FanOut struct {
+	Job   string
+	Fire  time.Time
+	Queue string
+}
+
+// FanOuts returns the sub-tasks that the round waits for.
+func (r Round) FanOuts() (all []FanOut) {
+	for _, p := range slices.Concat(r.Parts, r.Crossing) {
+		for _, queue := range p.Queues() {
+			all = append(all, FanOut{p.Job, p.At, queue})
+		}
+	}
+	return all
+}
+
+// reporting returns the upstreams that left results or sub-tasks in the round.
+func (r Round) reporting() (jobs []string) {
+	for _, p := range r.Parts {
+		if (p.results > 0 || len(p.queues) > 0) && !slices.Contains(jobs, p.Job) {
+			jobs = append(jobs, p.Job)
+		}
+	}
+	return jobs
+}
+
+// Rounds returns the rounds that are yet to be released, oldest first.
+//
+// A round ends at a fire for which every upstream shard ran, or failing that where
+// [folds] says. A fire in a pause ends none, and so falls into the next one's window,
+// unless that was released before the fire came.
+func (s *State) Rounds(upstreams []Upstream, pauses *failover.Timeline) []Round {
+	rounds, _ := s.rounds(upstreams, pauses)
+	return rounds
+}
+
+// rounds also returns where the last one ends, even if it is left out as runs are missing from it.
+func (s *State) rounds(upstreams []Upstream, pauses *failover.Timeline) (rounds []Round, floor time.Time) {
+	// behind holds the scheduled fires since the last round, oldest first.
+	var behind []time.Time
+	folds := folds{upstreams: upstreams}
+	for _, at := range s.waitingFires(upstreams) {
+		closed := !slices.ContainsFunc(upstreams, func(u Upstream) bool { return !u.Fire(at).Closed() })
+		if failover.OffSchedule(at) {
+			if closed {
+				rounds = append(rounds, Round{Span: Span{at, at}, Parts: partsAt(upstreams, at)})
+			}
+			continue
+		}
+		i := s.Released.search(at)
+		if i > 0 && s.Released[i-1].At.After(floor) {
+			behind, floor = behind[:0], s.Released[i-1].At
+		}
+		behind = append(behind, at)
+		overtaken := i < len(s.Released) && s.Released[i].Since.Equal(at)
+		if _, paused := pauses.PauseAt(at); paused && !overtaken {
+			continue
+		}
+		var crossing []Part
+		if !closed {
+			crossing, closed = folds.endRound(floor, at, overtaken)
+		}
+		if !closed {
+			continue
+		}
+		if round := gather(upstreams, behind, crossing, floor, pauses); round.whole(upstreams) {
+			rounds = append(rounds, round)
+		}
+		behind, floor = behind[:0], at
+	}
+	return rounds, floor
+}
+
+// waitingFires returns the times of the upstreams' fires that are not settled, in order.
+func (s *State) waitingFires(upstreams []Upstream) (times []time.Time) {
 	for _, u := range upstreams {
 		for _, f := range u.fires {
 			if !s.Settled(f.At) {
@@ -46,55 +139,27 @@ func (s *State) Rounds(upstreams []Upstream, pauses *failover.Timeline) (rounds 
 		}
 	}
 	slices.SortFunc(times, time.Time.Compare)
-
-	// behind holds the scheduled fires since the last round, oldest first.
-	var behind []time.Time
-	var floor time.Time
-	for _, at := range slices.CompactFunc(times, time.Time.Equal) {
-		closed := !slices.ContainsFunc(upstreams, func(u Upstream) bool { return !u.Fire(at).Closed() })
-		if failover.OffSchedule(at) {
-			if closed {
-				rounds = append(rounds, Round{Span{at, at}, partsAt(upstreams, at)})
-			}
-			continue
-		}
-		behind = append(behind, at)
-		i := s.search(at)
-		overtaken := i < len(s.Released) && s.Released[i].Since.Equal(at)
-		if _, paused := pauses.PauseAt(at); !closed || paused && !overtaken {
-			continue
-		}
-		if i > 0 && s.Released[i-1].At.After(floor) {
-			floor = s.Released[i-1].At
-		}
-		if round := gather(upstreams, behind, floor, pauses); round.whole(upstreams) {
-			rounds = append(rounds, round)
-		}
-		behind, floor = behind[:0], at
-	}
-	return rounds
+	return slices.CompactFunc(times, time.Time.Equal)
 }
 
 // gather makes the round that ends at the last of the times. It reaches back until
 // no run's window crosses its start, but not past floor.
-func gather(upstreams []Upstream, times []time.Time, floor time.Time, pauses *failover.Timeline) Round {
+func gather(upstreams []Upstream, times []time.Time, crossing []Part, floor time.Time, pauses *failover.Timeline) Round {
 	end := times[len(times)-1]
-	round := Round{Span: Span{end, end}}
+	round := Round{Span: Span{end, end}, Crossing: crossing}
+	for _, part := range crossing {
+		round.Since = earlier(round.Since, part.Span().Since)
+	}
 	for _, at := range slices.Backward(times) {
 		_, paused := pauses.PauseAt(at)
-		if reached := at.After(round.Since) || at.Equal(round.Since) && (paused || at.Equal(end)); !reached || !at.After(floor) {
+		if reached := at.After(round.Since) || at.Equal(round.Since) && (paused || at.Equal(end)); !reached {
 			break
 		}
 		for _, part := range partsAt(upstreams, at) {
-			if since := part.Span().Since; since.Before(round.Since) {
-				round.Since = since
-			}
-			round.Parts = append(round.Parts, part)
+			round.Since, round.Parts = earlier(round.Since, part.Span().Since), append(round.Parts, part)
 		}
 	}
-	if round.Since.Before(floor) {
-		round.Since = floor
-	}
+	round.Since = later(round.Since, floor)
 	return round
 }
 
@@ -111,31 +176,12 @@ func partsAt(upstreams []Upstream, at time.Time) (parts []Part) {
 // makes its scheduled runs in order, so only a follow-up's can be.
 func (r Round) whole(upstreams []Upstream) bool {
 	for _, u := range upstreams {
-		for _, part := range r.Parts {
-			if since := part.Span().Since; u.Unordered && part.Job == u.Name && since.After(r.Since) && !u.Fire(since).Closed() {
-				return false
-			}
+		if u.State != nil && slices.ContainsFunc(slices.Concat(r.Parts, r.Crossing), func(part Part) bool {
+			since := part.Span().Since
+			return part.Job == u.Name && since.After(r.Since) && !u.Fire(since).Closed()
+		}) {
+			return false
 		}
 	}
 	return true
-}
-
-// Begin returns the state of a job that has followed these upstreams since the given
-// revision. What was complete before that is not for it to run, unless only their
-// order has changed.
-func (s State) Begin(upstreams []Upstream, revision int64) State {
-	before := slices.Sorted(slices.Values(s.After))
-	s.After = nil
-	for _, u := range upstreams {
-		s.After = append(s.After, u.Name)
-	}
-	if slices.Equal(before, slices.Sorted(slices.Values(s.After))) {
-		return s
-	}
-	for _, round := range s.Rounds(upstreams, &failover.Timeline{}) {
-		if round.Succeeded() && !slices.ContainsFunc(round.Parts, func(p Part) bool { return p.Revision > revision }) {
-			s = s.Settle(round.Span)
-		}
-	}
-	return s
 }

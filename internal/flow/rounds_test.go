@@ -26,7 +26,7 @@ func succeed(u flow.Upstream, since, fire time.Time) {
 // release releases all rounds, and returns their windows.
 func release(s *flow.State, pauses []failover.Pause, upstreams ...flow.Upstream) (windows string) {
 	for _, round := range s.Rounds(upstreams, &failover.Timeline{Pauses: pauses}) {
-		*s, windows = s.Release(round.Span), windows+spans(round.Span)
+		*s, windows = s.Release(round), windows+spans(round.Span)
 	}
 	return windows
 }
@@ -38,7 +38,7 @@ func TestFireInAPauseFallsIntoTheNextRound(t *testing.T) {
 
 func TestFireInAPauseEndsARoundIfTheNextHasGone(t *testing.T) {
 	s, pause, a := &flow.State{}, []failover.Pause{{From: at(15), To: at(25)}}, upstream("a", 20, 30)
-	a.Unordered = true
+	a.State = &flow.State{}
 	require.Equal(t, "(20,30]", release(s, pause, a))
 	succeed(a, at(10), at(20))
 	require.Equal(t, "(10,20]", release(s, pause, a))
@@ -49,20 +49,15 @@ func TestRerunOfATriggerIsNotFollowedAgain(t *testing.T) {
 	for second := range 200 {
 		succeed(a, triggerAt(second), triggerAt(second))
 		require.NotEmpty(t, release(s, nil, a))
-		a.Remove(triggerAt(second), 0)
-		*s, _ = s.Tidy(&flow.Ledger{}, []flow.Upstream{a})
+		a.Remove(triggerAt(second), 0, 0)
+		*s = s.Tidy(&flow.Ledger{}, []flow.Upstream{a})
 	}
 	require.Less(t, len(s.Triggers), 100)
 	succeed(a, triggerAt(160), triggerAt(160))
 	require.Empty(t, release(s, nil, a))
 }
 
-func TestOnlyAnotherSetOfUpstreamsDropsWaitingRounds(t *testing.T) {
-	a, b := upstream("a", 0, 10), upstream("b", 0, 10)
-	waiting := flow.State{After: []string{"a", "b"}}
-	require.Equal(t, "(0,10]", release(new(waiting.Begin([]flow.Upstream{b, a}, 5)), nil, b, a))
-	require.Empty(t, release(new(waiting.Begin([]flow.Upstream{a}, 5)), nil, a))
-}
+func unread(*flow.Fire) bool { return false }
 
 func TestDailyFiresLastUntilTheMonthEnds(t *testing.T) {
 	const day = 24 * 60 * 60
@@ -70,6 +65,6 @@ func TestDailyFiresLastUntilTheMonthEnds(t *testing.T) {
 	for i := range 31 {
 		succeed(daily, at(i*day), at((i+1)*day))
 	}
-	require.Empty(t, daily.Excess(at(32*day)))
-	require.Len(t, daily.Excess(at(2*day+1).Add(flow.MaxAge)), 2)
+	require.Empty(t, daily.Excess(at(32*day), unread))
+	require.Len(t, daily.Excess(at(2*day+1).Add(flow.MaxAge), unread), 2)
 }

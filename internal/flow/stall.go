@@ -1,6 +1,12 @@
 package flow
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rota/rota/failover"
+)
 
 // Stall says why a follow-up has stopped running. The leader stores it in the
 // follow-up's State, and only when it changes, so a healthy round costs no write.
@@ -23,6 +29,7 @@ const (
 	LateSubTasks   Reason = "late sub-tasks"
 	NoRoom         Reason = "no room"
 	NoZone         Reason = "no time zone"
+	GivenUp        Reason = "given up"
 )
 
 // Why words the reason for an operator, to follow the window's name.
@@ -40,7 +47,97 @@ func (s Stall) Why() string {
 		return "waits for the follow-up's own earlier runs, which are far behind"
 	case NoZone:
 		return "waits for a TimeZone, because those of the upstreams differ"
+	case GivenUp:
+		return "has been given up, and is about to be listed as an open window"
 	default:
 		return "waits: " + string(s.Reason)
 	}
+}
+
+// HeldUp returns how many of a follow-up's windows are held up, or given up and not yet
+// open windows, and the oldest of them. The follow-up is healthy only if there are none.
+func (s *State) HeldUp() (n int, oldest Stall) {
+	if s.Blocked == 0 && len(s.GivenUp) > 0 {
+		return len(s.GivenUp), Stall{Span: s.GivenUp[0].Span, Reason: GivenUp}
+	}
+	return s.Blocked + len(s.GivenUp), s.Stall
+}
+
+// A wait for work that has not failed is a Stall once it has lasted StallAfter, and the
+// work is paused or more than maxLag fires behind.
+const (
+	StallAfter = 5 * time.Second
+	maxLag     = 2 * Patience
+)
+
+// newest looks at the fires after the last round, for an upstream that has stopped.
+func (st *step) newest(waiting []Round) {
+	s, upstreams := &st.State, st.in.Upstreams
+	from := s.End()
+	for _, round := range waiting {
+		if !round.IsTrigger() {
+			from = later(from, round.At)
+		}
+	}
+	for _, u := range upstreams {
+		if u.State != nil && u.State.Blocked > 0 && u.State.Stall.At.After(from) && !s.Settled(u.State.Stall.At) {
+			st.stall(u.State.Stall.Span, MissingRuns, u.Name)
+			return
+		}
+	}
+	times := slices.DeleteFunc(s.waitingFires(upstreams), func(at time.Time) bool {
+		return failover.OffSchedule(at) || !at.After(from) || !allFireAt(upstreams, at)
+	})
+	for _, u := range upstreams {
+		passed := u.passed()
+		first, _ := slices.BinarySearchFunc(times, passed.Add(1), time.Time.Compare)
+		if lag := len(times) - first; lag == 0 || lag <= maxLag && !u.Paused {
+			continue
+		}
+		if oldest := partsAt(upstreams, times[0])[0]; st.hasLasted(MissingRuns, partsAt(upstreams, times[first])[0].Fire) {
+			*s = s.started(upstreams)
+			st.stall(Span{later(from, oldest.Span().Since), oldest.At}, MissingRuns, u.Name)
+			return
+		}
+	}
+}
+
+// passed returns the latest time that every shard has run up to, or zero.
+func (l *Ledger) passed() time.Time {
+	seen, shards := map[int]bool{}, 0
+	for _, f := range slices.Backward(l.Fires()) {
+		if f.Span().IsTrigger() {
+			continue
+		}
+		if f.Closed() {
+			return f.At
+		}
+		for shard := range f.receipts {
+			seen[shard] = true
+		}
+		shards = max(shards, f.Shards)
+		if len(seen) >= shards {
+			return f.At
+		}
+	}
+	return time.Time{}
+}
+
+// hasLasted reports whether a fire has waited for StallAfter, and otherwise asks for a step then.
+func (st *step) hasLasted(reason Reason, f *Fire) bool {
+	if reason == st.was {
+		return true // A new leader has only just seen the fire.
+	}
+	then := f.seen.Add(StallAfter)
+	if st.in.Now.Before(then) && (st.Wake.IsZero() || then.Before(st.Wake)) {
+		st.Wake = then
+	}
+	return !st.in.Now.Before(then)
+}
+
+func (st *step) stall(span Span, reason Reason, job string) {
+	if st.State.Blocked == 0 {
+		st.State.Stall = Stall{span, reason, job}
+	}
+	st.State.Blocked++
 }

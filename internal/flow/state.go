@@ -7,39 +7,55 @@ import (
 	"github.com/rota/rota/failover"
 )
 
-// Span is the window (Since, At]. A trigger's is empty, and stands for At alone.
-type Span struct {
-	Since time.Time `json:"since"`
-	At    time.Time `json:"at"`
-}
-
-// Holds reports whether a fire belongs to the span. A trigger belongs only to its own.
-func (s Span) Holds(fire time.Time) bool {
-	if failover.OffSchedule(fire) || failover.OffSchedule(s.At) {
-		return fire.Equal(s.At)
-	}
-	return fire.After(s.Since) && !fire.After(s.At)
-}
-
 // State is how far a follow-up has come. Its transitions return a changed copy.
 type State struct {
 	// After is the list of upstreams that the state was begun for.
 	After []string `json:"after"`
-	// Released holds the time that is dealt with, in order and merged. The holes
-	// between its spans are the rounds that wait.
-	Released []Span `json:"released,omitempty"`
+	// Start is where the follow-up's windows begin. All time after it is released, given
+	// up or waiting. Earlier fires get a run only if they are backfilled.
+	Start time.Time `json:"start,omitzero"`
+	// Scheduled is the time up to which the job has run on a schedule of its own.
+	Scheduled time.Time `json:"scheduled,omitzero"`
+	// Edited is where Released ended when After last changed. The new upstreams may
+	// have no receipts for the time from there to their first round.
+	Edited time.Time `json:"edited,omitzero"`
+
+	// Released holds the time that is dealt with. The gaps between its spans wait.
+	Released Spans `json:"released,omitempty"`
 	// Triggers are dealt with too. It lists the latest, and any for which an upstream has receipts.
 	Triggers []time.Time `json:"triggers,omitempty"`
 	// Open rounds are released and have yet to succeed. Their results are kept, as are
 	// those of the Last one that did, for a rerun.
 	Open []Span `json:"open,omitempty"`
 	Last Span   `json:"last,omitzero"`
-	// Blocked counts the windows that are held up, and Stall describes the oldest. A
-	// follow-up with Blocked above 0 is not healthy. Format 1 stored no Stall.
+
+	// GivenUp holds the windows that will get no run, until they have been stored as
+	// open windows of the job's shards.
+	GivenUp []Loss `json:"givenUp,omitempty"`
+	// Incomplete holds open windows whose results are not all there. What a rerun of
+	// the upstreams leaves for them is kept until they are closed.
+	Incomplete []Span `json:"incomplete,omitempty"`
+	// Lost counts the history entries of windows that were given up.
+	Lost int `json:"lost,omitempty"`
+
+	// Reporting lists the upstreams that left results or sub-tasks for the last round.
+	Reporting []string `json:"reporting,omitempty"`
+
+	// Blocked counts the windows that are held up, and Stall describes the oldest.
+	// Format 1 stored no Stall.
 	Blocked int   `json:"blocked,omitempty"`
 	Stall   Stall `json:"stall,omitzero"`
-	// Lost counts the notes of fires that were given up.
-	Lost int `json:"lost,omitempty"`
+}
+
+// Equal reports whether two states mean the same.
+func (s *State) Equal(o *State) bool {
+	return slices.Equal(s.After, o.After) && slices.Equal(s.Reporting, o.Reporting) &&
+		s.Start.Equal(o.Start) && s.Scheduled.Equal(o.Scheduled) && s.Edited.Equal(o.Edited) &&
+		slices.EqualFunc(s.Released, o.Released, Span.equal) && slices.EqualFunc(s.Triggers, o.Triggers, time.Time.Equal) &&
+		slices.EqualFunc(s.Open, o.Open, Span.equal) && s.Last.equal(o.Last) &&
+		slices.EqualFunc(s.GivenUp, o.GivenUp, func(a, b Loss) bool { return a.equal(b.Span) }) &&
+		slices.EqualFunc(s.Incomplete, o.Incomplete, Span.equal) && s.Lost == o.Lost &&
+		s.Blocked == o.Blocked && s.Stall.equal(o.Stall.Span) && s.Stall.Reason == o.Stall.Reason && s.Stall.Job == o.Stall.Job
 }
 
 // Settled reports whether a fire has been released or given up.
@@ -47,51 +63,60 @@ func (s *State) Settled(fire time.Time) bool {
 	if failover.OffSchedule(fire) {
 		return slices.ContainsFunc(s.Triggers, fire.Equal)
 	}
-	i := s.search(fire)
+	i := s.Released.search(fire)
 	return i < len(s.Released) && s.Released[i].Holds(fire)
 }
 
-// search returns the first released span that ends at t or later.
-func (s *State) search(t time.Time) int {
-	i, _ := slices.BinarySearchFunc(s.Released, t, func(span Span, t time.Time) int { return span.At.Compare(t) })
-	return i
+// End returns the latest time that has been released or given up, or else Start.
+func (s *State) End() time.Time { return later(s.Released.end(), s.Start) }
+
+// unsettled returns the parts of a span that are neither released nor given up.
+func (s *State) unsettled(span Span) []Span {
+	switch {
+	case !span.IsTrigger():
+		return s.Released.gaps(span)
+	case s.Settled(span.At):
+		return nil
+	default:
+		return []Span{span}
+	}
 }
 
-// Keeps reports whether a fire's results may still be read.
-func (s *State) Keeps(fire time.Time) bool { return s.Last.Holds(fire) || s.Awaits(fire) }
+// Needs reports whether the follow-up has a use for an upstream's fire, which may be
+// past its ledger's bounds.
+func (s *State) Needs(f *Fire, excess bool) bool {
+	span := f.Span()
+	return len(s.unsettled(span)) > 0 || s.Last.Overlaps(span) ||
+		slices.ContainsFunc(s.Open, span.Overlaps) || !excess && slices.ContainsFunc(s.Incomplete, span.Overlaps)
+}
 
 // Awaits reports whether a fire is in a round that has yet to succeed.
 func (s *State) Awaits(fire time.Time) bool {
 	return slices.ContainsFunc(s.Open, func(round Span) bool { return round.Holds(fire) })
 }
 
+// AboutToRead reports whether an upstream's fire is in a released round for which, by the
+// follow-up's own receipts, some shard has yet to run.
+func (s *State) AboutToRead(f *Fire, own *Ledger) bool {
+	span := f.Span()
+	return slices.ContainsFunc(s.Open, func(round Span) bool { return round.Overlaps(span) && !own.Fire(round.At).Closed() })
+}
+
 // Release marks a round as handed to the follow-up's shards.
-func (s State) Release(round Span) State {
-	s.Open = append(slices.Clip(s.Open), round)
-	return s.Settle(round)
+func (s State) Release(round Round) State {
+	s.Open = append(slices.Clip(s.Open), round.Span)
+	if len(round.Parts) > 0 {
+		s.Reporting = round.reporting()
+	}
+	return s.Settle(round.Span)
 }
 
 // Settle marks a span as dealt with.
 func (s State) Settle(span Span) State {
-	if failover.OffSchedule(span.At) {
+	if span.IsTrigger() {
 		s.Triggers = append(slices.Clip(s.Triggers), span.At)
-		return s
-	}
-	from := s.search(span.Since)
-	to := from
-	for ; to < len(s.Released) && !s.Released[to].Since.After(span.At); to++ {
-		if other := s.Released[to]; other.Since.Before(span.Since) {
-			span.Since = other.Since
-		}
-		if other := s.Released[to]; other.At.After(span.At) {
-			span.At = other.At
-		}
-	}
-	s.Released = slices.Replace(slices.Clone(s.Released), from, to, span)
-	// Only a hole with no receipts left can be this far back.
-	if len(s.Released) > 2*MaxFires {
-		s.Released[1].Since = s.Released[0].Since
-		s.Released = s.Released[1:]
+	} else {
+		s.Released = s.Released.with(span)
 	}
 	return s
 }
@@ -102,8 +127,7 @@ const triggersKept = 50
 
 // Tidy closes the rounds for which the follow-up has succeeded, by its own
 // receipts, and forgets the old triggers that no upstream remembers.
-func (s State) Tidy(own *Ledger, upstreams []Upstream) (_ State, changed bool) {
-	before := len(s.Open) + len(s.Triggers)
+func (s State) Tidy(own *Ledger, upstreams []Upstream) State {
 	s.Open = slices.DeleteFunc(slices.Clone(s.Open), func(round Span) bool {
 		done := own.Fire(round.At).Succeeded()
 		if done {
@@ -113,20 +137,8 @@ func (s State) Tidy(own *Ledger, upstreams []Upstream) (_ State, changed bool) {
 	})
 	old := max(0, len(s.Triggers)-triggersKept)
 	s.Triggers = append(slices.DeleteFunc(slices.Clone(s.Triggers[:old]), func(at time.Time) bool {
-		return !slices.ContainsFunc(upstreams, func(u Upstream) bool { return u.Fire(at) != nil })
+		return slices.IndexFunc(s.Incomplete, Span{at, at}.equal) < 0 &&
+			!slices.ContainsFunc(upstreams, func(u Upstream) bool { return u.Fire(at) != nil })
 	}), s.Triggers[old:]...)
-	return s, len(s.Open)+len(s.Triggers) != before
-}
-
-// GiveUp lets go of an upstream's fire. It reports whether the follow-up thereby
-// loses a run.
-func (s State) GiveUp(f *Fire) (_ State, lost bool) {
-	s.Open = slices.DeleteFunc(slices.Clone(s.Open), func(round Span) bool { return round.Holds(f.At) })
-	if s.Last.Holds(f.At) {
-		s.Last = Span{}
-	}
-	if s.Settled(f.At) {
-		return s, false
-	}
-	return s.Settle(f.Span()), true
+	return s
 }

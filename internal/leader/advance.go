@@ -64,31 +64,44 @@ func Advance(ctx context.Context, store *registry.Store, name string, entry regi
 	case !failover.Vacant(recordsOf(stored), alive):
 		return registry.Edit{}, false, nil
 	case j.Deleting:
-		return registry.RemoveJob(name, entry), true, nil
+		if j.Followed {
+			err = abandonFollowUps(ctx, store, name)
+		}
+		return registry.RemoveJob(name, entry), err == nil, err
 	}
-	return resize(name, entry, j, requests, stored, now)
+	state, err := store.State(ctx, name)
+	if err != nil {
+		return registry.Edit{}, false, err
+	}
+	return resize(name, entry, j, requests, stored, state.End(), now)
+}
+
+func layoutOf(entry registry.Entry, generation int64) (failover.Layout, error) {
+	var stored struct {
+		Spec failover.Layout `json:"spec"`
+	}
+	err := json.Unmarshal(entry.Value, &stored)
+	stored.Spec.Generation = generation
+	return stored.Spec, err
 }
 
 func resize(name string, entry registry.Entry, j failover.Job, requests failover.Requests,
-	stored []registry.StoredShard, now time.Time,
+	stored []registry.StoredShard, followed, now time.Time,
 ) (_ registry.Edit, ready bool, _ error) {
-	var was struct {
-		Spec failover.Layout `json:"spec"`
-	}
-	if err := json.Unmarshal(entry.Value, &was); err != nil {
+	was, err := layoutOf(entry, j.Generation)
+	if err != nil {
 		return registry.Edit{}, false, err
 	}
-	for _, shard := range registry.ByIndex(stored, was.Spec.Shards) {
-		if requests.Await(j.Generation, shard.Index, was.Spec.Shards, &shard.Record) {
+	for _, shard := range registry.ByIndex(stored, was.Shards) {
+		if requests.Await(j.Generation, shard.Index, was.Shards, &shard.Record) {
 			return registry.Edit{}, false, nil
 		}
 	}
-	next, ready := j.Resize(recordsOf(stored), was.Spec.Shards, now)
+	next, ready := j.FollowedUpTo(followed).Resize(recordsOf(stored), was.Shards, now)
 	edit := registry.PutJob(name, entry, next)
 	if next.Generation != j.Generation {
-		was.Spec.Generation = j.Generation
 		edit = edit.And(registry.KeepLayout(name, registry.FormerLayout{
-			Layout: was.Spec, Since: j.Since, Until: next.Since, Noted: now,
+			Layout: was, Since: j.Since, Until: next.Since, Noted: now,
 		}))
 	}
 	return edit, ready, nil

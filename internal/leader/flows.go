@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
 	"github.com/rota/rota/registry"
 )
@@ -19,7 +21,7 @@ type flows struct {
 
 	entries map[string]registry.Entry
 	// views holds the jobs that follow or are followed.
-	views     map[string]*jobView
+	views     map[string]*flowView
 	followers map[string]map[string]struct{}
 	requests  requests
 	ledgers   map[string]*flow.Ledger
@@ -27,8 +29,32 @@ type flows struct {
 
 	// stirred holds the jobs that have news.
 	stirred map[string]struct{}
-	// waits holds, by follow-up, the rounds that wait for sub-tasks.
-	waits map[string]map[int64]wait
+	// wakes holds when jobs need a step although they may have no news.
+	wakes map[string]time.Time
+	// facts is by follow-up, and the others are by upstream. excess lasts for one round.
+	facts     map[string]*facts
+	weighings map[string]map[int64]weighing
+	excess    map[string][]*flow.Fire
+}
+
+// flowView is a job that follows or is followed.
+type flowView struct {
+	jobView
+	// rules is nil if this build cannot read the schedule.
+	rules *failover.Rules
+}
+
+func decodeFlowView(entry registry.Entry) *flowView {
+	view := &flowView{}
+	if json.Unmarshal(entry.Value, &view.jobView) != nil {
+		return &flowView{jobView: jobView{corrupt: true}}
+	}
+	view.rules, _ = failover.ParseRules("", entry.Value, entry.Revision)
+	return view
+}
+
+func (v *flowView) anyPaused() bool {
+	return v.Paused() || slices.ContainsFunc(v.ShardPauses, func(p failover.Pause) bool { return p.To.IsZero() })
 }
 
 func followFlows(ctx context.Context, term *registry.Term, config Config) {
@@ -40,9 +66,10 @@ func followFlows(ctx context.Context, term *registry.Term, config Config) {
 	wg.Go(func() { cache.Run(ctx) })
 
 	f := &flows{
-		Config: config, term: term, entries: map[string]registry.Entry{}, views: map[string]*jobView{},
+		Config: config, term: term, entries: map[string]registry.Entry{}, views: map[string]*flowView{},
 		followers: map[string]map[string]struct{}{}, requests: requests{}, ledgers: map[string]*flow.Ledger{},
-		states: map[string]registry.StoredState{}, stirred: map[string]struct{}{}, waits: map[string]map[int64]wait{},
+		states: map[string]registry.StoredState{}, stirred: map[string]struct{}{}, wakes: map[string]time.Time{},
+		facts: map[string]*facts{}, weighings: map[string]map[int64]weighing{},
 	}
 	for ctx.Err() == nil {
 		select {
@@ -96,8 +123,8 @@ func (f *flows) setJob(name string, entry registry.Entry) {
 	if f.entries[name] = entry; !entry.Exists() {
 		delete(f.entries, name)
 	}
-	if f.ledgers[name] != nil {
-		f.stir(name) // The change may have refused the removal of its receipts.
+	if f.ledgers[name] != nil || f.states[name].Revision != 0 {
+		f.stir(name) // The change may have refused the removal of its receipts or its state.
 	}
 	if was := f.views[name]; was != nil {
 		for _, upstream := range was.Spec.After {
@@ -112,10 +139,7 @@ func (f *flows) setJob(name string, entry registry.Entry) {
 	if !registry.MayFlow(entry) {
 		return
 	}
-	view := &jobView{}
-	if json.Unmarshal(entry.Value, view) != nil {
-		view = &jobView{corrupt: true}
-	}
+	view := decodeFlowView(entry)
 	for _, upstream := range view.Spec.After {
 		if f.followers[upstream] == nil {
 			f.followers[upstream] = map[string]struct{}{}
@@ -136,7 +160,7 @@ func (f *flows) ledger(name string) *flow.Ledger {
 // round moves on each follow-up that has news, and then clears up behind them.
 func (f *flows) round(ctx context.Context) {
 	stirred := f.stirred
-	f.stirred = map[string]struct{}{}
+	f.stirred, f.excess = map[string]struct{}{}, map[string][]*flow.Fire{}
 	for name := range maps.Clone(stirred) {
 		maps.Copy(stirred, f.followers[name])
 	}
@@ -144,15 +168,28 @@ func (f *flows) round(ctx context.Context) {
 	var edits []registry.Edit
 	var states []flow.State
 	for name := range stirred {
+		delete(f.wakes, name)
+		f.weigh(ctx, name)
+	}
+	for name := range stirred {
 		if edit, state, changed := f.step(ctx, name); changed {
 			names, edits, states = append(names, name), append(edits, edit), append(states, state)
+		}
+	}
+	for _, name := range names {
+		for _, upstream := range f.states[name].After {
+			stirred[upstream] = struct{}{} // It may be about to lose this follower.
 		}
 	}
 	// A refusal means a change that the caches are about to deliver.
 	revisions, _ := f.term.Apply(ctx, edits)
 	for i, revision := range revisions {
-		if revision != 0 {
-			f.states[names[i]] = registry.StoredState{State: states[i], Revision: revision}
+		if revision == 0 {
+			continue
+		}
+		f.states[names[i]] = registry.StoredState{State: states[i], Revision: revision}
+		if len(states[i].After) == 0 && len(states[i].GivenUp) == 0 {
+			delete(f.states, names[i])
 		}
 	}
 
@@ -162,26 +199,44 @@ func (f *flows) round(ctx context.Context) {
 		}
 	}
 	edits = edits[:0]
+	leaving := f.leaving()
 	for name := range stirred {
-		for _, fire := range f.ledger(name).Fires() {
-			if !f.needed(name, fire.At) {
-				edits = append(edits, registry.RemoveFire(name, f.entries[name], fire.At))
-			}
-		}
+		edits = append(edits, f.removals(name, leaving[name])...)
 	}
 	_, _ = f.term.Apply(ctx, edits)
 }
 
-// needed reports whether any job has a use for a fire's receipts.
-func (f *flows) needed(name string, fire time.Time) bool {
-	if view := f.views[name]; view != nil && (view.corrupt || view.Followed && len(f.followers[name]) == 0) {
-		return true // Its follow-up is yet to show up, or its mark to be taken off.
-	}
-	for follower := range f.followers[name] {
-		if state := f.states[follower]; !state.Settled(fire) || state.Keeps(fire) {
-			return true
+// leaving returns, by upstream, the jobs whose state names it although their spec no longer does.
+func (f *flows) leaving() map[string][]string {
+	leaving := map[string][]string{}
+	for name, state := range f.states {
+		for _, upstream := range state.After {
+			if _, follows := f.followers[upstream][name]; !follows {
+				leaving[upstream] = append(leaving[upstream], name)
+			}
 		}
 	}
-	state := f.states[name]
-	return state.Awaits(fire)
+	return leaving
+}
+
+func (f *flows) wakeAt(name string, t time.Time) {
+	if wake, ok := f.wakes[name]; !ok || t.Before(wake) {
+		f.wakes[name] = t
+	}
+}
+
+func (f *flows) nextLook() <-chan time.Time {
+	if len(f.wakes) == 0 {
+		return nil
+	}
+	return time.After(time.Until(slices.MinFunc(slices.Collect(maps.Values(f.wakes)), time.Time.Compare)))
+}
+
+func (f *flows) stirWaiting() {
+	now := time.Now()
+	for name, wake := range f.wakes {
+		if !now.Before(wake) {
+			f.stir(name)
+		}
+	}
 }

@@ -2,7 +2,6 @@ package leader
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/rota/rota/failover"
@@ -11,151 +10,112 @@ import (
 	"github.com/rota/rota/registry"
 )
 
-// maxReleased is how many of a follow-up's requests may be stored at once. Every node
-// holds them, while the rounds that wait behind them cost only the leader.
-const maxReleased = 100
+const (
+	// maxReleased is how many of a follow-up's requests may be stored at once. Every node
+	// holds them, while the rounds that wait behind them cost only the leader.
+	maxReleased = 100
+	// maxAtOnce is how many rounds one transaction releases.
+	maxAtOnce = 32
+)
 
 // step returns a follow-up's next state, and the edit that stores it together with
 // the requests that it releases.
-func (f *flows) step(ctx context.Context, name string) (edit registry.Edit, state flow.State, changed bool) {
+func (f *flows) step(ctx context.Context, name string) (edit registry.Edit, _ flow.State, changed bool) {
 	view, entry, stored := f.views[name], f.entries[name], f.states[name]
-	waited := f.waits[name]
-	delete(f.waits, name)
-	if view == nil || len(view.Spec.After) == 0 {
-		stale := stored.Revision != 0 && (view == nil || !view.corrupt)
-		return registry.PutState(name, entry, stored.Revision, nil), state, stale
+	if view == nil && stored.Revision != 0 && entry.Exists() {
+		view = decodeFlowView(entry) // It was a follow-up, and may have windows left.
 	}
-	upstreams := make([]flow.Upstream, len(view.Spec.After))
-	for i, upstream := range view.Spec.After {
-		v := f.views[upstream]
-		upstreams[i] = flow.Upstream{Name: upstream, Ledger: f.ledger(upstream), Unordered: v != nil && len(v.Spec.After) > 0}
+	switch {
+	case view == nil:
+		delete(f.facts, name)
+		return registry.PutState(name, entry, stored.Revision, nil), flow.State{}, stored.Revision != 0
+	case view.corrupt, len(view.Spec.After) == 0 && stored.Revision == 0:
+		return edit, flow.State{}, false
 	}
 
-	state, changed = stored.Tidy(f.ledger(name), upstreams)
-	if !slices.Equal(state.After, view.Spec.After) {
-		state, changed = state.Begin(upstreams, entry.Revision), true
+	state := stored.State
+	if len(state.GivenUp) > 0 {
+		edit, state = f.openGivenUp(ctx, name, view, state)
 	}
-	room := maxReleased - len(f.requests[name])
-	if view.Paused() || view.Resizing || view.Deleting {
-		room = 0
+	if f.facts[name] == nil {
+		f.facts[name] = &facts{flows: f, name: name}
 	}
-	blocked := 0
-	for _, round := range state.Rounds(upstreams, &view.Timeline) {
-		if !round.Succeeded() {
-			blocked++
-		} else if room > 0 && f.subTasksDone(ctx, name, round, waited) {
-			edit = edit.And(registry.PutRequest(name, entry, &failover.Request{
-				Cause: job.FollowUp, Generation: view.Generation, ID: round.At.UnixMicro(), Since: round.Since, Fires: []time.Time{round.At},
-			}))
-			state, changed, room = state.Release(round.Span), true, min(room, maxAtOnce)-1
-		}
+	decision := f.facts[name].decide(ctx, state, f.input(name, view, state))
+	for _, span := range decision.Release {
+		edit = edit.And(registry.PutRequest(name, entry, &failover.Request{
+			Cause: job.FollowUp, Generation: view.Generation, ID: span.At.UnixMicro(), Since: span.Since, Fires: []time.Time{span.At},
+		}))
 	}
-	changed, state.Blocked = changed || blocked != state.Blocked, blocked
-	if next, note, gaveUp := f.giveUp(state, upstreams); gaveUp {
-		if state, changed = next, true; note.Fires > 0 {
-			state.Lost++
-			note.Seq, note.Shards, note.Generation = state.Lost, view.Spec.Shards, view.Generation
-			edit = edit.And(registry.PutNote(name, note))
-		}
+	if !decision.Wake.IsZero() {
+		f.wakeAt(name, time.Now().Add(decision.Wake.Sub(f.Now())))
 	}
-	return edit.And(registry.PutState(name, entry, stored.Revision, &state)), state, changed
+	state = decision.State
+	if len(state.After) == 0 && len(state.GivenUp) == 0 {
+		delete(f.facts, name)
+		return edit.And(registry.PutState(name, entry, stored.Revision, nil)), state, true
+	}
+	if state.Equal(&stored.State) {
+		return edit, state, false
+	}
+	return edit.And(registry.PutState(name, entry, stored.Revision, &state)), state, true
 }
 
-// maxAtOnce is how many rounds one transaction releases.
-const maxAtOnce = 32
-
-// giveUp lets go of the upstreams' fires that are past their ledgers' bounds, and
-// returns a note of the runs that are lost with them.
-func (f *flows) giveUp(state flow.State, upstreams []flow.Upstream) (_ flow.State, note failover.Note, changed bool) {
-	now := f.Now()
-	note = failover.Note{Cause: job.FollowUp, Noted: now, Attempt: failover.Attempt{
-		Outcome: failover.Lost, Error: "it waited for its upstreams, or in a pause, until their receipts had to go",
-	}}
-	for _, u := range upstreams {
-		for _, fire := range u.Excess(now) {
-			changed = changed || !state.Settled(fire.At) || state.Keeps(fire.At)
-			var lost bool
-			if state, lost = state.GiveUp(fire); lost {
-				if note.Fires++; note.Fires == 1 {
-					note.Since = fire.Span().Since
-				}
-				note.ScheduledAt = fire.At
-			}
+func (f *flows) input(name string, view *flowView, state flow.State) flow.Input {
+	in := flow.Input{
+		Upstreams: f.upstreams(view.Spec.After), Former: f.upstreams(state.After),
+		Name: name, Own: f.ledger(name), Timeline: &view.Timeline, Revision: f.entries[name].Revision, Now: f.Now(),
+	}
+	for _, upstream := range view.Spec.After {
+		in.Excess = append(in.Excess, f.excessOf(upstream)...)
+	}
+	zone, err := inheritedZone(name, func(name string) *jobView {
+		if view := f.views[name]; view != nil {
+			return &view.jobView
 		}
-	}
-	return state, note, changed
-}
-
-// wait is a round's wait for its sub-tasks. A task's end is its key's removal, which
-// only its partition's owner watches, so the leader looks now and then.
-type wait struct{ began, next time.Time }
-
-func (f *flows) subTasksDone(ctx context.Context, name string, round flow.Round, waited map[int64]wait) bool {
-	now, id := time.Now(), round.At.UnixMicro()
-	w, known := waited[id]
-	if !known {
-		w.began = now
-	}
-	if !now.Before(w.next) {
-		if left, err := SubTasksLeft(ctx, f.Store, round); err == nil && left == nil {
-			return true
-		}
-		// Looking takes at most a tenth of the time, and adds about as much to the wait.
-		w.next = time.Now().Add(max(5*time.Millisecond, 10*time.Since(now), min(now.Sub(w.began)/10, 2*time.Second)))
-	}
-	if f.waits[name] == nil {
-		f.waits[name] = map[int64]wait{}
-	}
-	f.waits[name][id] = w
-	return false
-}
-
-// SubTasks names the sub-tasks of one fire on one queue.
-type SubTasks struct{ Queue, Prefix string }
-
-// SubTasksLeft returns some of a round's sub-tasks that have not succeeded, or nil.
-func SubTasksLeft(ctx context.Context, store *registry.Store, round flow.Round) (*SubTasks, error) {
-	for _, part := range round.Parts {
-		for _, name := range part.Queues() {
-			entry, err := store.Job(ctx, name)
-			if err != nil {
-				return nil, err
-			}
-			left := &SubTasks{name, registry.FirePrefix(part.Job, part.At)}
-			q, ok := registry.DecodeQueue(entry)
-			if !ok {
-				return left, nil // They went with their queue, and may never have run.
-			}
-			if tasks, _, err := store.Tasks(ctx, &q, registry.TaskRange{Prefix: left.Prefix}, 1); err != nil || len(tasks) > 0 {
-				return left, err
-			}
-		}
-	}
-	return nil, nil
-}
-
-func (f *flows) nextLook() <-chan time.Time {
-	var next time.Time
-	for _, waits := range f.waits {
-		for _, w := range waits {
-			if next.IsZero() || w.next.Before(next) {
-				next = w.next
-			}
-		}
-	}
-	if next.IsZero() {
 		return nil
+	})
+	switch room := maxReleased - len(f.requests[name]); {
+	case view.Paused() || view.Resizing || view.Deleting:
+	case err != nil:
+		in.Hold = flow.NoZone
+	case zone != view.Zone:
+		// The leader is about to store the zone.
+	case room <= 0:
+		in.Hold = flow.NoRoom
+	default:
+		in.Room = min(room, maxAtOnce)
 	}
-	return time.After(time.Until(next))
+	return in
 }
 
-func (f *flows) stirWaiting() {
-	now := time.Now()
-	for name, waits := range f.waits {
-		for _, w := range waits {
-			if !now.Before(w.next) {
-				f.stir(name)
+func (f *flows) upstreams(names []string) []flow.Upstream {
+	upstreams := make([]flow.Upstream, len(names))
+	for i, name := range names {
+		u := flow.Upstream{Name: name, Ledger: f.ledger(name), FiresAt: func(at time.Time) bool { return f.firesAt(name, at) }}
+		if view := f.views[name]; view != nil {
+			u.Paused, u.Created = view.anyPaused(), view.Created
+			if len(view.Spec.After) > 0 {
+				u.State = new(f.states[name].State)
+			}
+		}
+		upstreams[i] = u
+	}
+	return upstreams
+}
+
+// firesAt reports whether all the scheduled jobs above a job fire at a time.
+func (f *flows) firesAt(name string, at time.Time) bool {
+	seen := map[string]bool{name: true}
+	for next := []string{name}; len(next) > 0; next = next[1:] {
+		view := f.views[next[0]]
+		if view == nil || len(view.Spec.After) == 0 && (view.rules == nil || !view.rules.Times().Latest(at).Equal(at)) {
+			return false
+		}
+		for _, upstream := range view.Spec.After {
+			if !seen[upstream] {
+				seen[upstream], next = true, append(next, upstream)
 			}
 		}
 	}
+	return true
 }

@@ -35,6 +35,7 @@ type placement struct {
 	Broadcast bool              `json:"broadcast"`
 	Paused    bool              `json:"paused"`
 	After     []string          `json:"after"`
+	TimeZone  string            `json:"timeZone"`
 }
 
 func jobTopic(name string) string { return fmt.Sprintf("%sjob %q", topic, name) }
@@ -82,7 +83,7 @@ func (l *leader) storeSpecs() (edits []registry.Edit) {
 	followed := l.markFollowed(records)
 	for _, name := range created {
 		timeline := failover.NewTimeline(l.jobs[name].view.Spec.Paused, now)
-		timeline.Followed = followed[name]
+		timeline.Followed, timeline.Zone = followed[name], l.zoneOf(name)
 		edits = append(edits, registry.CreateJob(name, l.members.declared[name].spec, timeline))
 	}
 	for name, record := range records {
@@ -114,9 +115,9 @@ func (j *jobState) edit(name string, records map[string]failover.Job, change fun
 	records[name] = record
 }
 
-// markFollowed tells each job whether its runs must leave receipts. It adds to the
-// records that are about to be stored, and returns the followed jobs, so that a new one
-// can know from its first run.
+// markFollowed tells each job whether its runs must leave receipts, and each follow-up
+// its upstreams' zone. It adds to the records that are about to be stored, and returns
+// the followed jobs, so that a new one can know from its first run.
 func (l *leader) markFollowed(records map[string]failover.Job) map[string]bool {
 	followed := map[string]bool{}
 	for _, j := range l.jobs {
@@ -125,8 +126,8 @@ func (l *leader) markFollowed(records map[string]failover.Job) map[string]bool {
 		}
 	}
 	for name, j := range l.jobs {
-		if j.entry.Exists() && !j.view.corrupt && j.view.Followed != followed[name] {
-			j.edit(name, records, func(record *failover.Job) { record.Followed = followed[name] })
+		if zone := l.zoneOf(name); j.entry.Exists() && !j.view.corrupt && (j.view.Followed != followed[name] || j.view.Zone != zone) {
+			j.edit(name, records, func(record *failover.Job) { record.Followed, record.Zone = followed[name], zone })
 		}
 	}
 	return followed

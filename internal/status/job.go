@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/rota/rota/internal/flow"
 )
 
 // jobRules give the reasons that concern a job or queue as a whole. Shards join
 // the reason of their kind, if one of these has made it.
 var jobRules = []func(*Snapshot) (Reason, bool){
-	invalid, openWindows, upstreamFailed, followUpStopped, resizeBlocked, noBroadcastNode, paused,
+	invalid, openWindows, followUpStopped, resizeBlocked, noBroadcastNode, paused,
 	corruptTasks, stuckTasks, overdueTask, failedTasks,
 }
 
@@ -37,33 +39,31 @@ func openWindowsText(n int) string {
 	return count(n, "window is open: its run failed and has not been rerun", "windows are open: their runs failed and have not been rerun")
 }
 
-// FollowUp is what a follow-up waits for.
+// FollowUp is what holds a follow-up up, as in flow.State.HeldUp.
 type FollowUp struct {
-	// Blocked counts its scheduled times that wait for an upstream run that has failed.
+	// Blocked counts the windows that are held up, and Stall describes the oldest.
 	Blocked int
-	// Due is when it should have been released, if it has not been, and Waits says what holds it up.
-	Due   time.Time
-	Waits string
-}
-
-func upstreamFailed(s *Snapshot) (Reason, bool) {
-	if s.FollowUp.Blocked == 0 {
-		return Reason{}, false
-	}
-	return Reason{
-		Kind: KindUpstreamFailed, Health: Blocked, Count: s.FollowUp.Blocked, Alert: true,
-		Text: count(s.FollowUp.Blocked, "run waits", "runs wait") + " for an upstream run that failed",
-	}, true
+	Stall   flow.Stall
 }
 
 func followUpStopped(s *Snapshot) (Reason, bool) {
-	if s.Paused || !late(s.FollowUp.Due, s.Now) {
+	f := &s.FollowUp
+	if f.Blocked == 0 {
 		return Reason{}, false
 	}
-	return Reason{
-		Kind: KindFollowUpStopped, Health: Blocked, Alert: true,
-		Text: fmt.Sprintf("it should have run at %s, and still waits for %s", stamp(s.FollowUp.Due), s.FollowUp.Waits),
-	}, true
+	r := Reason{Kind: KindFollowUpStopped, Health: Blocked, Count: f.Blocked, Alert: true}
+	if f.Stall.Reason == "" { // The leader of format 1 counted only failed upstreams.
+		r.Kind, r.Text = KindUpstreamFailed, count(f.Blocked, "run waits", "runs wait")+" for an upstream run that failed"
+		return r, true
+	}
+	if f.Stall.Reason == flow.FailedUpstream {
+		r.Kind = KindUpstreamFailed
+	}
+	r.Text = fmt.Sprintf("the run for %s %s", stamp(f.Stall.At), f.Stall.Why())
+	if f.Blocked > 1 {
+		r.Text += "; " + count(f.Blocked-1, "later run is", "later runs are") + " held up too"
+	}
+	return r, true
 }
 
 // Resize is a resize in progress.

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/flow"
 )
 
 var now = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -30,7 +31,7 @@ func TestEachRule(t *testing.T) {
 	}{
 		"nothing wrong": {func(*Snapshot, *Shard) {}, OK, nil, false},
 		"all just in time": {func(s *Snapshot, h *Shard) {
-			h.Due, s.Queue.OldestDue, s.FollowUp.Due, h.Progress = justInTime, justInTime, justInTime, now.Add(OverdueAfter)
+			h.Due, s.Queue.OldestDue, h.Progress = justInTime, justInTime, now.Add(OverdueAfter)
 			s.Resize.Began = now.Add(-resizeIdleLimit)
 		}, OK, nil, false},
 		"paused, no owner":          {func(_ *Snapshot, h *Shard) { h.Paused, h.Owned, h.Due = true, false, time.Time{} }, Paused, []Kind{KindPaused}, false},
@@ -42,8 +43,7 @@ func TestEachRule(t *testing.T) {
 		"no node, broadcast":        {func(s *Snapshot, _ *Shard) { s.Broadcast, s.Shards = true, nil }, NoNode, []Kind{KindNoNode}, true},
 		"progress ahead":            {func(_ *Snapshot, h *Shard) { h.Progress = now.Add(time.Hour) }, Blocked, []Kind{KindProgressAhead}, true},
 		"upstream failed":           {func(s *Snapshot, _ *Shard) { s.FollowUp.Blocked = 1 }, Blocked, []Kind{KindUpstreamFailed}, true},
-		"follow-up stopped":         {func(s *Snapshot, _ *Shard) { s.FollowUp.Due = justLate }, Blocked, []Kind{KindFollowUpStopped}, true},
-		"follow-up paused":          {func(s *Snapshot, _ *Shard) { s.FollowUp.Due, s.Paused = justLate, true }, Paused, []Kind{KindPaused}, false},
+		"follow-up stopped":         {func(s *Snapshot, _ *Shard) { s.FollowUp = FollowUp{2, flow.Stall{Reason: flow.NoRoom}} }, Blocked, []Kind{KindFollowUpStopped}, true},
 		"resize idle":               {func(s *Snapshot, _ *Shard) { s.Resize.Began = now.Add(-resizeLimit) }, Blocked, []Kind{KindResizeBlocked}, true},
 		"resize waits for a run":    {func(s *Snapshot, h *Shard) { s.Resize.Began, h.Stored = now.Add(-resizeLimit), failover.Running }, OK, nil, false},
 		"resize waits too long":     {func(s *Snapshot, h *Shard) { s.Resize.Began, h.Stored = now.Add(-time.Hour), failover.Running }, Blocked, []Kind{KindResizeBlocked}, true},

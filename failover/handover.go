@@ -1,0 +1,37 @@
+package failover
+
+import "time"
+
+// A change between Schedule and After is made as a resize. Each shard is at a time of its
+// own on a schedule, while a follow-up's windows are the same for all. The resize brings
+// all shards to one time, Timeline.Since, and the other kind of run goes on from there.
+
+func (s RawSpec) follows() bool { return len(s["after"]) > 0 }
+
+// handsOver reports whether the spec would change the job between Schedule and After.
+func (j Job) handsOver(spec RawSpec) bool { return spec.follows() != j.Spec.follows() }
+
+// FollowedUpTo tells a follow-up that is changing to a schedule where its windows end.
+// Its shards' records do not know.
+func (j Job) FollowedUpTo(end time.Time) Job {
+	if j.Spec.follows() && j.handsOver(j.Wanted()) {
+		j.Since = latest(j.Since, end)
+	}
+	return j
+}
+
+// handOver ends the old fire times, if the resize that ends now is a change between
+// Schedule and After.
+func (j Job) handOver(now time.Time) Job {
+	switch {
+	case !j.handsOver(j.Wanted()):
+	case j.Spec.follows():
+		// Fires that fell due during the resize get their runs.
+		j.Timeline = j.endSchedule(j.Spec, earliest(j.ResizeBegan, now))
+	default:
+		// Follow-up runs cover the fires after Since.
+		j.Timeline = j.endSchedule(j.Spec, now)
+		j.Edited = latest(j.Edited, now)
+	}
+	return j
+}

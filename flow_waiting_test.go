@@ -1,0 +1,199 @@
+package rota_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/job"
+)
+
+// awaitReason waits until a job is not ok, for a reason that has this text.
+func (c *cluster) awaitReason(name, text string) {
+	c.Helper()
+	c.until(name+" "+text, func() bool {
+		status := c.status(name)
+		return status.Health != rota.JobOK && slices.ContainsFunc(status.Reasons, func(r rota.Reason) bool { return strings.Contains(r.Text, text) })
+	})
+}
+
+func (c *cluster) awaitOK(name string) {
+	c.Helper()
+	c.until(name+" is ok", func() bool { return c.status(name).Health == rota.JobOK })
+}
+
+func hours(runs []ran) (windows []string) {
+	for _, r := range runs {
+		windows = append(windows, fmt.Sprintf("%d-%d", r.Since.Hour(), r.ScheduledAt.Hour()))
+	}
+	return windows
+}
+
+// failsAtTwo starts "pay", which is hourly and fails at 02:00, and "sum" after it, and runs until 03:30.
+func (c *cluster) failsAtTwo(spec job.Spec, sum *reader) (_ *node, fix func()) {
+	broken, fix := failing(func(run job.Run) bool { return run.ScheduledAt.Equal(day(1, 2, 0)) })
+	spec.CatchUp = job.CatchUpAll
+	a := c.hourly(spec, func(ctx context.Context, run job.Run) error { return errors.Join(leaveOne(ctx, run), broken(ctx, run)) })
+	a.with(after("sum", 2, "pay"), sum.handler).owns(3)
+	c.until("it is followed", func() bool { return strings.Contains(c.storedValue("jobs/pay"), "followed") && c.keys("flow/") == 1 })
+	a.passTo(3)
+	c.await(4, of("sum"), ended)
+	return a, fix
+}
+
+func (c *cluster) requireGivenUp(why string) {
+	c.Helper()
+	c.awaitOpen("sum", 2)
+	open, err := c.OpenWindows(c.ctx, "sum", rota.WindowFilter{})
+	require.NoError(c, err)
+	for _, r := range open {
+		require.True(c, r.Since.Equal(day(1, 1, 0)) && r.Last.Equal(day(1, 2, 0)), "%+v", r)
+		require.Contains(c, r.Error, why)
+	}
+	require.NotEqual(c, rota.JobOK, c.status("sum").Health)
+}
+
+func TestADismissedUpstreamFailureOpensTheFollowUpsWindow(t *testing.T) {
+	c := newCluster(t)
+	var sum reader
+	a, fix := c.failsAtTwo(job.Spec{}, &sum)
+	c.awaitReason("sum", `waits for a failed run of "pay"`)
+	_, err := c.Dismiss(c.ctx, "pay", rota.Dismissal{})
+	require.NoError(t, err)
+	c.requireGivenUp("dismissed or superseded")
+
+	failures := c.finished(c.Rerun(c.ctx, "sum", rota.Rerun{Failed: true})).Failures
+	require.Contains(t, failures[0].Error, "rerun the upstream job")
+	// What the upstream's rerun leaves must outlast later rounds.
+	fix()
+	c.finished(c.Backfill(c.ctx, "pay", rota.Backfill{From: day(1, 2, 0), To: day(1, 2, 0)}))
+	a.passTo(5)
+	c.await(4+2+4, of("sum"), ended)
+	require.Empty(t, c.finished(c.Rerun(c.ctx, "sum", rota.Rerun{Failed: true})).Failures)
+	require.Equal(t, 1, sum.nth(c, 12).sum())
+	c.awaitOK("sum")
+	c.requireOneWindowForEachID()
+	c.until("only the last round's receipt and the state are left", func() bool { return c.keys("flow/") == 2 })
+}
+
+func TestASupersededUpstreamFailureOpensTheFollowUpsWindow(t *testing.T) {
+	c := newCluster(t)
+	c.failsAtTwo(job.Spec{Supersede: true}, &reader{})
+	c.requireGivenUp("dismissed or superseded")
+}
+
+func TestDeletingAnUpstreamOpensTheWindowsThatWaited(t *testing.T) {
+	c := newCluster(t)
+	a, _ := c.failsAtTwo(job.Spec{}, &reader{})
+	require.NoError(t, a.Unregister("pay"))
+	require.NoError(t, c.DeleteJob(c.ctx, "pay"))
+	c.requireGivenUp(`"pay" was deleted`)
+}
+
+func (n *node) redeploy(spec job.Spec, handler job.Handler) {
+	n.cluster.Helper()
+	require.NoError(n.cluster, n.Unregister(spec.Name))
+	n.with(spec, handler)
+	n.cluster.until("the new spec is in force", func() bool {
+		status := n.cluster.status(spec.Name)
+		return !status.Resizing && slices.Equal(status.Spec.After, spec.After) && len(status.Shards) == spec.Shards
+	})
+}
+
+func TestAScheduleInPlaceOfAfterOpensTheWindowsThatWaited(t *testing.T) {
+	c := newCluster(t)
+	a, _ := c.failsAtTwo(job.Spec{}, &reader{})
+	a.redeploy(job.Spec{Name: "sum", Schedule: "@hourly", Shards: 2}, nil)
+	c.requireGivenUp("After was changed")
+	a.passTo(4)
+	require.Equal(t, []string{"0-1", "2-3", "3-4"}, hours(c.await(3, of("sum"), shard(0))))
+	c.until("nothing is left", func() bool { return c.keys("flow/") == 0 })
+}
+
+func TestWaitingWindowsRunOnceTheBrokenUpstreamIsRemoved(t *testing.T) {
+	c := newCluster(t)
+	var sum reader
+	broken, _ := failing(func(job.Run) bool { return true })
+	a := c.hourly(job.Spec{CatchUp: job.CatchUpAll}, leaveOne)
+	a.with(job.Spec{Name: "rates", Schedule: "@hourly"}, broken).with(after("sum", 1, "pay", "rates"), sum.handler).owns(3)
+	c.until("it is followed", func() bool { return strings.Contains(c.storedValue("jobs/pay"), "followed") })
+	a.passTo(3)
+	c.awaitReason("sum", `waits for a failed run of "rates"`)
+
+	a.redeploy(after("sum", 1, "pay"), sum.handler)
+	require.Equal(t, []string{"0-1", "1-2", "2-3"}, hours(c.await(3, of("sum"), ended)))
+	require.Equal(t, 1, sum.nth(c, 3).sum())
+	c.awaitOK("sum")
+}
+
+func TestWindowsTileThroughChangesBetweenScheduleAndAfter(t *testing.T) {
+	c := newCluster(t)
+	a := c.node("a").with(often("top", 2), nil).with(often("sum", 2), nil).start()
+	for _, spec := range []job.Spec{after("sum", 2, "top"), after("sum", 3, "top"), often("sum", 3), after("sum", 1, "top"), often("sum", 2)} {
+		c.more(2, of("sum"), shard(0), ended)
+		a.redeploy(spec, nil)
+	}
+	c.more(2, of("sum"), shard(0), ended)
+
+	// The run for the time before an upstream was followed need not come first.
+	runs := c.all(of("sum"), shard(0))
+	slices.SortStableFunc(runs, func(a, b ran) int { return a.ScheduledAt.Compare(b.ScheduledAt) })
+	for i := 1; i < len(runs); i++ {
+		require.True(t, runs[i].Since.Equal(runs[i-1].ScheduledAt), "%s begins at %v, after %s", runs[i].ID, runs[i].Since, runs[i-1].ID)
+	}
+	require.Zero(t, c.openCount("sum"))
+}
+
+func TestAPausedUpstreamShardShowsInTheFollowUpsHealth(t *testing.T) {
+	c := newCluster(t)
+	a := c.hourly(job.Spec{Shards: 2}, nil)
+	a.with(after("sum", 1, "pay"), nil).with(after("mail", 1, "sum"), nil).owns(4)
+	require.NoError(t, c.Pause(c.ctx, "pay", 1))
+	a.setClock(day(1, 1, 30))
+	c.until("the leader has seen the other shard's run", func() bool {
+		a.skew.Add(int64(time.Second / 10))
+		c.finished(c.Trigger(c.ctx, "pay", rota.Trigger{}))
+		return c.status("sum").Health == rota.JobBlocked
+	})
+	c.awaitReason("sum", `waits for "pay", which has not run on every shard`)
+	c.awaitReason("mail", `waits for "sum"`)
+
+	require.NoError(t, c.Resume(c.ctx, "pay", 1))
+	a.passTo(2)
+	require.Equal(t, []string{"0-2"}, hours(c.await(1, of("mail"), func(r ran) bool { return r.Since.Before(r.ScheduledAt) })))
+	c.awaitOK("sum")
+	c.awaitOK("mail")
+}
+
+// The results are stored directly, as 64 MiB of real sub-tasks would take minutes.
+func TestWindowsPastTheRetentionLimitStayOpen(t *testing.T) {
+	c := newCluster(t)
+	const fires, megabytes = 8, flow.MaxBytes >> 20 / 6
+	a := c.hourly(job.Spec{CatchUp: job.CatchUpAll}, func(ctx context.Context, _ job.Run) error { return fanOut(ctx, "orders") })
+	sum := after("sum", 1, "pay")
+	sum.Paused = true
+	require.NoError(t, a.RegisterQueue(job.Queue{Name: "orders", Partitions: 1}, leaveOne))
+	a.with(sum, nil).owns(3)
+	c.until("it is followed", func() bool { return strings.Contains(c.storedValue("jobs/pay"), "followed") })
+	result := fmt.Sprintf(`{"result":%q}`, strings.Repeat("x", 1<<20))
+	for i := range fires * megabytes {
+		c.put(fmt.Sprintf("results/pay/2030-01-01T%02d:00:00.000000Z/0.result/orders/%d", 1+i/megabytes, i), result)
+	}
+	a.passTo(fires)
+
+	c.awaitOpen("sum", 2)
+	c.until("their results are gone", func() bool { return c.keys("results/") == (fires-2)*megabytes })
+	require.NoError(t, c.ResumeAndCatchUp(c.ctx, "sum"))
+	c.await(fires-2, of("sum"), ended)
+	c.finished(c.Rerun(c.ctx, "sum", rota.Rerun{Failed: true}))
+	require.Equal(t, []string{"2-3", "3-4", "4-5", "5-6", "6-7", "7-8", "0-1", "1-2"}, hours(c.all(of("sum"))))
+	c.awaitOK("sum")
+}

@@ -1,0 +1,256 @@
+package flow
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/job"
+)
+
+// Output gathers what one upstream's runs and sub-tasks have left for a window, and
+// checks that nothing is missing. Add to it in any order.
+type Output struct {
+	Job    string
+	Window Span
+	// Reporting means that the job is known to leave results or sub-tasks.
+	Reporting bool
+	// Intact means that nothing has been cleaned up since the window was released.
+	Intact bool
+
+	runs  map[runKey]*runOutput
+	tasks map[SubTaskID]*taskOutput
+}
+
+type runKey struct {
+	fire  time.Time
+	shard int
+}
+
+// runOutput is a run's newest receipt, and what is true of any of its receipts.
+type runOutput struct {
+	failover.Receipt
+	revision             int64
+	hadResult, fannedOut bool
+}
+
+// SubTaskID names a sub-task of a job's run. Queue is empty for a result of format 1.
+type SubTaskID struct {
+	Fire      time.Time
+	Shard     int
+	Queue, ID string
+}
+
+type taskOutput struct {
+	succeeded bool
+	repeat    failover.Repeat
+	result    *failover.Bytes
+}
+
+// AddReceipt adds a receipt. Of those after the window, only runs that began in it count.
+func (o *Output) AddReceipt(r failover.Receipt, revision int64) {
+	if !o.Window.Overlaps(Span{r.Since, r.Fire}) {
+		return
+	}
+	run := entryOf(&o.runs, runKey{r.Fire, r.Shard})
+	run.hadResult, run.fannedOut = run.hadResult || r.Result != nil, run.fannedOut || len(r.Queues) > 0
+	if revision >= run.revision {
+		run.Receipt, run.revision = r, revision
+	}
+}
+
+// AddSubmitted adds a sub-task that a run has submitted.
+func (o *Output) AddSubmitted(id SubTaskID) {
+	if o.Window.Holds(id.Fire) {
+		entryOf(&o.tasks, id)
+	}
+}
+
+// AddSucceeded adds the success of a sub-task. One with no result leaves an earlier result in place.
+func (o *Output) AddSucceeded(id SubTaskID, result *failover.Bytes, repeat failover.Repeat) {
+	if o.Window.Holds(id.Fire) {
+		task := entryOf(&o.tasks, id)
+		*task = taskOutput{true, repeat, cmp.Or(result, task.result)}
+	}
+}
+
+func entryOf[K comparable, V any](m *map[K]*V, key K) *V {
+	if *m == nil {
+		*m = map[K]*V{}
+	}
+	if (*m)[key] == nil {
+		(*m)[key] = new(V)
+	}
+	return (*m)[key]
+}
+
+// EndsEvenly reports whether every shard has a receipt for the window's end. If not,
+// the receipts after the window are needed too.
+func (o *Output) EndsEvenly() bool {
+	first := o.runs[runKey{o.Window.At.UTC(), 0}]
+	for shard := 1; first != nil && shard < first.Shards; shard++ {
+		if o.runs[runKey{first.Fire, shard}] == nil {
+			return false
+		}
+	}
+	return first != nil
+}
+
+// Results returns the results by time, shard, task and queue. Unless missing is empty,
+// they are not all, and it says what is wrong.
+func (o *Output) Results() (results []job.Result, missing string) {
+	o.dropReplaced()
+	runs := o.sortedRuns()
+	ids := slices.SortedFunc(maps.Keys(o.tasks), func(a, b SubTaskID) int {
+		return cmp.Or(a.Fire.Compare(b.Fire), a.Shard-b.Shard, cmp.Compare(a.ID, b.ID), cmp.Compare(a.Queue, b.Queue))
+	})
+	for _, run := range runs {
+		if run.Result != nil && o.Window.Holds(run.Fire) {
+			results = append(results, o.result(run, SubTaskID{}, *run.Result))
+		}
+	}
+	for _, id := range ids {
+		if task, run := o.tasks[id], o.runs[runKey{id.Fire, id.Shard}]; task.result != nil && run != nil {
+			results = append(results, o.result(run, id, *task.result))
+		}
+	}
+	slices.SortStableFunc(results, func(a, b job.Result) int { return cmp.Or(a.ScheduledAt.Compare(b.ScheduledAt), a.Shard-b.Shard) })
+	return results, cmp.Or(o.missingRun(runs), o.missingRunResult(runs), o.missingSubTask(ids))
+}
+
+func (o *Output) result(run *runOutput, task SubTaskID, value failover.Bytes) job.Result {
+	return job.Result{
+		Job: o.Job, Shard: run.Shard, Since: run.Since, ScheduledAt: run.Fire, Queue: task.Queue, TaskID: task.ID, Value: string(value),
+	}
+}
+
+func (o *Output) sortedRuns() []*runOutput {
+	return slices.SortedFunc(maps.Values(o.runs), func(a, b *runOutput) int { return cmp.Or(a.Fire.Compare(b.Fire), a.Shard-b.Shard) })
+}
+
+// dropReplaced leaves out what would count twice: a run whose window lies within that of
+// a later one, as after a backfill, and a result of format 1 whose sub-task has run again.
+func (o *Output) dropReplaced() {
+	next := map[int]*runOutput{}
+	for _, run := range slices.Backward(o.sortedRuns()) {
+		if wider := next[run.Shard]; wider != nil && wider.Shards == run.Shards && !wider.Failed && !wider.Since.After(run.Since) {
+			delete(o.runs, runKey{run.Fire, run.Shard})
+		} else {
+			next[run.Shard] = run
+		}
+	}
+	for id, task := range o.tasks {
+		unnamed := SubTaskID{id.Fire, id.Shard, "", id.ID}
+		if old := o.tasks[unnamed]; id.Queue != "" && old != nil {
+			task.result = cmp.Or(task.result, old.result)
+			delete(o.tasks, unnamed)
+		}
+	}
+}
+
+// missingRun requires that each shard's runs cover the window, and have succeeded.
+func (o *Output) missingRun(runs []*runOutput) string {
+	if len(runs) == 0 {
+		return fmt.Sprintf("%q has none for this window: they have been cleaned up, or it was deleted or not yet followed", o.Job)
+	}
+	// A job may have run before it was followed. That does no harm if it leaves nothing.
+	leavesNothing := o.Intact && !o.Reporting && !slices.ContainsFunc(runs, func(r *runOutput) bool { return r.hadResult || r.fannedOut })
+	from := o.Window.Since
+	if first := runs[0]; first.First || leavesNothing {
+		from = later(from, first.Since)
+	}
+	var reached []time.Time
+	behind := func(t time.Time) string {
+		if shard := slices.IndexFunc(reached, func(r time.Time) bool { return r.Before(t) }); shard >= 0 {
+			return o.gap(shard, reached[shard], t)
+		}
+		return ""
+	}
+	for i, run := range runs {
+		if run.Shards != len(reached) {
+			// All shards of a layout end on the same fire.
+			if i > 0 {
+				from = runs[i-1].Fire
+			}
+			if missing := behind(earlier(from, o.Window.At)); missing != "" {
+				return missing
+			}
+			reached = slices.Repeat([]time.Time{from.Add(-1)}, run.Shards)
+		}
+		switch {
+		case run.Shard >= len(reached):
+		case run.Failed && o.Window.Holds(run.Fire):
+			return fmt.Sprintf("%s has failed", o.nameOf(run))
+		case run.Since.After(later(from, reached[run.Shard])) && !leavesNothing:
+			return o.gap(run.Shard, reached[run.Shard], run.Since)
+		default:
+			reached[run.Shard] = run.Fire
+		}
+	}
+	return behind(o.Window.At)
+}
+
+func (o *Output) gap(shard int, from, to time.Time) string {
+	return fmt.Sprintf("shard %d of %q has none from %s to %s: they have been cleaned up, or it did not run while followed",
+		shard, o.Job, stamp(from.Round(time.Microsecond)), stamp(to))
+}
+
+// siblings counts runs, or the sub-tasks of one queue, to tell whether they leave results.
+type siblings struct{ anyLeft, firstLeftNone bool }
+
+func (s *siblings) add(left bool, repeat failover.Repeat) {
+	s.anyLeft, s.firstLeftNone = s.anyLeft || left, s.firstLeftNone || !left && repeat == ""
+}
+
+// expect reports whether a repeat must have left a result. A retry seldom follows work
+// that was done, so it need not where results are optional.
+func (s *siblings) expect(repeat failover.Repeat) bool {
+	return s.anyLeft && (repeat == failover.Recovered || repeat == failover.Retried && !s.firstLeftNone)
+}
+
+const setOnRepeat = "; call SetResult on every success, also when the work had been done before"
+
+// missingRunResult finds a repeated run that seems to have skipped its work, and with it its result.
+func (o *Output) missingRunResult(runs []*runOutput) string {
+	results, anything := siblings{}, siblings{anyLeft: o.Reporting}
+	for _, run := range runs {
+		results.add(run.hadResult, run.Repeat)
+		anything.add(run.hadResult || run.fannedOut, run.Repeat)
+	}
+	for _, run := range runs {
+		if run.Result == nil && o.Window.Holds(run.Fire) && (results.expect(run.Repeat) || !run.fannedOut && anything.expect(run.Repeat)) {
+			return fmt.Sprintf("%s was %s and left no result, although other runs did%s", o.nameOf(run), run.Repeat, setOnRepeat)
+		}
+	}
+	return ""
+}
+
+func (o *Output) missingSubTask(ids []SubTaskID) string {
+	var byQueue map[string]*siblings
+	for id, task := range o.tasks {
+		if task.succeeded {
+			entryOf(&byQueue, id.Queue).add(task.result != nil, task.repeat)
+		}
+	}
+	for _, id := range ids {
+		switch task, run := o.tasks[id], o.runs[runKey{id.Fire, id.Shard}]; {
+		case run == nil || task.result != nil:
+		case !task.succeeded:
+			return fmt.Sprintf("sub-task %q on %q, from %s, has none: it is unfinished, was deleted, or ended before the job was followed",
+				id.ID, id.Queue, o.nameOf(run))
+		case byQueue[id.Queue].expect(task.repeat):
+			return fmt.Sprintf("sub-task %q on %q, from %s, was %s and left no result, although others did%s",
+				id.ID, id.Queue, o.nameOf(run), task.repeat, setOnRepeat)
+		}
+	}
+	return ""
+}
+
+func (o *Output) nameOf(run *runOutput) string {
+	return fmt.Sprintf("the run of shard %d of %q for %s", run.Shard, o.Job, stamp(run.Fire))
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
