@@ -23,7 +23,7 @@ func TestInABrowser(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, context.Context){
 		"mend a failed shard": mendAFailedShard, "watch a failover": watchAFailover, "schedule and cancel a task": scheduleAndCancel,
 		"override a schedule": overrideASchedule, "sign in and lose the link": signInAndLoseTheLink,
-		"busy tour": busyTour, "empty tour": emptyTour,
+		"close open windows": closeOpenWindows, "busy tour": busyTour, "empty tour": emptyTour,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

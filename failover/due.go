@@ -49,5 +49,19 @@ func (r *Rules) Due(index int, record *Record, requests Requests, owned bool) ti
 	if q, _ := requests.Next(r.Generation, index, r.Spec.Shards, record.Served); q != nil && !owned && !r.halts(q.Cause) {
 		due = earliest(due, time.UnixMicro(q.ID).UTC())
 	}
+	if going && !r.halts(job.FollowUp) {
+		due = earliest(due, firstFollowUpAfter(requests, record.Started))
+	}
 	return due
+}
+
+// firstFollowUpAfter returns the first time after t for which a follow-up has been released,
+// or zero. For a run that started at t, that is what the next fire is for a scheduled run.
+func firstFollowUpAfter(requests Requests, t time.Time) (first time.Time) {
+	for _, q := range requests {
+		if q.Cause == job.FollowUp && q.Fires[0].After(t) {
+			first = earliest(first, q.Fires[0])
+		}
+	}
+	return first
 }

@@ -96,7 +96,7 @@ func (q *queue) pump() {
 		wake = next
 	}
 	q.arm(wake, now)
-	if q.working > 0 {
+	if len(e.tasks.flights) > 0 {
 		e.startQueueReports()
 	}
 }

@@ -11,7 +11,7 @@ import (
 // reportEvery is how often the node tells operators of its queues, while it has tasks.
 const reportEvery = time.Second
 
-// startQueueReports is called under tasks.mu while a task has a worker.
+// startQueueReports is called under tasks.mu while the node has any task to run soon.
 func (e *Engine) startQueueReports() {
 	session := e.session.Load()
 	if session == nil || session == e.tasks.reportingTo || session.Context().Err() != nil {
@@ -33,7 +33,7 @@ func (e *Engine) reportQueues(session *registry.Session) {
 		now := e.clock.Read()
 		e.tasks.mu.Lock()
 		current := e.tasks.reports(now.Wall, now.Mono)
-		done := len(current) == 0 && len(stored) == 0
+		done := len(current) == 0 && len(stored) == 0 && len(e.tasks.flights) == 0
 		if done && e.tasks.reportingTo == session {
 			e.tasks.reportingTo = nil
 		}

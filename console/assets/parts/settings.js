@@ -16,7 +16,7 @@ const settings = [
   ['shards', 'Shards', count], ['shardParams', 'Shard parameters', list], ['broadcast', 'Broadcast', yes], ['param', 'Parameter', code],
   ['catchUp', 'Catch-up', String, 'once'], ['maxLateness', 'Greatest lateness', duration], ['cancelOverrun', 'Cancel overrun', yes],
   ['timeout', 'Timeout', duration, 'none'], ['retries', 'Retries', count, 'none'],
-  ['backoff', 'Back-off', (b) => `${duration(b.min)} to ${duration(b.max)}`], ['atMostOnce', 'At most once', yes],
+  ['backoff', 'Back-off', (b) => `${duration(b.min)} to ${duration(b.max)}`], ['atMostOnce', 'At most once', yes], ['supersede', 'Supersede', yes],
   ['maxPerNode', 'Most per node', count], ['strategy', 'Placement', String, 'sticky'],
   ['selector', 'Selector', (labels) => list(Object.entries(labels).map((pair) => pair.join('=')))],
 ];

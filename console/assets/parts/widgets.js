@@ -124,6 +124,6 @@ export const facts = (pairs) => h('dl.facts', null, pairs.filter(Boolean).map(([
 
 /** The width, in pixels, inside a card that spans the page. */
 export function cardWidth() {
-  const page = document.documentElement.clientWidth;
+  const page = Math.max(document.documentElement.clientWidth, 280); // A window that is being resized can measure less.
   return Math.min(page, 1400) - (page > 720 ? 82 : 50);
 }
