@@ -189,7 +189,7 @@ func TestAReducerThatIsRegisteredInMidRun(t *testing.T) {
 			}
 			var sum reader
 			a.with(after("sum", 1, "split"), sum.handler).with(manual("later", 1), nil)
-			c.until("it is followed", func() bool { return len(c.status("split").Followers) == 1 })
+			c.awaitFollowed("split")
 			// A node's watch is in order, so the node knows of that once it serves a later request.
 			c.awaitJob("later")
 			c.finished(c.Trigger(c.ctx, "later", rota.Trigger{}))

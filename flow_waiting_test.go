@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -30,6 +29,13 @@ func (c *cluster) awaitOK(name string) {
 	c.until(name+" is ok", func() bool { return c.status(name).Health == rota.JobOK })
 }
 
+func (c *cluster) awaitFollowed(names ...string) {
+	c.Helper()
+	for _, name := range names {
+		c.until(name+" is followed", func() bool { return strings.Contains(c.storedValue("jobs/"+name), `"followed":true`) })
+	}
+}
+
 func hours(runs []ran) (windows []string) {
 	for _, r := range runs {
 		windows = append(windows, fmt.Sprintf("%d-%d", r.Since.Hour(), r.ScheduledAt.Hour()))
@@ -43,7 +49,7 @@ func (c *cluster) failsAtTwo(spec job.Spec, sum *reader) (_ *node, fix func()) {
 	spec.CatchUp = job.CatchUpAll
 	a := c.hourly(spec, func(ctx context.Context, run job.Run) error { return errors.Join(leaveOne(ctx, run), broken(ctx, run)) })
 	a.with(after("sum", 2, "pay"), sum.handler).owns(3)
-	c.until("it is followed", func() bool { return strings.Contains(c.storedValue("jobs/pay"), "followed") && c.keys("flow/") == 1 })
+	c.awaitFollowed("pay")
 	a.passTo(3)
 	c.await(4, of("sum"), ended)
 	return a, fix
@@ -82,6 +88,20 @@ func TestADismissedUpstreamFailureOpensTheFollowUpsWindow(t *testing.T) {
 	c.awaitOK("sum")
 	c.requireOneWindowForEachID()
 	c.until("only the last round's receipt and the state are left", func() bool { return c.keys("flow/") == 2 })
+}
+
+func TestAnOldWindowIsRepeatedByRerunningItsUpstreamFirst(t *testing.T) {
+	c := newCluster(t)
+	var sum reader
+	c.failsAtTwo(job.Spec{}, &sum)
+	c.until("the first round is cleaned up", func() bool { return c.keys("flow/pay/2030-01-01T01") == 0 })
+	first := rota.Rerun{At: day(1, 1, 0), Shards: []int{0}}
+	require.Contains(t, c.finished(c.Rerun(c.ctx, "sum", first)).Failures[0].Error, "cleaned up")
+
+	c.finished(c.Rerun(c.ctx, "pay", first))
+	c.until("the leader keeps the result", func() bool { return strings.Contains(c.storedValue("flow/sum/state"), "incomplete") })
+	require.Empty(t, c.finished(c.Rerun(c.ctx, "sum", rota.Rerun{Failed: true})).Failures)
+	require.Equal(t, 1, sum.nth(c, 6).sum())
 }
 
 func TestASupersededUpstreamFailureOpensTheFollowUpsWindow(t *testing.T) {
@@ -124,7 +144,7 @@ func TestWaitingWindowsRunOnceTheBrokenUpstreamIsRemoved(t *testing.T) {
 	broken, _ := failing(func(job.Run) bool { return true })
 	a := c.hourly(job.Spec{CatchUp: job.CatchUpAll}, leaveOne)
 	a.with(job.Spec{Name: "rates", Schedule: "@hourly"}, broken).with(after("sum", 1, "pay", "rates"), sum.handler).owns(3)
-	c.until("it is followed", func() bool { return strings.Contains(c.storedValue("jobs/pay"), "followed") })
+	c.awaitFollowed("pay", "rates")
 	a.passTo(3)
 	c.awaitReason("sum", `waits for a failed run of "rates"`)
 
@@ -156,19 +176,15 @@ func TestAPausedUpstreamShardShowsInTheFollowUpsHealth(t *testing.T) {
 	c := newCluster(t)
 	a := c.hourly(job.Spec{Shards: 2}, nil)
 	a.with(after("sum", 1, "pay"), nil).with(after("mail", 1, "sum"), nil).owns(4)
+	c.awaitFollowed("pay", "sum")
 	require.NoError(t, c.Pause(c.ctx, "pay", 1))
 	a.setClock(day(1, 1, 30))
-	c.until("the leader has seen the other shard's run", func() bool {
-		a.skew.Add(int64(time.Second / 10))
-		c.finished(c.Trigger(c.ctx, "pay", rota.Trigger{}))
-		return c.status("sum").Health == rota.JobBlocked
-	})
 	c.awaitReason("sum", `waits for "pay", which has not run on every shard`)
 	c.awaitReason("mail", `waits for "sum"`)
 
 	require.NoError(t, c.Resume(c.ctx, "pay", 1))
 	a.passTo(2)
-	require.Equal(t, []string{"0-2"}, hours(c.await(1, of("mail"), func(r ran) bool { return r.Since.Before(r.ScheduledAt) })))
+	require.Equal(t, []string{"0-2"}, hours(c.await(1, of("mail"))))
 	c.awaitOK("sum")
 	c.awaitOK("mail")
 }
@@ -182,7 +198,7 @@ func TestWindowsPastTheRetentionLimitStayOpen(t *testing.T) {
 	sum.Paused = true
 	require.NoError(t, a.RegisterQueue(job.Queue{Name: "orders", Partitions: 1}, leaveOne))
 	a.with(sum, nil).owns(3)
-	c.until("it is followed", func() bool { return strings.Contains(c.storedValue("jobs/pay"), "followed") })
+	c.awaitFollowed("pay")
 	result := fmt.Sprintf(`{"result":%q}`, strings.Repeat("x", 1<<20))
 	for i := range fires * megabytes {
 		c.put(fmt.Sprintf("results/pay/2030-01-01T%02d:00:00.000000Z/0.result/orders/%d", 1+i/megabytes, i), result)

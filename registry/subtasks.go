@@ -141,6 +141,41 @@ func (s *Store) WeighSubTasks(ctx context.Context, job string, fire time.Time) (
 	return bytes, err
 }
 
+// sweepSubTasks removes the keys of sub-tasks whose fire has no receipts. Those of a run
+// that may be going or be rerun last for FailureAge. The others are of sub-tasks that
+// ended after their fire had been removed.
+func (t *Term) sweepSubTasks(ctx context.Context, now time.Time) error {
+	// fireOf returns the FirePrefix in a key.
+	fireOf := func(key string) string {
+		parts := strings.SplitN(key, "/", 4)
+		return strings.Join(parts[1:min(3, len(parts))], "/")
+	}
+	received, submitted := map[string]bool{}, map[string]bool{}
+	err := t.session.store.scan(ctx, flowDir, func(key string, _ Entry) { received[fireOf(key)] = true })
+	for _, dir := range []string{fannedDir, resultsDir} {
+		if err != nil {
+			return err
+		}
+		err = t.removeIf(ctx, dir, func(key string, e Entry) bool {
+			if _, kind, _ := splitSubTaskKey(key[len(dir):]); dir == fannedDir || kind == submittedKind {
+				submitted[fireOf(key)] = true
+			}
+			return !received[fireOf(key)] && rank(e, now) < 0
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return t.removeIf(ctx, resultsDir, func(key string, e Entry) bool {
+		if received[fireOf(key)] || submitted[fireOf(key)] {
+			return false
+		}
+		// A new key may be of a fire that began after the scans above.
+		r, _ := decode[SubResult](key, e)
+		return now.Sub(r.Noted) > 10*time.Minute
+	})
+}
+
 // RemoveFire removes a fire's receipts and results, if the job is as it was read. Runs
 // that are still going keep their marks.
 func RemoveFire(name string, of Entry, fire *flow.Fire) []Edit {

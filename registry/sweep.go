@@ -64,10 +64,8 @@ func (t *Term) Sweep(ctx context.Context, now time.Time, budget int64) error {
 	if err == nil {
 		err = t.SweepTriggerKeys(ctx, now, TriggerKeysKept)
 	}
-	for _, dir := range []string{fannedDir, resultsDir} {
-		if err == nil {
-			err = t.removeIf(ctx, dir, func(_ string, e Entry) bool { return rank(e, now) < 0 })
-		}
+	if err == nil {
+		err = t.sweepSubTasks(ctx, now)
 	}
 	return err
 }

@@ -27,7 +27,7 @@ func (b books) register(node *rota.Node) error {
 			Timeout:     time.Hour,
 			Retries:     5,
 		}, b.settle),
-		node.Register(job.Spec{Name: "summary", After: []string{"settle"}, TimeZone: "Asia/Shanghai", Retries: 5}, b.summarize),
+		node.Register(job.Spec{Name: "summary", After: []string{"settle"}, Retries: 5}, b.summarize),
 	)
 }
 
@@ -50,6 +50,7 @@ func (b books) settle(ctx context.Context, run job.Run) error {
 		}
 		if len(page) == 0 {
 			log.Printf("%s is settled up to %s: %d cents", run.ShardParam, run.ScheduledAt.Format(time.DateTime), done.Cents)
+			// A repeat gets here too, with the same total, although it has paid nobody.
 			return job.SetResult(ctx, strconv.FormatInt(done.Cents, 10))
 		}
 		for _, p := range page {

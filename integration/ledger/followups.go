@@ -42,11 +42,11 @@ func (c *checker) checkFollowUp(spec job.Spec, byJob map[string][]*Attempt) {
 			all := upstreams[name]
 			from, _ := search(all, first.Since)
 			end, ran := search(all, round.at())
-			if !ran || !all[end].everyShard(func(*Attempt) bool { return true }) {
+			if (!ran || !all[end].everyShard(func(*Attempt) bool { return true })) && !passed(all[end:], first) {
 				c.fail(FollowsAll, first, "started, although not every shard of %s ran for that time", name)
 				continue
 			}
-			for _, f := range all[from : end+1] {
+			for _, f := range all[from:min(end+1, len(all))] {
 				if round.holds(f) {
 					results = append(results, c.checkAwaited(first, f)...)
 				}
@@ -59,6 +59,18 @@ func (c *checker) checkFollowUp(spec job.Spec, byJob map[string][]*Attempt) {
 			}
 		}
 	}
+}
+
+// passed reports whether, when a follow-up started, every upstream shard had succeeded for a
+// window that holds its time. That ends a round if shards fold their fires differently.
+func passed(upstream []fire, followUp *Attempt) bool {
+	var holding fire
+	for _, a := range slices.Concat(upstream...) {
+		if a.Since.Before(followUp.ScheduledAt) {
+			holding = append(holding, a)
+		}
+	}
+	return !followUp.offSchedule() && len(holding) > 0 && holding.everyShard(func(a *Attempt) bool { return a.succeededBy(followUp.Start) })
 }
 
 // checkAwaited requires that an upstream fire's runs and their sub-tasks had succeeded

@@ -31,8 +31,7 @@ func (s State) follow(in *Input) State {
 
 	s.After = after
 	if scheduled.After(s.Scheduled) {
-		// Windows that are open from back then are rerun as a follow-up now.
-		s = s.Settle(Span{At: scheduled}).markIncomplete(Span{At: scheduled})
+		s = s.Settle(Span{At: scheduled})
 		s.Start = later(s.Start, scheduled)
 	}
 	s.Scheduled, s.Edited = scheduled, s.End()

@@ -79,6 +79,7 @@ func (s State) Step(in Input) Decision {
 	}
 	st.State.Blocked, st.State.Stall = 0, Stall{}
 	st.forgetClosed()
+	st.keepForOpenWindows()
 
 	rounds, end := st.State.rounds(in.Upstreams, in.Timeline)
 	st.start(rounds)
@@ -116,6 +117,18 @@ func (st *step) forgetClosed() {
 	})
 	if len(s.GivenUp) == 0 {
 		s.Incomplete = slices.DeleteFunc(slices.Clone(s.Incomplete), closed)
+	}
+}
+
+// keepForOpenWindows keeps what a rerun of an upstream leaves for any open window of the
+// follow-up, also one that no round or loss here has opened.
+func (st *step) keepForOpenWindows() {
+	for _, u := range st.in.Upstreams {
+		for _, f := range u.fires {
+			if f.reruns > 0 && !st.State.Needs(f, false) && st.in.Facts.Runs(st.in.Name, f.Span()) != Over {
+				st.State = st.State.markIncomplete(f.Span())
+			}
+		}
 	}
 }
 
