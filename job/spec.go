@@ -21,6 +21,7 @@ type Spec struct {
 	// once every shard of each of them has succeeded for that time.
 	After []string `json:"after,omitempty"`
 	// TimeZone is an IANA name or "GMT+08:00". Default UTC, never the host's.
+	// A follow-up's default is that of its upstreams; if theirs differ, it must be set.
 	TimeZone string `json:"timeZone,omitempty"`
 	// Start and End bound the fire times, inclusively. Default unbounded.
 	Start time.Time `json:"start,omitzero"`
