@@ -80,6 +80,7 @@ func TestFormat1FailuresBecomeOpenWindows(t *testing.T) {
 	// A client sees them before they are stored, and cannot rerun them yet.
 	c.requireFormat1Failures()
 	require.Zero(t, c.keys("windows/"))
+	require.Equal(t, 30, c.status("outage").OpenWindows)
 	_, err := c.Rerun(c.ctx, "outage", rota.Rerun{Failed: true})
 	require.ErrorIs(t, err, rota.ErrNotMigrated)
 

@@ -40,6 +40,8 @@ type settings struct {
 	Skew  time.Duration
 	Jobs  []work
 	Queue *job.Queue
+	// Recurring is a queue for recurring tasks.
+	Recurring *job.Queue
 
 	// program is the binary to start, if not this one.
 	program string
@@ -95,6 +97,11 @@ func serve(encoded string) error {
 	}
 	if c.Queue != nil {
 		if err := c.node.RegisterQueue(*c.Queue, c.handleTask); err != nil {
+			return err
+		}
+	}
+	if c.Recurring != nil {
+		if err := c.node.RegisterQueue(*c.Recurring, handleRecurring); err != nil {
 			return err
 		}
 	}

@@ -37,8 +37,10 @@ type setup struct {
 	ttl, drain time.Duration
 	jobs       []work
 	seed       uint64
-	// queue, if set, is worked by every replica.
-	queue *job.Queue
+	// Every replica works these queues, if they are set. All tasks of the second recur.
+	queue, recurring *job.Queue
+	// broadcasts are not among the jobs, which faults and triggers are aimed at.
+	broadcasts []work
 }
 
 // fleet is the replicas of one namespace, and the record of what was done to them.
@@ -49,15 +51,17 @@ type fleet struct {
 	// direct and operator reach etcd with no proxy.
 	direct   *clientv3.Client
 	operator *rota.Client
-	// ledger and rests belong to the test's goroutine.
-	ledger *ledger.Reader
-	rests  []ledger.Rest
+	// ledger, rests and listings belong to the test's goroutine.
+	ledger   *ledger.Reader
+	rests    []ledger.Rest
+	listings []ledger.Listing
 
 	mu       sync.Mutex
 	replicas []*replica
 	acts     []ledger.Act
 	calls    []ledger.Call
 	triggers []ledger.Trigger
+	replays  []ledger.Replay
 }
 
 // newFleet returns a fleet with no replicas. Its folder is kept if the test fails.
@@ -129,7 +133,8 @@ func (f *fleet) spawn(l links, s settings) *replica {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s.Name, s.Namespace, s.Dir = fmt.Sprint("r", len(f.replicas)), f.namespace, f.dir
-	s.LeaseTTL, s.DrainTimeout, s.Jobs, s.Queue = f.ttl, f.drain, f.jobs, f.queue
+	s.LeaseTTL, s.DrainTimeout = f.ttl, f.drain
+	s.Jobs, s.Queue, s.Recurring = slices.Concat(f.jobs, f.broadcasts), f.queue, f.recurring
 	s.Endpoints = l.addresses()
 	r := &replica{name: s.Name, fleet: f, links: l}
 	require.NoError(f.t, r.launch(s))

@@ -74,6 +74,7 @@ func (f *fleet) joinOld() *replica {
 
 // oldClient is a process with a rota.Client of the old release. See testdata/old_client_test.go.
 type oldClient struct {
+	mu  sync.Mutex
 	in  *json.Encoder
 	out *json.Decoder
 }
@@ -91,11 +92,13 @@ func (f *fleet) newOldClient() *oldClient {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-	return &oldClient{json.NewEncoder(in), json.NewDecoder(out)}
+	return &oldClient{in: json.NewEncoder(in), out: json.NewDecoder(out)}
 }
 
 // call calls a method with the arguments that follow its context, and returns its error.
 func (c *oldClient) call(method string, args ...any) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	var answer string
 	if err := c.in.Encode(map[string]any{"Method": method, "Args": args}); err != nil {
 		return err

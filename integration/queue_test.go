@@ -41,9 +41,13 @@ func (c *child) handleTask(ctx context.Context, run job.Run) error {
 
 // call makes a call about a task of the fleet's queue, and notes it for the checker.
 func (f *fleet) call(client *rota.Client, timeout time.Duration, kind ledger.CallKind, task job.Task) ledger.Answer {
+	return f.callOn(f.queue.Name, client, timeout, kind, task)
+}
+
+func (f *fleet) callOn(queue string, client *rota.Client, timeout time.Duration, kind ledger.CallKind, task job.Task) ledger.Answer {
 	ctx, cancel := context.WithTimeout(f.t.Context(), timeout)
 	defer cancel()
-	call := ledger.Call{Kind: kind, Queue: f.queue.Name, Task: task, From: time.Now()}
+	call := ledger.Call{Kind: kind, Queue: queue, Task: task, From: time.Now()}
 	var err error
 	switch kind {
 	case ledger.Put:
@@ -53,28 +57,34 @@ func (f *fleet) call(client *rota.Client, timeout time.Duration, kind ledger.Cal
 	case ledger.Retry:
 		err = client.RetryTask(ctx, call.Queue, task.ID)
 	}
-	switch call.To = time.Now(); {
-	case err == nil:
-		call.Answer = ledger.Done
-	case errors.Is(err, rota.ErrTooLate):
-		call.Answer = ledger.TooLate
-	case errors.Is(err, rota.ErrNotFound):
-		call.Answer = ledger.NotFound
-	default:
-		// Any other error leaves the caller as unsure as a timeout does.
-		call.Answer = ledger.TimedOut
-	}
+	call.To, call.Answer = time.Now(), answerOf(err)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.calls = append(f.calls, call)
 	return call.Answer
 }
 
+func answerOf(err error) ledger.Answer {
+	switch {
+	case err == nil:
+		return ledger.Done
+	case errors.Is(err, rota.ErrTooLate):
+		return ledger.TooLate
+	case errors.Is(err, rota.ErrNotFound):
+		return ledger.NotFound
+	default:
+		// Any other error leaves the caller as unsure as a timeout does.
+		return ledger.TimedOut
+	}
+}
+
 // retryFailed does as an operator would: four crashes in a row fail an innocent task too.
-func (f *fleet) retryFailed(prefix string) {
-	page, _ := f.operator.ListTasks(f.t.Context(), f.queue.Name, rota.TaskFilter{Prefix: prefix, State: rota.TaskFailed})
+func (f *fleet) retryFailed(prefix string) { f.retryFailedOn(f.queue.Name, prefix) }
+
+func (f *fleet) retryFailedOn(queue, prefix string) {
+	page, _ := f.operator.ListTasks(f.t.Context(), queue, rota.TaskFilter{Prefix: prefix, State: rota.TaskFailed})
 	for _, task := range page.Tasks {
-		f.call(f.operator, patience, ledger.Retry, job.Task{ID: task.ID})
+		f.callOn(queue, f.operator, patience, ledger.Retry, job.Task{ID: task.ID})
 	}
 }
 

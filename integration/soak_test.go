@@ -32,6 +32,8 @@ func TestStorm(t *testing.T) {
 	t.Parallel()
 	s := newStorm(t, seed(), 400*time.Millisecond)
 	s.rage(len(newRound()))
+	s.rest()
+	s.rerunAll()
 	s.finish()
 }
 
@@ -46,6 +48,7 @@ func TestSoak(t *testing.T) {
 	for phase := range phases {
 		s.rage((*soakFaults + phase) / phases)
 		s.rest()
+		s.rerunAll()
 		report := ledger.Check(s.history())
 		if err := report.Err(); err != nil {
 			t.Fatal(err)
@@ -75,7 +78,7 @@ func TestSoak(t *testing.T) {
 type size struct {
 	HeapKiB, Goroutines int
 	// Notes are the keys of history and of the audit trail, which grow until their rings
-	// are full, and sheets.
+	// are full, those of open and irregular windows, and sheets.
 	Keys, Notes int
 	// Dirs counts the keys of the last reading by directory.
 	Dirs map[string]int
@@ -96,7 +99,7 @@ func (s *storm) measure() size {
 			}
 			dirs[dir]++
 		}
-		notes := dirs["history"] + dirs["audit"] + dirs["sheets"]
+		notes := dirs["history"] + dirs["audit"] + dirs["audit-tasks"] + dirs["windows"] + dirs["irregular"] + dirs["sheets"]
 		require.Less(s.t, dirs["sheets"], 100, "those of former nodes go within a minute")
 		elder := s.elder().ask(request{Measure: true})
 		least = size{
@@ -107,11 +110,11 @@ func (s *storm) measure() size {
 	return least
 }
 
-// mostNotes is two generations of four full rings for each shard, with every job
-// resized to double, and an audit trail that is about to be trimmed.
+// mostNotes is two generations of four full rings for each shard and nine of its irregular
+// windows, with every job resized to double, and an audit trail that is about to be trimmed.
 func (s *storm) mostNotes() (notes int) {
 	for _, w := range s.jobs {
-		notes += 2 * 4 * registry.NotesKept * 2 * w.Spec.Shards
+		notes += (2*4*registry.NotesKept + 9) * 2 * w.Spec.Shards
 	}
 	return notes + 2*registry.AuditKept
 }

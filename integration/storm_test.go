@@ -79,6 +79,8 @@ func newStorm(t *testing.T, seed uint64, beat time.Duration) *storm {
 		// The drain timeout is shorter than the long runs, so some stops cancel them.
 		fleet: newFleet(t, setup{
 			etcd: etcdtest.New(t, 3), ttl: shortTTL, drain: time.Second, jobs: stormJobs(beat), queue: queue, seed: seed,
+			recurring:  &job.Queue{Name: "recurring", Partitions: 4, Retries: 1, Backoff: queue.Backoff},
+			broadcasts: []work{{Spec: job.Spec{Name: "broadcast", Schedule: "@every " + (2 * beat).String(), Broadcast: true}}},
 		}),
 		random: rand.New(rand.NewPCG(seed, 0)), members: new(sync.Mutex), pauses: new(sync.Mutex), dealt: map[string]int{},
 	}
@@ -93,6 +95,7 @@ func newStorm(t *testing.T, seed uint64, beat time.Duration) *storm {
 		s.fill(seat)
 	}
 	s.submitter = newSubmitter(s.fleet, beat/4)
+	s.submitter.replays = true
 	s.rest()
 	return s
 }
@@ -117,7 +120,7 @@ func newRound() (round []fault) {
 	return round
 }
 
-// rage deals so many faults while tasks and triggers come in, mends them all, and puts the jobs back as declared.
+// rage deals so many faults while tasks and requests come in, mends them all, and puts the jobs back as declared.
 func (s *storm) rage(count int) {
 	stopSubmitting := s.submitter.start()
 	var wg sync.WaitGroup

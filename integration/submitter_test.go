@@ -24,20 +24,30 @@ const callTimeout = 1500 * time.Millisecond
 // triggerEvery leaves the slowest jobs time to keep up.
 const triggerEvery = 400 * time.Millisecond
 
-// submitter puts, edits and cancels tasks, and triggers jobs, through links of its own.
+// submitter puts, edits and cancels tasks, and triggers jobs, through links of its own. In a
+// storm it also reruns and backfills jobs, and keeps recurring tasks.
 type submitter struct {
 	fleet   *fleet
 	client  *rota.Client
 	links   links
 	network turn
 	every   time.Duration
-	// random and submitted belong to the goroutine that start makes, until it is stopped.
-	random    *rand.Rand
-	submitted int
+	// replays turns reruns and backfills on.
+	replays bool
+	// These belong to the goroutine that start makes, until it is stopped.
+	random     *rand.Rand
+	submitted  int
+	backfilled time.Time
+	// These belong to recur. For each recurring task they count its predecessors, and tell
+	// whether its cancel is in doubt.
+	recurringRandom *rand.Rand
+	replaced        [recurringTasks]int
+	cancelling      [recurringTasks]bool
 }
 
 func newSubmitter(f *fleet, every time.Duration) *submitter {
 	s := &submitter{fleet: f, links: f.newLinks(), network: new(sync.Mutex), every: every, random: rand.New(rand.NewPCG(f.seed, 1))}
+	s.recurringRandom = rand.New(rand.NewPCG(f.seed, 2))
 	var err error
 	s.client, err = rota.NewClient(etcdtest.Client(f.t, s.links.addresses()), f.namespace)
 	require.NoError(f.t, err)
@@ -48,12 +58,18 @@ func newSubmitter(f *fleet, every time.Duration) *submitter {
 func (s *submitter) start() (stop func()) {
 	var wg sync.WaitGroup
 	stopped := make(chan struct{})
+	if s.fleet.recurring != nil {
+		wg.Go(func() { s.recur(stopped) })
+	}
 	wg.Go(func() {
 		for tick := time.Tick(s.every); ; {
 			select {
 			case <-tick:
 				if wg.Go(s.plan()); s.submitted%int(triggerEvery/s.every) == 0 {
 					wg.Go(s.planTrigger())
+				}
+				if s.replays && s.submitted%int(replayEvery/s.every) == 0 {
+					wg.Go(s.planReplay())
 				}
 			case <-stopped:
 				return

@@ -3,8 +3,11 @@
 package integration
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,7 +27,7 @@ const refusedByOld = "is in format 2 and this build knows format 1; upgrade Rota
 func oldFleet(t *testing.T, ttl time.Duration, replicas int, names ...string) *fleet {
 	t.Parallel()
 	oldProgram(t)
-	jobs := slices.DeleteFunc(stormJobs(200*time.Millisecond), func(w work) bool { return !slices.Contains(names, w.Spec.Name) })
+	jobs := slices.DeleteFunc(stormJobs(300*time.Millisecond), func(w work) bool { return !slices.Contains(names, w.Spec.Name) })
 	f := newFleet(t, setup{ttl: ttl, jobs: jobs, seed: seed(), queue: &job.Queue{
 		Name: "tasks", Partitions: 4, Backoff: job.Backoff{Min: 50 * time.Millisecond},
 	}})
@@ -124,12 +127,87 @@ func TestGoingBackToFormat1(t *testing.T) {
 	upgrade()
 	stopSubmitting()
 
+	require.NoError(t, f.operator.Pause(t.Context(), "source"))
+	f.await("the follow-ups to finish", func() bool {
+		f.awaitFires("all", 500*time.Millisecond)
+		h := f.history()
+		return len(ledger.Owed(h, ledger.Rest{From: time.Now(), Events: len(h.Events)})) == 0 && f.status("source").Shards[0].State == rota.ShardPaused
+	})
 	f.live()[0].stop()
-	_, err := f.direct.Txn(t.Context()).Then(clientv3.OpDelete(f.key("leader")), clientv3.OpPut(f.key("format"), `{"version":1}`)).Commit()
+	_, err := f.direct.Delete(t.Context(), f.key("leader"))
+	require.NoError(t, err)
+	_, err = f.direct.Put(t.Context(), f.key("format"), `{"version":1}`)
+	require.NoError(t, err)
+	f.operator, err = rota.NewClient(f.direct, f.namespace)
 	require.NoError(t, err)
 	f.joinOld()
+	require.NoError(t, f.newOldClient().call("Resume", "source"))
 	f.rest()
 
 	upgrade()
 	f.finishUnharmed()
+}
+
+// An old client that is never idle keeps its session, and does not read the format again.
+func TestABusyOldClientAfterTheMigration(t *testing.T) {
+	t.Parallel()
+	oldProgram(t)
+	followUp := work{Spec: job.Spec{Name: "report", Shards: 1, After: []string{"source"}}, Takes: time.Hour}
+	doomed := work{Spec: job.Spec{Name: "doomed", Schedule: "@every 50ms", Timeout: time.Millisecond}, Takes: time.Hour}
+	f := newFleet(t, setup{ttl: defaultTTL, drain: time.Millisecond, queue: &job.Queue{Name: "tasks", Partitions: 1}})
+	f.jobs = []work{{Spec: every(200*time.Millisecond, "source", 1)}, followUp, doomed}
+	old, client := f.joinOld(), f.newOldClient()
+	f.await("a failure", func() bool {
+		open, _ := f.operator.OpenWindows(t.Context(), "doomed", rota.WindowFilter{})
+		return len(open) > 0
+	})
+	f.jobs = f.jobs[:2]
+	standby := f.joinStandby()
+
+	var acknowledged atomic.Int64
+	refused := make(chan error, 1)
+	go func() {
+		for {
+			err := client.call("PutTask", "tasks", job.Task{ID: fmt.Sprint(acknowledged.Load()), Param: string(quick)})
+			if err == nil {
+				acknowledged.Add(1)
+			} else if !strings.Contains(err.Error(), "may or may not have been stored") {
+				refused <- err
+				return
+			}
+			time.Sleep(50 * time.Millisecond)
+		}
+	}()
+	f.await("a task", func() bool { return acknowledged.Load() > 0 })
+	old.stop()
+	f.await("follow-ups to wait", func() bool { return standby.ask(request{}).Leader && len(f.status("report").Requests) > 1 })
+	cancelled := f.status("report").Requests[1]
+	err := errors.Join(client.call("CancelRequest", "report", cancelled.ID), client.call("DeleteJob", "doomed"))
+	if err != nil && strings.Contains(err.Error(), refusedByOld) {
+		t.Skip("a busy machine left the old client idle, so it was refused before the grace had passed")
+	}
+	require.NoError(t, err)
+
+	// A new term begins after the grace.
+	_, err = f.direct.Put(t.Context(), f.key("format"), `{"version":2,"migrated":"2020-01-01T00:00:00Z"}`)
+	require.NoError(t, err)
+	_, err = f.direct.Put(t.Context(), f.key("leader"), `{"permanent":true}`)
+	require.NoError(t, err)
+	f.await("the migration's end", func() bool { return f.storedFormat() == `{"version":2}` })
+	require.ErrorContains(t, <-refused, refusedByOld)
+
+	open, err := f.operator.OpenWindows(t.Context(), "report", rota.WindowFilter{From: cancelled.First, To: cancelled.First})
+	require.NoError(t, err)
+	require.Len(t, open, 1)
+	left, err := f.direct.Get(t.Context(), f.key("windows/doomed/"), clientv3.WithPrefix())
+	require.NoError(t, err)
+	require.Empty(t, left.Kvs)
+	require.True(t, f.emptyQueue())
+	ran := map[string]bool{}
+	for _, a := range f.attempts("tasks") {
+		ran[a.TaskID] = true
+	}
+	for id := range acknowledged.Load() {
+		require.True(t, ran[fmt.Sprint(id)], "task %d", id)
+	}
 }

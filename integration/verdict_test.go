@@ -21,16 +21,23 @@ func (f *fleet) events() []ledger.Event {
 }
 
 func (f *fleet) history() ledger.History {
-	h := ledger.History{Seed: f.seed, LeaseTTL: f.ttl, DrainTimeout: f.drain, Events: f.events(), Rests: f.rests}
+	h := ledger.History{Seed: f.seed, LeaseTTL: f.ttl, DrainTimeout: f.drain, Events: f.events(), Rests: f.rests, Listings: f.listings}
 	for _, w := range f.jobs {
 		h.Jobs = append(h.Jobs, w.Spec)
 	}
 	if f.queue != nil {
 		h.Queues = append(h.Queues, *f.queue)
 	}
+	if f.recurring != nil {
+		h.Recurring = append(h.Recurring, *f.recurring)
+	}
+	for _, w := range f.broadcasts {
+		h.Broadcasts = append(h.Broadcasts, w.Spec)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	h.Acts, h.Calls, h.Triggers = slices.Clone(f.acts), slices.Clone(f.calls), slices.Clone(f.triggers)
+	h.Replays = slices.Clone(f.replays)
 	return h
 }
 
@@ -52,8 +59,8 @@ func (f *fleet) await(what string, done func() bool) {
 	}
 }
 
-// rest waits until the queue is empty, no trigger or follow-up is owed, and every job
-// runs on every shard, evenly spread.
+// rest waits until the queue is empty, every request has been served, and every job
+// runs on every shard, evenly spread. It then lists the open windows.
 func (f *fleet) rest() {
 	f.t.Helper()
 	emptied := f.emptyQueue()
@@ -67,11 +74,13 @@ func (f *fleet) rest() {
 	if !emptied {
 		f.t.Fatalf("the queue did not empty\n%v", ledger.Check(f.history()).Err())
 	}
+	f.listOpen(rest)
 }
 
 func (f *fleet) restOf(jobs []work) (rest ledger.Rest, settled bool) {
 	rest.From = time.Now()
-	h := ledger.History{Triggers: f.history().Triggers}
+	h := f.history()
+	h.Jobs = nil
 	for _, w := range jobs {
 		h.Jobs = append(h.Jobs, w.Spec)
 	}
@@ -82,6 +91,9 @@ func (f *fleet) restOf(jobs []work) (rest ledger.Rest, settled bool) {
 	settled = poll(func() bool {
 		if time.Since(looked) > 2*time.Second {
 			f.unpark(jobs)
+			if f.recurring != nil {
+				f.retryFailedOn(f.recurring.Name, "")
+			}
 			looked = time.Now()
 		}
 		h.Events = f.events()

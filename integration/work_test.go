@@ -133,10 +133,10 @@ func rollFor(run job.Run) uint32 {
 	return h.Sum32() >> 8 % 16
 }
 
-// misbehave decides by the run's ID, so that some runs fail every attempt.
+// misbehave decides by the run's ID, so that some runs fail every attempt until they are rerun.
 func misbehave(ctx context.Context, run job.Run) error {
 	switch roll := rollFor(run); {
-	case roll == 0, roll < 4 && run.Attempt == 1:
+	case roll == 0 && run.Cause != job.Rerun, roll < 4 && run.Attempt == 1:
 		return errors.New("flaky")
 	case roll == 4 && run.Attempt == 1:
 		panic("flaky")

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"slices"
+	"time"
 
 	"github.com/rota/rota/job"
 )
@@ -10,7 +11,9 @@ import (
 // tile, and it makes one run at a time and none twice.
 func (c *checker) checkBroadcast(spec job.Spec, attempts []*Attempt) {
 	c.report.Broadcasts += len(attempts)
-	c.checkEarly(&shard{spec: spec, started: attempts})
+	// A node whose clock is far behind its peers' goes by theirs.
+	const distrusted = 5 * time.Second
+	c.checkEarly(&shard{spec: spec, started: slices.DeleteFunc(slices.Clone(attempts), func(a *Attempt) bool { return a.Lateness() < -distrusted })})
 	latest := map[string]*Attempt{}
 	for _, a := range attempts {
 		switch before := latest[a.Process]; {
