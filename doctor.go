@@ -43,8 +43,12 @@ func (c *Client) Doctor(ctx context.Context) (checks []Check, err error) {
 		if err != nil {
 			return err
 		}
+		ofFormat, err := c.checkMigration(ctx, nodes)
+		if err != nil {
+			return err
+		}
 		ofJobs, err := c.checkJobs(ctx, nodes)
-		checks = slices.Concat(checks, []Check{space()}, ofNodes, ofJobs)
+		checks = slices.Concat(checks, []Check{space()}, ofFormat, ofNodes, ofJobs)
 		return err
 	})
 	return checks, err

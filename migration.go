@@ -70,3 +70,16 @@ func (c *Client) checkTaskFormat(ctx context.Context, task *failover.Task) error
 	}
 	return c.requireMigrated(ctx, "setting a recurring task's next time while it runs")
 }
+
+// checkMigration is Doctor's account of an upgrade that has not ended.
+func (c *Client) checkMigration(ctx context.Context, nodes map[string]registry.NodeInfo) ([]Check, error) {
+	migrated, err := c.migrated(ctx)
+	if err != nil || migrated {
+		return nil, err
+	}
+	standbys, err := c.store.Standbys(ctx)
+	text := fmt.Sprintf("the namespace has not been migrated to storage format %d; older nodes running: %d; new nodes waiting as standbys: %d",
+		registry.Format, len(nodes), len(standbys))
+	advice := "Finish the deploy. New nodes take no work, and some actions are refused, until the last older node has stopped."
+	return []Check{{Name: "format", Level: LevelWarning, Text: text, Advice: advice}}, err
+}

@@ -32,7 +32,6 @@ func TestStorm(t *testing.T) {
 	t.Parallel()
 	s := newStorm(t, seed(), 400*time.Millisecond)
 	s.rage(len(newRound()))
-	s.rest()
 	s.rerunAll()
 	s.finish()
 }

@@ -63,6 +63,9 @@ func TestRollingDeployFromFormat1(t *testing.T) {
 
 	// The first deploy is rolled back halfway.
 	canary := f.joinStandby()
+	checks, err := f.operator.Doctor(t.Context())
+	require.NoError(t, err)
+	require.Contains(t, fmt.Sprint(checks), "older nodes running: 2; new nodes waiting as standbys: 1")
 	old[0].stop()
 	old[0] = f.joinOld()
 	canary.stop()

@@ -19,6 +19,7 @@ const undrain = (name) => ask({
 
 function state(n) {
   if (n.gone) return [badge('gone'), ' ', h('span.muted', null, ago(n.gone))];
+  if (n.standby) return [badge('standby'), h('div.muted', null, 'waits for older nodes to stop')];
   return [badge(n.drained ? 'drained' : n.draining ? 'draining' : 'live'), n.leader && badge('leader'), n.draining && h('div.muted', null, n.draining)];
 }
 
