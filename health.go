@@ -109,6 +109,9 @@ func (v *jobView) snapshot(j *JobStatus) status.Snapshot {
 	for i := range v.Shards {
 		s.Shards[i] = v.shardSnapshot(&v.Shards[i])
 	}
+	if r := v.rules; r != nil && r.Resizing {
+		s.Resize = status.Resize{Began: r.ResizeBegan, Paused: r.PausedShards(r.Spec.Shards), Held: r.ResizeHeld}
+	}
 	if tasks := v.tasks[v.name]; tasks != nil && v.rules != nil {
 		s.Queue = v.queueSnapshot(tasks)
 	}

@@ -99,7 +99,7 @@ func (c *Client) storeRequest(ctx context.Context, name string, entry registry.E
 		return Request{}, errors.New("it is a queue, which runs only tasks")
 	case v.rules.Deleting:
 		return Request{}, errors.New("it is being deleted")
-	case v.rules.Resizing:
+	case v.rules.ResizeUnderWay(v.rules.Spec.Shards):
 		return Request{}, errors.New("it is being resized; ask again when that has ended")
 	case waiting >= MaxRequests:
 		return Request{}, fmt.Errorf("it has %d requests waiting, which is the limit", waiting)

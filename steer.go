@@ -108,7 +108,9 @@ type Override struct {
 	Schedule string `json:"schedule,omitempty"`
 	TimeZone string `json:"timeZone,omitempty"`
 	// Shards and ShardParams are overridden together: the one not given keeps
-	// its present value, whatever the code later says. A change starts a resize.
+	// its present value, whatever the code later says. A change starts a resize, which
+	// waits while any shard has a pause of its own. One that would move or remove a
+	// paused shard's parameter is refused.
 	Shards      int      `json:"shards,omitempty"`
 	ShardParams []string `json:"shardParams,omitzero"`
 	Param       *string  `json:"param,omitempty"`
@@ -133,8 +135,8 @@ func (c *Client) Override(ctx context.Context, name string, override Override) e
 			merged["shards"], merged["shardParams"] = wanted["shards"], wanted["shardParams"]
 		}
 		maps.Copy(merged, fields)
-		j = j.WithOverride(merged, now)
-		return j, c.check(ctx, name, j)
+		next := j.WithOverride(merged, now)
+		return next, cmp.Or(c.check(ctx, name, next), next.CheckPauses(j))
 	})
 }
 
@@ -177,7 +179,8 @@ func convert[To, From any](from From) (to To, err error) {
 // Restore drops a job's overrides, so that what the code declares is in force.
 func (c *Client) Restore(ctx context.Context, name string) error {
 	return c.editJob(ctx, name, "restore", "", func(_ context.Context, j failover.Job, now time.Time) (failover.Job, error) {
-		return j.WithOverride(nil, now), nil
+		next := j.WithOverride(nil, now)
+		return next, next.CheckPauses(j)
 	})
 }
 
@@ -215,7 +218,7 @@ func (c *Client) remove(ctx context.Context, name string, entry registry.Entry) 
 		return err
 	}
 	alive := func(node string) bool { _, ok := nodes[node]; return ok }
-	edit, ready, err := leader.Advance(ctx, c.store, name, entry, alive, c.Now())
+	edit, ready, err := leader.Remove(ctx, c.store, name, entry, alive)
 	switch {
 	case err != nil:
 		return err

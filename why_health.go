@@ -24,6 +24,9 @@ func (q *inquiry) advise(r Reason) (f Finding, ok bool) {
 		return f, !q.rules.Paused()
 	case ReasonResizeBlocked:
 		f.Advice, f.Command = "See which shards it waits for, and resume them or end their runs:", q.command("shards", q.name)
+		if paused := q.rules.PausedShards(q.rules.Spec.Shards); len(paused) > 0 {
+			f.Advice, f.Command = "Resume them, or go back to the present layout:", q.command("resume", q.name, "--shard", names.Ranges(paused))
+		}
 	case ReasonFollowUpStopped:
 		f.Advice = "Ask `rota why` about that time, or about the job or queue that it waits for."
 	case ReasonFailedTasks:

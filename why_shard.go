@@ -105,7 +105,7 @@ func (q *inquiry) noNode() story {
 		s.text = "It has not run, as no node of this namespace is running."
 	case q.undeclared:
 		s.text, s.advice = "It has not run, as no live node declares the job.", "Deploy code that registers it, or delete the job."
-	case q.rules.Resizing:
+	case q.rules.ResizeUnderWay(q.rules.Spec.Shards):
 		s.verdict, s.text, s.verb = VerdictPending, "It has no node while the job is being resized.", ""
 	case len(q.rules.Spec.Selector) > 0:
 		s.text = fmt.Sprintf("It has no node. It needs one that is not draining and has the labels %v.", q.rules.Spec.Selector)

@@ -1,7 +1,6 @@
 package failover
 
 import (
-	"slices"
 	"time"
 
 	"github.com/rota/rota/job"
@@ -24,6 +23,8 @@ type active struct {
 	// cancelled is when its context was cancelled, or will be by its timeout.
 	cancelled time.Time
 	overrun   time.Time
+	// lastTurnEnds is set during a resize; see yield.go.
+	lastTurnEnds time.Time
 }
 
 // advance moves an owned shard with no handler running towards its next run.
@@ -40,10 +41,6 @@ func (s *Shard) advance(env *Env) Action {
 	if !env.Wanted || s.vacates(env) {
 		r.Owner, r.State, r.Started, r.Owed = "", Held, time.Time{}, r.Owed || s.queued
 		r.Alone = false
-		// The end of a resize removes the record.
-		if rules.Resizing && !slices.ContainsFunc(s.notes, func(n Note) bool { return n.Tally != "" && n.ScheduledAt.Equal(r.TallyEnd()) }) {
-			s.noteTally(rules)
-		}
 		return s.write(env)
 	}
 	action := s.settle(env)
@@ -60,6 +57,7 @@ func (s *Shard) advance(env *Env) Action {
 			s.active.cancelled = env.Now.Add(rules.Spec.Timeout)
 		}
 		s.queued = false
+		s.timeLastTurn(env)
 		action.Run, action.Wake = rules.run(s.index, s.node, r), s.nextLook(env.Now)
 	}
 	return action
@@ -166,16 +164,17 @@ func (s *Shard) supervise(env *Env) Action {
 	case !s.active.overrun.IsZero() && !now.Before(s.active.overrun):
 		action.Cancel = job.ErrOverrun
 	}
-	action.Yield = !env.Wanted || rules.halts(r.cause()) || s.vacates(env)
+	s.timeLastTurn(env)
+	action.Yield = !env.Wanted || rules.halts(r.cause()) || s.vacates(env) || s.active.lastTurnOver(now)
 	action.Wake = s.nextLook(now)
 	return action
 }
 
 // nextLook returns when supervise has something new to do, or zero.
 func (s *Shard) nextLook(now time.Time) (wake time.Time) {
-	moments := [3]time.Time{s.active.started.Add(noticeable), s.active.overrun}
+	moments := [4]time.Time{s.active.started.Add(noticeable), s.active.overrun, s.active.lastTurnEnds}
 	if !s.active.cancelled.IsZero() {
-		moments[2] = s.active.cancelled.Add(StuckAfter)
+		moments[3] = s.active.cancelled.Add(StuckAfter)
 	}
 	for _, t := range moments {
 		if t.After(now) {

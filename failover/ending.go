@@ -56,7 +56,7 @@ func (e Ending) Text() string {
 // Ended tells the shard that the handler of its run has returned.
 func (s *Shard) Ended(rules *Rules, now time.Time, ending Ending) Outcome {
 	rules = rules.For(s.index)
-	r, started := &s.record, s.active.started
+	r, started, outOfTime := &s.record, s.active.started, s.active.lastTurnOver(now)
 	s.active, s.dirty = active{}, true
 	attempt := Attempt{
 		Outcome: ending.Outcome(rules.Spec.Retries - r.Failed),
@@ -68,6 +68,8 @@ func (s *Shard) Ended(rules *Rules, now time.Time, ending Ending) Outcome {
 	switch {
 	case attempt.Outcome == Interrupted && rules.Spec.AtMostOnce && !ending.yielded():
 		attempt.Outcome = Lost
+	case attempt.Outcome == Interrupted && ending.yielded() && ending.Cause == nil && outOfTime && rules.resizeUnderWay():
+		attempt.Outcome, attempt.Error = Lost, reasonResized
 	case attempt.Outcome == Retrying:
 		retryAt = now.Add(rules.Spec.Backoff.Wait(r.Failed+1, rules.scatter(s.index, now.UnixNano())))
 		if overrun := s.overrunAt(rules, started); !overrun.IsZero() && !retryAt.Before(overrun) {

@@ -98,6 +98,6 @@ func (r *Record) cause() job.Cause {
 // the requests that it has; no more are stored until the resize has ended.
 func (s *Shard) vacates(env *Env) bool {
 	rules, r := env.Rules, &s.record
-	return rules.Deleting || rules.Resizing && (rules.Cut.IsZero() || rules.atCut(r)) &&
+	return rules.Deleting || rules.resizeUnderWay() && (rules.Cut.IsZero() || rules.atCut(r)) &&
 		!env.Requests.Await(rules.Generation, s.index, rules.Spec.Shards, r)
 }

@@ -81,6 +81,8 @@ type Timeline struct {
 	Resizing bool `json:"resizing,omitempty"`
 	// ResizeBegan is when Resizing was set. Format 1 left it out.
 	ResizeBegan time.Time `json:"resizeBegan,omitzero"`
+	// ResizeHeld means that the resize is postponed, as a record HoldsResize.
+	ResizeHeld bool `json:"resizeHeld,omitempty"`
 	// Cut is the last fire of this generation, once a resize has fixed it.
 	Cut time.Time `json:"cut,omitzero"`
 	// Deleting asks owners to let go, so that the job can be removed.
@@ -147,10 +149,12 @@ func (j Job) converge(now time.Time) Job {
 		j.Timeline = j.endSchedule(j.Spec, now)
 	}
 	if handsOver || spec.differs(j.Spec, layoutFields) {
-		j.Resizing = true
+		j.Resizing, j.ResizeBegan = true, orElse(j.ResizeBegan, now)
 		for _, field := range layoutFields {
 			spec.set(field, j.Spec[field])
 		}
+	} else {
+		j.endResize() // It is called off, if there was one.
 	}
 	return j.enforce(spec)
 }

@@ -16,7 +16,7 @@ func Vacant(records []Record, alive func(node string) bool) bool {
 	return true
 }
 
-// Resize takes a resize one step on, given the generation's records, which must
+// Resize takes a resize that is under way one step on, given the generation's records, which must
 // be Vacant and await no request. It reports false if the old shards still have runs to make.
 //
 // The first step fixes Cut, the latest fire that any shard has seen. Every old
@@ -36,8 +36,16 @@ func (j Job) Resize(records []Record, shards int, now time.Time) (Job, bool) {
 	j = j.handOver(now)
 	j.Generation++
 	j.Since = latest(j.Since, j.Cut)
-	j.Resizing, j.Cut = false, time.Time{}
-	return j.enforce(j.Wanted()), true
+	j.endResize()
+	wanted := j.Wanted()
+	if wanted.differs(j.Spec, layoutFields) {
+		j.ShardPauses = movePauses(j.ShardPauses, j.Spec.shardParams(), wanted.shardParams())
+	}
+	return j.enforce(wanted), true
+}
+
+func (t *Timeline) endResize() {
+	t.Resizing, t.ResizeHeld, t.ResizeBegan, t.Cut = false, false, time.Time{}, time.Time{}
 }
 
 func lastSeen(records []Record, now time.Time) (last time.Time) {

@@ -51,7 +51,7 @@ func (l *ledger) checkHistory(shard int, was *failover.Record, write *failover.W
 		l.checkTally(h, failover.Note{Tally: r.Tally, ScheduledAt: r.TallyEnd()})
 	}
 	switch unnoted := r.Successes - h.noted; {
-	case unnoted > failover.TallySize, unnoted > 0 && r.Owner == "" && l.etcd.job.Resizing:
+	case unnoted > failover.TallySize:
 		l.failf("shard %d keeps %d successes out of history", shard, unnoted)
 	case len(closed) > 1:
 		l.failf("one write of shard %d closes %d runs, and has room for one receipt", shard, len(closed))
@@ -59,6 +59,18 @@ func (l *ledger) checkHistory(shard int, was *failover.Record, write *failover.W
 		l.checkClosed(shard, &closed[0], was, write.Receipt)
 	case write.Receipt != nil:
 		l.failf("shard %d writes a receipt, and closes no run", shard)
+	}
+}
+
+// checkLastTally checks that the leader's copy of an old shard's tally completes its history.
+func (l *ledger) checkLastTally(shard int, r *failover.Record) {
+	h := &l.history[shard]
+	if r.Tally == "" {
+		return
+	}
+	note := l.etcd.job.rules.TallyNote(shard, r)
+	if from, to := l.checkTally(h, note); from != h.noted || to != len(h.successes) || h.noted > 0 && note.Seq != h.slot+1 {
+		l.failf("the resize loses successes of shard %d", shard)
 	}
 }
 

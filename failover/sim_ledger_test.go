@@ -183,6 +183,10 @@ func (l *ledger) resized(shards int, since time.Time) {
 		if len(l.owed[i]) > 0 {
 			l.failf("old shard %d ends with a requested run still to make", i)
 		}
+		if slices.Contains(l.etcd.job.PausedShards(shards), i) {
+			l.failf("the layout changes under the pause of shard %d", i)
+		}
+		l.checkLastTally(i, &l.etcd.records[i].Record)
 		s.covered, l.history[i] = since, history{}
 	}
 }
@@ -218,6 +222,7 @@ func (l *ledger) written(lease string, shard int, was *failover.Record, write *f
 		}
 		if note.Outcome == failover.Lost {
 			l.totals.Lost++
+			l.checkLost(shard)
 		}
 		if note.Cause != job.Scheduled {
 			continue
@@ -226,6 +231,17 @@ func (l *ledger) written(lease string, shard int, was *failover.Record, write *f
 			l.checkWindow(s, note.Since, note.ScheduledAt)
 		}
 		s.covered = note.ScheduledAt
+	}
+}
+
+// checkLost checks that only a resize gives up a run of a job that may repeat them, and only one that has yielded.
+func (l *ledger) checkLost(shard int) {
+	if l.spec.AtMostOnce {
+		return
+	}
+	l.totals.GivenUp++
+	if a := l.latest[shard]; a == nil || !errors.Is(a.Err, job.ErrYield) {
+		l.failf("shard %d gives up a run that has not yielded", shard)
 	}
 }
 

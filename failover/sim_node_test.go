@@ -201,12 +201,22 @@ func (n *node) lead() {
 		n.call(0, func() { stored = e.read(v.job.Generation) }, func() {
 			n.inspecting = ""
 			var records []failover.Record
-			shards, awaited := v.job.rules.Spec.Shards, false
+			shards, awaited, held := v.job.rules.Spec.Shards, false, false
 			for i := range shards {
 				if stored[i].revision != 0 {
 					records = append(records, stored[i].Record)
 				}
+				held = held || stored[i].HoldsResize(n.clock())
 				awaited = awaited || requests.Await(v.job.Generation, i, shards, &stored[i].Record)
+			}
+			if !v.job.Deleting {
+				if j, changed := v.job.ReviewResize(held, shards, n.clock()); changed {
+					ifUnchanged(func() { e.putJob(j) })
+					return
+				} else if !j.ResizeUnderWay(shards) {
+					w.totals.Postponed++
+					return
+				}
 			}
 			if !failover.Vacant(records, v.registered) {
 				return

@@ -12,7 +12,7 @@ import (
 // ask stores some requests in one revision, and may cancel one later.
 func (w *world) ask() {
 	e := &w.etcd
-	if e.job == nil || e.job.Resizing || e.job.Deleting {
+	if e.job == nil || e.job.ResizeUnderWay(e.job.rules.Spec.Shards) || e.job.Deleting {
 		return
 	}
 	revision, n := e.bump(), pick(w, 1, 1, 3)

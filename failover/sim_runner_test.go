@@ -40,6 +40,7 @@ type attempt struct {
 	// began and ended are by its node's clock.
 	began, ended time.Time
 	stubborn     bool // it ignores cancellation
+	streams      bool // it ends only when asked to yield, or cancelled
 	returned     bool
 	// saved is its last checkpoint that was acknowledged.
 	saved string
@@ -154,6 +155,12 @@ func (r *runner) start(run job.Run) {
 	a := &attempt{Run: run, node: n, index: r.index, life: r.life, started: w.now, began: n.clock(), saved: run.Checkpoint}
 	w.ledger.started(a, n.rules)
 	r.attempt = a
+	// A stream goes on after the faults, for as long as it holds a resize up.
+	a.streams = w.streams && r.index == 0 && w.etcd.job != nil && w.etcd.job.Resizing
+	if a.streams {
+		r.stream(a)
+		return
+	}
 	if w.calm {
 		w.after(10*time.Millisecond, n, func() { r.finish(a, nil) })
 		return
@@ -193,6 +200,17 @@ func (r *runner) start(run job.Run) {
 	}
 }
 
+func (r *runner) stream(a *attempt) {
+	w := r.node.world
+	w.after(time.Second, r.node, func() {
+		if j := w.etcd.job; j == nil || !j.ResizeUnderWay(j.rules.Spec.Shards) || w.spec.Timeout > 0 {
+			r.finish(a, nil)
+		} else if !a.returned {
+			r.stream(a)
+		}
+	})
+}
+
 func (r *runner) steer(action *failover.Action) {
 	n, w, a, cause := r.node, r.node.world, r.attempt, action.Cancel
 	if !n.guard.Holds(w.time()) {
@@ -204,7 +222,8 @@ func (r *runner) steer(action *failover.Action) {
 		action.Wake = r.machine.Cancelled(n.clock())
 	}
 	if action.Yield && !a.Asked {
-		if a.Asked = true; w.oneIn(3) {
+		a.Asked = true
+		if a.streams || w.oneIn(3) {
 			w.after(w.upTo(100*time.Millisecond), n, func() { r.finish(a, job.ErrYield) })
 		}
 	}

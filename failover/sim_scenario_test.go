@@ -26,6 +26,8 @@ type scenario struct {
 	build   string
 	// followed makes runs leave receipts.
 	followed bool
+	// streams makes shard 0 run without end during a resize.
+	streams bool
 }
 
 func (w *world) anySchedule() string {
@@ -46,6 +48,7 @@ func (w *world) begin() {
 		},
 		ttl: pick(w, 3*s, 5*s), skew: pick(w, 0, 200*ms, 3*s), latency: pick(w, ms, ms, ms, 50*ms, 700*ms, 2500*ms),
 		poison: w.oneIn(15), resets: w.oneIn(10), deploys: w.oneIn(4), build: "v1", followed: w.oneIn(2),
+		streams: w.oneIn(5),
 	}
 	if w.spec.AtMostOnce && w.spec.MaxLateness > 0 {
 		// A run may wait for two writes and a slot; a limit below that skips them all.
@@ -127,7 +130,11 @@ func (w *world) operate() {
 	case 8:
 		j, _ = j.PauseShard(w.rand.IntN(e.job.rules.Spec.Shards), now) // It is far from the limit.
 		e.putJob(j)
-		w.after(w.upTo(8*time.Second), nil, w.resume)
+		if w.oneIn(2) {
+			w.after(w.upTo(8*time.Second), nil, w.resume)
+		} else {
+			w.after(w.upTo(2*time.Second), nil, w.resize) // The pause lasts until the faults have stopped.
+		}
 	default:
 		kind := pick(w, failover.Kill, failover.Kill, failover.Unpark)
 		if w.resets {
@@ -171,7 +178,9 @@ func (w *world) calmDown() {
 
 // awaitRecovery ends the simulation once all is well, which must not take for ever.
 func (w *world) awaitRecovery(since time.Duration) {
-	w.resume()
+	if j := w.etcd.job; j != nil && (j.Paused() || w.othersRun(since)) {
+		w.resume()
+	}
 	for i := range w.etcd.records {
 		if w.etcd.records[i].State == failover.Parked && !w.deploys && w.etcd.orders[i].Revision == 0 {
 			w.etcd.putOrder(i, failover.Unpark)
@@ -185,6 +194,20 @@ func (w *world) awaitRecovery(since time.Duration) {
 	default:
 		w.after(time.Second, nil, func() { w.awaitRecovery(since) })
 	}
+}
+
+// othersRun reports whether the shards with no pause of their own have run again. They
+// must, even if a resize waits for a paused one.
+func (w *world) othersRun(since time.Duration) bool {
+	j := w.etcd.job
+	paused := j.PausedShards(j.rules.Spec.Shards)
+	for i := range j.rules.Spec.Shards {
+		last := w.ledger.latest[i]
+		if !slices.Contains(paused, i) && !j.oneOff() && (last == nil || last.started <= since) {
+			return false
+		}
+	}
+	return true
 }
 
 func (w *world) trouble(since time.Duration) string {

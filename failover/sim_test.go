@@ -46,7 +46,7 @@ func TestSeedsReplayExactly(t *testing.T) {
 // totals shows that the seeds reach the cases that they are meant to.
 type totals struct {
 	Seeds, Faults, Runs, Repeats, Retries, Lost, Skips, Parked, Writes, Refused, Resizes, Deletes int
-	Requests, Errands, Cancels, Cleared, Receipts, Tallies                                        int
+	Requests, Errands, Cancels, Cleared, Receipts, Tallies, Postponed, GivenUp                    int
 }
 
 // world is one simulation: true time, and the events that are to come.

@@ -22,7 +22,7 @@ type Tally string
 func (s *Shard) tally(rules *Rules, run *Note) {
 	r := &s.record
 	end := r.TallyEnd()
-	if s.tallyCount(rules)%TallySize == 0 {
+	if rules.tallyCount(s.index, r)%TallySize == 0 {
 		s.noteTally(rules)
 		r.Tally = ""
 	}
@@ -52,21 +52,26 @@ func (s *Shard) tally(rules *Rules, run *Note) {
 
 // tallyCount counts successes from a place of the shard's own, so that shards which
 // began together do not all move their tallies in the same second.
-func (s *Shard) tallyCount(rules *Rules) int {
-	return s.record.Successes + (rules.stagger+s.index)%TallySize
+func (r *Rules) tallyCount(shard int, record *Record) int {
+	return record.Successes + (r.stagger+shard)%TallySize
 }
 
-// noteTally copies the tally into history, where the same tally, grown, may later replace it.
+// noteTally copies the tally into history.
 func (s *Shard) noteTally(rules *Rules) {
 	// A slow etcd makes runs fold, and must not get more writes for that.
-	if s.lag.usual < slowWrite || rules.Resizing {
+	if s.lag.usual < slowWrite {
 		s.saveIrregular(rules)
 	}
 	if r := &s.record; r.Tally != "" {
-		s.notes = append(s.notes, Note{
-			Attempt: Attempt{Outcome: Succeeded}, Shard: s.index, Shards: rules.Spec.Shards, Generation: rules.Generation,
-			ScheduledAt: r.TallyEnd(), Tally: r.Tally, Seq: (s.tallyCount(rules) - 1) / TallySize,
-		})
+		s.notes = append(s.notes, rules.TallyNote(s.index, r))
+	}
+}
+
+// TallyNote returns the entry of history for the tally in a shard's record.
+func (r *Rules) TallyNote(shard int, record *Record) Note {
+	return Note{
+		Attempt: Attempt{Outcome: Succeeded}, Shard: shard, Shards: r.Spec.Shards, Generation: r.Generation,
+		ScheduledAt: record.TallyEnd(), Tally: record.Tally, Seq: (r.tallyCount(shard, record) - 1) / TallySize,
 	}
 }
 

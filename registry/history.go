@@ -24,24 +24,34 @@ const (
 // noteKey is a slot in one of the shard's rings, so that a stream of skips or
 // successes cannot push a failure out.
 func noteKey(id ShardID, note *failover.Note) string {
-	dir, ring, size := strconv.Itoa(id.Index), "/failed-", NotesKept
+	dir := strconv.Itoa(id.Index)
+	if note.ForAll() {
+		dir = forAll
+	}
+	ring, size := ringOf(note)
+	// A new generation counts from 0 again, and must not overwrite earlier ones' notes.
+	// TrimHistory bounds the total.
+	slot := int64(note.Seq%size) + int64(max(size, NotesKept))*max(note.Generation-1, 0)
+	return jobDir(historyDir, id.Job) + dir + ring + strconv.FormatInt(slot, 10)
+}
+
+func ringOf(note *failover.Note) (name string, size int) {
 	switch {
 	case note.ForAll():
-		dir, ring = forAll, "/dropped-"
+		return "/dropped-", NotesKept
 	case note.Mends:
 		// While a failure is kept, those before it and those after it can all be mended.
-		ring, size = "/mended-", 2*NotesKept
+		return "/mended-", 2 * NotesKept
 	case note.Tally != "":
 		// A job with many shards keeps less of each.
-		ring, size = "/tally-", min(max(256/note.Shards, 2), 8)
+		return "/tally-", min(max(256/max(note.Shards, 1), 2), 8)
 	case note.Outcome == failover.Succeeded:
-		ring = "/requested-"
+		return "/requested-", NotesKept
 	case note.Outcome == failover.Skipped:
-		ring = "/skipped-"
+		return "/skipped-", NotesKept
+	default:
+		return "/failed-", NotesKept
 	}
-	// A new generation counts from 0 again, and must not overwrite the last one's notes.
-	slot := note.Seq%size + max(size, NotesKept)*int(max(note.Generation-1, 0)%2)
-	return jobDir(historyDir, id.Job) + dir + ring + strconv.Itoa(slot)
 }
 
 const forAll = "all"

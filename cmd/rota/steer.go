@@ -156,7 +156,12 @@ func (o *operation) printSettings(j *rota.JobStatus) {
 	o.out.Table(settingsTable(j))
 	if j.Resizing {
 		o.out.Linef("")
-		o.out.Linef("The job is being resized. It keeps these shards until their runs in hand have ended.")
+		o.out.Linef("The job is being resized. It keeps these shards until their runs in progress have ended.")
+		for _, reason := range j.Reasons {
+			if reason.Kind == rota.ReasonResizeBlocked {
+				o.notef("For now %s.", reason.Text)
+			}
+		}
 	}
 	if times, err := j.Spec.FireTimes(); err == nil && len(j.Spec.After) == 0 && !j.Queue {
 		o.out.Linef("")

@@ -52,6 +52,9 @@ type leader struct {
 	changed bool
 	// inspect holds the jobs whose resize or deletion may be able to go on.
 	inspect map[string]struct{}
+	// reviewing holds the resizes to inspect again when review fires.
+	reviewing map[string]struct{}
+	review    <-chan time.Time
 }
 
 // Run leads until ctx ends.
@@ -78,7 +81,8 @@ func Run(ctx context.Context, term *registry.Term, config Config) {
 
 	l := &leader{
 		Config: config, term: term, members: newMembers(), holding: config.HoldSpecs > 0,
-		jobs: map[string]*jobState{}, plans: map[string]*planState{}, inspect: map[string]struct{}{},
+		jobs: map[string]*jobState{}, plans: map[string]*planState{},
+		inspect: map[string]struct{}{}, reviewing: map[string]struct{}{},
 	}
 	l.loop(ctx, cluster, pages)
 }
@@ -97,6 +101,11 @@ func (l *leader) loop(ctx context.Context, cluster, pages *registry.Feed) {
 			l.holding, l.changed = false, true
 		case <-echo:
 			written = 0
+		case <-l.review:
+			for name := range l.reviewing {
+				l.watch(name)
+			}
+			clear(l.reviewing)
 		case <-joining:
 		case <-cluster.Ready():
 		case <-pages.Ready():

@@ -75,7 +75,7 @@ func (f *flows) input(name string, view *flowView, state flow.State) flow.Input 
 		return nil
 	})
 	switch room := maxReleased - len(f.requests[name]); {
-	case view.Paused() || view.Resizing || view.Deleting:
+	case view.Paused() || view.ResizeUnderWay(view.Spec.Shards) || view.Deleting:
 	case err != nil:
 		in.Hold = flow.NoZone
 	case zone != view.Zone:

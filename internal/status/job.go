@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rota/rota/internal/names"
+
 	"github.com/rota/rota/internal/flow"
 )
 
@@ -69,6 +71,10 @@ func followUpStopped(s *Snapshot) (Reason, bool) {
 // Resize is a resize in progress.
 type Resize struct {
 	Began time.Time
+	// Paused lists the shards whose own pause postpones it. Held means that a run which
+	// cannot end soon does.
+	Paused []int
+	Held   bool
 }
 
 const (
@@ -80,17 +86,22 @@ const (
 )
 
 func resizeBlocked(s *Snapshot) (Reason, bool) {
-	if s.Resize.Began.IsZero() {
+	blocked := func(format string, args ...any) Reason {
+		return Reason{Kind: KindResizeBlocked, Health: Blocked, Alert: true, Text: fmt.Sprintf(format, args...)}
+	}
+	switch r := s.Resize; {
+	case len(r.Paused) > 0:
+		return blocked("the resize is postponed by the pause of %s; the job keeps its old layout", names.Shards(r.Paused)), true
+	case r.Held:
+		return blocked("the resize is postponed while a shard is parked, stuck, corrupt or waiting for a retry; the job keeps its old layout"), true
+	case r.Began.IsZero():
 		return Reason{}, false
 	}
 	limit := resizeIdleLimit
 	if slices.ContainsFunc(s.Shards, func(shard Shard) bool { return shard.state() == StateRunning }) {
 		limit = resizeLimit
 	}
-	return Reason{
-		Kind: KindResizeBlocked, Health: Blocked, Alert: true,
-		Text: fmt.Sprintf("the resize that began at %s has not finished", stamp(s.Resize.Began)),
-	}, s.Now.Sub(s.Resize.Began) > limit
+	return blocked("the resize that began at %s has not finished", stamp(s.Resize.Began)), s.Now.Sub(s.Resize.Began) > limit
 }
 
 // count writes a number with the singular or the plural of what follows it.

@@ -1,0 +1,94 @@
+package leader
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/registry"
+)
+
+// resize returns the next step of a job's resize, if there is one to take.
+func (l *leader) resize(ctx context.Context, name string, entry registry.Entry) (_ registry.Edit, ready bool, _ error) {
+	j, err := registry.DecodeJob(name, entry)
+	if err != nil {
+		return registry.Edit{}, false, err
+	}
+	was, err := layoutOf(entry, j.Generation)
+	if err != nil {
+		return registry.Edit{}, false, err
+	}
+	if len(j.PausedShards(was.Shards)) > 0 {
+		// That can last for weeks, so the records are left unread.
+		j, changed := j.ReviewResize(false, was.Shards, l.Now())
+		return registry.PutJob(name, entry, j), changed, nil
+	}
+	// The requests are read first. One that was served and cleared after the records
+	// were read would hide that its shard has had an owner since.
+	requests, err := l.Store.Requests(ctx, name)
+	if err != nil {
+		return registry.Edit{}, false, err
+	}
+	stored, err := l.Store.Shards(ctx, name)
+	if err != nil {
+		return registry.Edit{}, false, err
+	}
+	now, held := l.Now(), false
+	var corrupt error
+	for i := range stored {
+		if stored[i].Err != nil {
+			corrupt = stored[i].Err
+		}
+		held = held || corrupt != nil || stored[i].HoldsResize(now)
+	}
+	if reviewed, changed := j.ReviewResize(held, was.Shards, now); changed || held {
+		return registry.PutJob(name, entry, reviewed), changed, corrupt
+	}
+	awaitsRequest := func(shard registry.StoredShard) bool {
+		return requests.Await(j.Generation, shard.Index, was.Shards, &shard.Record)
+	}
+	records := recordsOf(stored)
+	if !failover.Vacant(records, l.members.alive) || slices.ContainsFunc(registry.ByIndex(stored, was.Shards), awaitsRequest) {
+		return registry.Edit{}, false, nil
+	}
+
+	state, err := l.Store.State(ctx, name)
+	if err != nil {
+		return registry.Edit{}, false, err
+	}
+	next, ready := j.FollowedUpTo(state.End()).Resize(records, was.Shards, now)
+	edit := registry.PutJob(name, entry, next)
+	if next.Generation == j.Generation {
+		return edit, ready, nil
+	}
+	ready, err = l.keepHistory(ctx, name, entry, stored)
+	former := registry.FormerLayout{Layout: was, Since: j.Since, Until: next.Since, Noted: now}
+	return edit.And(registry.KeepLayout(name, former)), ready, err
+}
+
+// keepHistory comes before the write that removes a generation's records, since it may take
+// many transactions. If a leader dies in between, the next one does it again.
+func (l *leader) keepHistory(ctx context.Context, name string, entry registry.Entry, stored []registry.StoredShard) (done bool, _ error) {
+	edits, err := l.Store.SaveRecords(ctx, name, entry, stored)
+	if err != nil {
+		return false, err
+	}
+	if revisions, err := l.term.Apply(ctx, edits); err != nil || slices.Contains(revisions, 0) {
+		return false, err
+	}
+	edits, err = l.Store.TrimHistory(ctx, name)
+	if err == nil {
+		_, err = l.term.Apply(ctx, edits)
+	}
+	return err == nil, err
+}
+
+func layoutOf(entry registry.Entry, generation int64) (failover.Layout, error) {
+	var stored struct {
+		Spec failover.Layout `json:"spec"`
+	}
+	err := json.Unmarshal(entry.Value, &stored)
+	stored.Spec.Generation = generation
+	return stored.Spec, err
+}
