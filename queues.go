@@ -82,7 +82,8 @@ const (
 	TaskInvalid TaskState = "invalid"
 )
 
-// TaskStatus is a task as etcd holds it. For a recurring task, At is the fire in hand.
+// TaskStatus is a task as etcd holds it. For a recurring task, At is the scheduled run
+// that is in progress or comes next, or zero if there is none.
 type TaskStatus struct {
 	job.Task
 	State TaskState `json:"state"`
@@ -91,6 +92,18 @@ type TaskStatus struct {
 	// Failures counts the attempts that have failed, and Error is the latest one's.
 	Failures int    `json:"failures"`
 	Error    string `json:"error,omitempty"`
+	// Crashes counts the nodes that died while the present run was in progress.
+	Crashes int `json:"crashes,omitempty"`
+	// OpenWindows counts the runs of a recurring task that have failed for good, and have
+	// been neither rerun nor dismissed. While there are any, the task is counted and listed
+	// as failed whatever its State, and Error falls back on the newest one's.
+	OpenWindows int `json:"openWindows,omitempty"`
+	// Reruns counts those that are being rerun, or wait to be.
+	Reruns int `json:"reruns,omitempty"`
+}
+
+func (s *TaskStatus) is(state TaskState) bool {
+	return state == "" || s.State == state || state == TaskFailed && s.OpenWindows > 0
 }
 
 func taskStatus(stored registry.StoredTask) TaskStatus {
@@ -100,7 +113,8 @@ func taskStatus(stored registry.StoredTask) TaskStatus {
 	}
 	return TaskStatus{
 		Task:  job.Task{ID: stored.ID, At: t.At, Param: string(t.Param), Schedule: t.Schedule, TimeZone: t.TimeZone},
-		State: TaskState(t.State), Due: t.Due(), Failures: t.Failed, Error: t.Error,
+		State: TaskState(t.State), Due: t.Due(), Failures: t.Failed, Error: cmp.Or(t.Error, t.OpenError),
+		Crashes: t.Seen(), OpenWindows: t.Open, Reruns: t.RerunsLeft(),
 	}
 }
 
@@ -165,7 +179,7 @@ func (c *Client) ListTasks(ctx context.Context, queue string, filter TaskFilter)
 				if within.After = stored.ID; stored.Revision == 0 {
 					continue
 				}
-				if status := taskStatus(stored); filter.State == "" || status.State == filter.State {
+				if status := taskStatus(stored); status.is(filter.State) {
 					page.Tasks = append(page.Tasks, status)
 				}
 				if len(page.Tasks) == limit {
@@ -194,7 +208,7 @@ func nextStep(step int, tasks []registry.StoredTask) int {
 }
 
 // TaskCounts counts a queue's tasks by state. The sum and Failed are exact; nodes
-// report how many are running once a second.
+// report how many are running once a second. A recurring task with open windows counts as failed.
 type TaskCounts struct {
 	Pending int `json:"pending"`
 	Running int `json:"running"`

@@ -1,7 +1,11 @@
 package rota_test
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -64,4 +68,116 @@ func TestActionsOnTasksPushNoOthersOutOfTheAuditTrail(t *testing.T) {
 	require.Len(t, c.audited("delete task"), registry.AuditKept)
 	require.Len(t, c.audited("pause"), 1)
 	require.Equal(t, []string{"order-0000 and 1009 more"}, c.audited("put task"))
+}
+
+func (c *cluster) taskStatus(id string) rota.TaskStatus {
+	status, err := c.GetTask(c.ctx, "orders", id)
+	require.NoError(c, err)
+	return status
+}
+
+func TestTheFailedRunsOfARecurringTaskStayOpenUntilRerunOrDismissed(t *testing.T) {
+	c := newCluster(t)
+	var calls, going atomic.Int64
+	c.node("a").serving(orders, func(_ context.Context, run job.Run) error {
+		assert.EqualValues(t, 1, going.Add(1), "two runs of one task at once")
+		defer going.Add(-1)
+		if n := calls.Add(1); n <= 6 && n != 3 {
+			return job.Permanent(fmt.Errorf("bad night %d", n))
+		}
+		return nil
+	})
+	c.submit(job.Task{ID: "tenant/7", Schedule: "@every 50ms", TimeZone: "Asia/Tokyo"})
+	runs := c.await(8)
+	failed := []ran{runs[0], runs[1], runs[3], runs[4], runs[5]}
+
+	status := c.taskStatus("tenant/7")
+	require.Equal(t, 5, status.OpenWindows)
+	require.Equal(t, "bad night 6", status.Error)
+	c.awaitCounts(rota.TaskCounts{Failed: 1})
+	page, err := c.ListTasks(c.ctx, "orders", rota.TaskFilter{State: rota.TaskFailed})
+	require.NoError(t, err)
+	require.Len(t, page.Tasks, 1)
+	open, err := c.OpenWindows(c.ctx, "orders", rota.WindowFilter{})
+	require.NoError(t, err)
+	require.Equal(t, "tenant/7", open[0].TaskID)
+	require.True(t, open[0].Since.Equal(runs[0].Since))
+	require.Equal(t, "bad night 6", open[len(open)-1].Error)
+
+	dismissed, err := c.Dismiss(c.ctx, "orders", rota.Dismissal{WindowFilter: rota.WindowFilter{To: failed[0].ScheduledAt}})
+	require.NoError(t, err)
+	require.Equal(t, 1, dismissed)
+	request, err := c.Rerun(c.ctx, "orders", rota.Rerun{Failed: true, To: failed[2].ScheduledAt})
+	require.NoError(t, err)
+	require.Equal(t, 2, request.Runs)
+	c.until("the rerun is done", func() bool {
+		progress, err := c.Progress(c.ctx, "orders", request.ID)
+		return err == nil && progress.Done && len(progress.Failures) == 0
+	})
+	require.Equal(t, 2, c.taskStatus("tenant/7").OpenWindows)
+
+	require.NoError(t, c.CancelTask(c.ctx, "orders", "tenant/7"))
+	c.until("it has no run left", func() bool { return c.taskStatus("tenant/7").State == rota.TaskFailed })
+	require.NoError(t, c.RetryTask(c.ctx, "orders", "tenant/7"))
+	c.awaitCounts(rota.TaskCounts{})
+	require.Zero(t, c.keys("windows/")+c.keys("failed/"))
+
+	reruns := c.all(recovered)
+	require.Len(t, reruns, 4)
+	for i, again := range reruns {
+		first := failed[i+1]
+		require.Equal(t, first.ID, again.ID)
+		require.Equal(t, []string{first.Since.String(), first.ScheduledAt.String()}, []string{again.Since.String(), again.ScheduledAt.String()})
+	}
+	require.Zero(t, c.requireTiled(func(r ran) bool { return !r.Recovered }))
+	require.Len(t, c.audited("rerun"), 1)
+	_, err = c.Rerun(c.ctx, "orders", rota.Rerun{Failed: true})
+	require.ErrorIs(t, err, rota.ErrNotFound)
+}
+
+func TestARerunOfAQueueReportsTheTasksThatFailAgain(t *testing.T) {
+	c := newCluster(t)
+	c.node("a").serving(orders, func(context.Context, job.Run) error { return job.Permanent(errors.New("bank is down")) })
+	tasks := manyTasks(3, time.Now())
+	for i := range tasks {
+		tasks[i].Schedule = "@yearly"
+	}
+	c.submit(tasks...)
+	c.awaitCounts(rota.TaskCounts{Failed: 3})
+
+	require.NoError(t, c.Pause(c.ctx, "orders"))
+	request, err := c.Rerun(c.ctx, "orders", rota.Rerun{Failed: true})
+	require.NoError(t, err)
+	_, err = c.Rerun(c.ctx, "orders", rota.Rerun{Failed: true})
+	require.ErrorContains(t, err, "waiting already")
+	_, err = c.Dismiss(c.ctx, "orders", rota.Dismissal{WindowFilter: rota.WindowFilter{TaskID: tasks[0].ID}})
+	require.NoError(t, err)
+	progress, err := c.Progress(c.ctx, "orders", request.ID)
+	require.NoError(t, err)
+	require.Equal(t, rota.Progress{Runs: 2, Held: "the queue is paused"}, progress)
+
+	require.NoError(t, c.Resume(c.ctx, "orders"))
+	c.until("the rerun is done", func() bool {
+		progress, err = c.Progress(c.ctx, "orders", request.ID)
+		return err == nil && progress.Done
+	})
+	require.Len(t, progress.Failures, 2)
+	require.Len(t, c.all(recovered), 2)
+	c.awaitCounts(rota.TaskCounts{Pending: 1, Failed: 2})
+}
+
+func TestTheMigrationOpensTheFailureThatARecurringTaskCarried(t *testing.T) {
+	c := newCluster(t)
+	c.put("format", `{"version":1}`)
+	c.put("jobs/orders", `{"spec":{"name":"orders","schedule":"@manual","shards":1,"queue":true},"generation":1}`)
+	c.put("tasks/orders/0/tenant", `{"state":"pending","at":"2100-01-01T00:00:00Z","since":"2020-01-02T00:00:00Z",`+
+		`"schedule":"@daily","recurred":true,"error":"a bad night"}`)
+	c.node("a").serving(job.Queue{Name: "orders", Partitions: 1}, nil)
+	c.awaitCounts(rota.TaskCounts{Failed: 1})
+	require.Contains(t, c.taskStatus("tenant").Error, "a bad night")
+
+	require.NoError(t, c.RetryTask(c.ctx, "orders", "tenant"))
+	c.awaitCounts(rota.TaskCounts{Pending: 1})
+	run := c.await(1)[0]
+	require.Equal(t, "2020-01-01 2020-01-02", run.Since.Format(time.DateOnly)+" "+run.ScheduledAt.Format(time.DateOnly))
 }

@@ -96,7 +96,7 @@ func (c *Client) storeRequest(ctx context.Context, name string, entry registry.E
 	case v.invalid != nil:
 		return Request{}, v.invalid
 	case isQueue(entry):
-		return Request{}, errors.New("it is a queue, which runs only tasks")
+		return Request{}, errIsQueue
 	case v.rules.Deleting:
 		return Request{}, errors.New("it is being deleted")
 	case v.rules.ResizeUnderWay(v.rules.Spec.Shards):
@@ -172,6 +172,10 @@ func (c *Client) Progress(ctx context.Context, name string, id int64) (progress 
 	err = c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
 		v, err := c.loadValid(ctx, name, entry)
 		if err != nil {
+			return err
+		}
+		if queue, ok := registry.DecodeQueue(entry); ok {
+			progress, err = c.taskProgress(ctx, v, &queue, id)
 			return err
 		}
 		q := v.Requests.Find(id)

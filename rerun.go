@@ -44,6 +44,7 @@ func (r Rerun) filter() WindowFilter { return WindowFilter{Shards: r.Shards, Fro
 
 // Rerun asks for past runs again, with their ID, window and shard count, and with
 // Recovered set. A success closes the window, and releases the follow-ups that waited for it.
+// For a queue, it reruns the open windows of its recurring tasks.
 func (c *Client) Rerun(ctx context.Context, name string, rerun Rerun) (Request, error) {
 	if err := rerun.validate(); err != nil {
 		return Request{}, err
@@ -70,6 +71,9 @@ func (c *Client) Rerun(ctx context.Context, name string, rerun Rerun) (Request, 
 		q, leftOut, err = v.rerunOpen(filter)
 		return q, err
 	})
+	if errors.Is(err, errIsQueue) {
+		return c.rerunTasks(ctx, name, rerun)
+	}
 	request.LeftOut = leftOut
 	return request, err
 }

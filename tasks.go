@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/registry"
 )
@@ -101,6 +103,11 @@ func (c *Client) storeTasks(ctx context.Context, q *registry.Queue, puts []taskP
 					refusals = append(refusals, fmt.Errorf("task %q: %w", put.id.ID, err))
 					continue
 				}
+				// A write would make the task's owner read it again, and lose its place among suspects.
+				if reflect.DeepEqual(next, was) {
+					accepted = append(accepted, put.id.ID)
+					continue
+				}
 			}
 			writes = append(writes, registry.TaskWrite{ID: put.id, Was: stored[i], Task: next, IfQueue: q.Revision})
 			sent = append(sent, put)
@@ -143,7 +150,7 @@ func (c *Client) readTasks(ctx context.Context, puts []taskPut, read bool) ([]re
 // finished or never was.
 //
 // A recurring task can be cancelled at any time. A run that has started goes on to
-// its end, retries included, and there are no later ones.
+// its end, retries included, and there are no later ones. Its open windows stay open.
 func (c *Client) CancelTask(ctx context.Context, queue, id string) error {
 	return c.editTask(ctx, operators(ctx, registry.CancelTaskAction), queue, id, whenValid(failover.Task.Cancel))
 }
@@ -177,32 +184,35 @@ func operators(ctx context.Context, action string) string {
 
 // DeleteTask removes a task that has failed, waits for a retry or is corrupt, as
 // well as one that could be cancelled. It returns ErrTooLate for one that is running.
+// The open windows of a recurring task go with it.
 func (c *Client) DeleteTask(ctx context.Context, queue, id string) error {
-	return c.editTask(ctx, registry.DeleteTaskAction, queue, id, func(stored registry.StoredTask) (*failover.Task, error) {
+	return c.editTask(ctx, registry.DeleteTaskAction, queue, id, func(stored registry.StoredTask, open *scheduler.Windows) (*failover.Task, error) {
 		if stored.Err == nil && stored.Task.State == failover.TaskRunning {
 			return nil, ErrTooLate
 		}
+		*open = scheduler.Windows{}
 		return nil, nil
 	})
 }
 
 // RetryTask runs a failed task again now, with the same Run.ID, Recovered set and
-// a fresh set of retries.
+// a fresh set of retries. For a recurring task it reruns every open window, oldest
+// first, and resumes the schedule if that was stopped.
 func (c *Client) RetryTask(ctx context.Context, queue, id string) error {
-	return c.editTask(ctx, registry.RetryTaskAction, queue, id, whenValid(func(t failover.Task) (*failover.Task, error) {
-		if t.State != failover.TaskFailed {
-			return nil, fmt.Errorf("it is %s, and only a failed task can be retried", t.State)
+	return c.editTask(ctx, registry.RetryTaskAction, queue, id, func(stored registry.StoredTask, open *scheduler.Windows) (*failover.Task, error) {
+		if stored.Err != nil {
+			return nil, stored.Err
 		}
-		return t.Retry(), nil
-	}))
+		return stored.Task.Retry(open)
+	})
 }
 
-// decision returns what a stored task becomes, or nil to remove it.
-type decision func(registry.StoredTask) (*failover.Task, error)
+// decision returns what a stored task becomes, or nil to remove it. It may change the task's open windows.
+type decision func(registry.StoredTask, *scheduler.Windows) (*failover.Task, error)
 
 // whenValid refuses a task that is corrupt.
 func whenValid(change func(failover.Task) (*failover.Task, error)) decision {
-	return func(stored registry.StoredTask) (*failover.Task, error) {
+	return func(stored registry.StoredTask, _ *scheduler.Windows) (*failover.Task, error) {
 		if stored.Err != nil {
 			return nil, stored.Err
 		}
@@ -216,18 +226,27 @@ func (c *Client) editTask(ctx context.Context, action, queue, id string, decide 
 		if err := (job.Task{ID: id}).Validate(); err != nil {
 			return err
 		}
-		write := registry.TaskWrite{ID: q.Task(id), IfQueue: q.Revision}
-		stored, err := c.guest.LoadTasks(ctx, []registry.TaskID{write.ID})
+		writes, err := c.guest.BeginTaskWrites(ctx, q, id)
 		if err != nil {
 			return err
 		}
-		write.Was = stored[0]
+		write, windows := &writes[0], new(scheduler.Windows)
+		if write.Was.Err != nil || write.Task != nil && write.Task.Open > 0 {
+			if err := c.guest.LoadTaskWindows(ctx, writes); err != nil {
+				return err
+			}
+			windows = &write.Windows.Windows
+		}
+		detail := id
+		if open := windows.Count(); open > 0 {
+			detail += fmt.Sprintf("; open windows: %d", open)
+		}
 		if write.Was.Revision == 0 {
 			// The queue may have been made anew, with the task in another partition.
 			_, err = c.reloadQueue(ctx, q)
 			err = cmp.Or(err, ErrNotFound)
 		} else {
-			write.Task, err = decide(write.Was)
+			write.Task, err = decide(write.Was, windows)
 		}
 		if err == nil {
 			err = c.checkTaskFormat(ctx, write.Task)
@@ -238,7 +257,7 @@ func (c *Client) editTask(ctx context.Context, action, queue, id string, decide 
 		case action == "":
 			return landed(c.guest.Apply(ctx, write.Edit()))
 		default:
-			return c.act(ctx, write.Edit(), action, queue, id)
+			return c.act(ctx, write.Edit(), action, queue, detail)
 		}
 	})
 }

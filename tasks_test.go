@@ -231,7 +231,10 @@ func TestARecurringTaskRunsUntilCancelled(t *testing.T) {
 
 	require.NoError(t, c.CancelTask(c.ctx, "orders", "tenant-7"))
 	open()
+	c.until("it has no run left", func() bool { return c.taskStatus("tenant-7").State == rota.TaskFailed })
+	require.NoError(t, c.DeleteTask(c.ctx, "orders", "tenant-7"))
 	c.awaitCounts(rota.TaskCounts{})
+	require.Zero(t, c.keys("windows/"))
 	require.Len(t, c.all(), 4)
 	require.Zero(t, c.requireTiled())
 }

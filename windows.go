@@ -132,7 +132,7 @@ type Dismissal struct {
 
 // Dismiss closes open windows without running them, and returns their number. A window that
 // opens during the call stays open. It returns ErrNotFound if none is open, and refuses
-// windows that have a rerun waiting.
+// a job's windows that have a rerun waiting. A task's rerun is withdrawn with its window.
 func (c *Client) Dismiss(ctx context.Context, name string, dismissal Dismissal) (dismissed int, err error) {
 	if err := dismissal.validate(); err != nil {
 		return 0, err
@@ -159,7 +159,11 @@ func (c *Client) Dismiss(ctx context.Context, name string, dismissal Dismissal) 
 		if err := c.act(ctx, registry.TouchJob(name, entry), "dismiss", name, dismissal.describe(listed)); err != nil {
 			return err
 		}
-		dismissed, err = c.dismiss(ctx, records, dismissal.WindowFilter)
+		if q, ok := registry.DecodeQueue(entry); ok {
+			dismissed, err = c.dismissOfTasks(ctx, &q, records, dismissal.WindowFilter)
+		} else {
+			dismissed, err = c.dismiss(ctx, records, dismissal.WindowFilter)
+		}
 		return err
 	})
 	return dismissed, err
@@ -189,28 +193,30 @@ func (d Dismissal) describe(listed []OpenRange) string {
 	return strings.Join(parts, "; ")
 }
 
+// dismissSeen closes the windows of w that the filter picks from an earlier reading of it.
+func (f WindowFilter) dismissSeen(seen, w *scheduler.Windows) (closed int) {
+	for _, r := range seen.Open.Between(f.From, f.To) {
+		closed += w.Dismiss(r.Window(0).At, r.Until)
+	}
+	if w.Missing != "" && w.Missing == seen.Missing && !f.bounded() {
+		w.Missing, closed = "", closed+1
+	}
+	return closed
+}
+
 // dismiss closes what the filter picks from the records as they were read.
 func (c *Client) dismiss(ctx context.Context, records []registry.StoredWindows, filter WindowFilter) (dismissed int, _ error) {
 	// Each record is changed by itself, as its shard may be failing all the while.
-	closeSeen := func(seen, w *scheduler.Windows) (closed int) {
-		for _, r := range seen.Open.Between(filter.From, filter.To) {
-			closed += w.Dismiss(r.Window(0).At, r.Until)
-		}
-		if w.Missing != "" && w.Missing == seen.Missing && !filter.bounded() {
-			w.Missing, closed = "", closed+1
-		}
-		return closed
-	}
 	edits, counts := make([]registry.Edit, len(records)), make([]int, len(records))
 	for i, w := range records {
-		if counts[i] = closeSeen(&records[i].Windows, &w.Windows); counts[i] > 0 {
+		if counts[i] = filter.dismissSeen(&records[i].Windows, &w.Windows); counts[i] > 0 {
 			edits[i] = w.Edit()
 		}
 	}
 	revisions, err := c.guest.ApplyEach(ctx, edits)
 	for i, revision := range revisions {
 		for applied := revision != 0; !applied && counts[i] > 0; {
-			edit, err := c.store.ChangeWindows(ctx, records[i].ID, func(w *scheduler.Windows) { counts[i] = closeSeen(&records[i].Windows, w) })
+			edit, err := c.store.ChangeWindows(ctx, records[i].ID, func(w *scheduler.Windows) { counts[i] = filter.dismissSeen(&records[i].Windows, w) })
 			if err == nil {
 				applied, err = c.guest.Apply(ctx, edit)
 			}

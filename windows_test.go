@@ -94,7 +94,9 @@ func TestEveryFailureStaysOpenUntilItIsRerun(t *testing.T) {
 
 func TestAnIDKeepsItsWindowAfterHistoryHasDroppedIt(t *testing.T) {
 	c := newCluster(t)
-	handler, fix := failing(func(run job.Run) bool { return run.ScheduledAt.After(day(1, 4, 0)) && run.ScheduledAt.Before(day(2, 12, 0)) })
+	handler, fix := failing(func(run job.Run) bool {
+		return run.ScheduledAt.After(day(1, 4, 0)) && run.ScheduledAt.Before(day(2, 12, 0))
+	})
 	a := c.hourly(job.Spec{}, handler)
 	a.passTo(4) // This catch-up succeeds,
 	a.passTo(8) // and this one fails.

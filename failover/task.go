@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/names"
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/job/schedule"
 )
@@ -30,14 +31,22 @@ type Task struct {
 	// Owner is the node that claimed a running task. It keeps the task when the
 	// partition moves, so a slow task holds up neither the move nor its neighbours.
 	Owner string `json:"owner,omitempty"`
-	// NotBefore is the end of a back-off, and never before At.
+	// NotBefore is the end of a back-off, and never before the run's ScheduledAt. It is always
+	// set for a rerun.
 	NotBefore time.Time `json:"notBefore,omitzero"`
-	// At and Since are the run's ScheduledAt and Since.
+	// At and Since are the scheduled run's ScheduledAt and Since. Since is zero unless the task
+	// recurs or did, and At is zero once its schedule has ended.
 	At    time.Time `json:"at"`
 	Since time.Time `json:"since,omitzero"`
 
 	Schedule string `json:"schedule,omitempty"`
 	TimeZone string `json:"timeZone,omitempty"`
+	// Former is a schedule that was cancelled, or replaced after the run at At began. Runs keep its zone.
+	Former scheduler.Timing `json:"former,omitzero"`
+	// Qualified is as in TaskRun, for the run at At.
+	Qualified bool `json:"qualified,omitempty"`
+	// Stopped means that the schedule waits for an operator.
+	Stopped bool `json:"stopped,omitempty"`
 	// Recurred means that an earlier fire has run, so Since ends a real window.
 	Recurred bool `json:"recurred,omitempty"`
 	// NextAt is when the run after this one is due, if an edit said so after this one began.
@@ -54,25 +63,38 @@ type Task struct {
 	Failed     int   `json:"failed,omitempty"`
 	Checkpoint Bytes `json:"checkpoint,omitempty"`
 	Suspicion
-	// Error is that of the latest attempt, even of an earlier fire.
+	// Error is that of the latest attempt.
 	Error string `json:"error,omitempty"`
+
+	TaskWindows
 }
 
 // Due returns when a pending task may start.
-func (t Task) Due() time.Time { return latest(t.At, t.NotBefore) }
+func (t Task) Due() time.Time {
+	if t.Rerun != nil {
+		return t.NotBefore
+	}
+	return latest(t.At, t.NotBefore)
+}
 
-// begun reports whether a handler has seen this fire, or may have.
-func (t Task) begun() bool { return t.State != TaskPending || t.Doubt || t.Failed > 0 }
+// begun reports whether a handler has seen the run at At, or may have.
+func (t Task) begun() bool {
+	return t.Rerun == nil && (t.State == TaskRunning || t.Doubt || t.Failed > 0 || t.State == TaskFailed && t.Since.IsZero())
+}
 
 // oneOff reports whether the run was submitted without a schedule.
 func (t Task) oneOff() bool { return t.Since.IsZero() || t.Last }
 
 // times returns nil unless the task recurs.
 func (t Task) times() (*schedule.Schedule, error) {
-	if t.Schedule == "" {
+	return fireTimes(scheduler.Timing{Schedule: t.Schedule, TimeZone: t.TimeZone})
+}
+
+func fireTimes(timing scheduler.Timing) (*schedule.Schedule, error) {
+	if timing.Schedule == "" {
 		return nil, nil
 	}
-	return job.Spec{Schedule: t.Schedule, TimeZone: t.TimeZone}.FireTimes()
+	return job.Spec{Schedule: timing.Schedule, TimeZone: timing.TimeZone}.FireTimes()
 }
 
 // SubTask returns the task that a run for the given fire makes by fanning out.
@@ -97,18 +119,20 @@ func (t Task) Claim(self string, now time.Time, random float64) *Task {
 		t.State, t.Owner, t.Doubt, t.Suspicion = TaskPending, "", true, t.afterCrash()
 		switch {
 		case t.Guilty():
-			t.State = TaskFailed
 			t.Error = fmt.Sprintf("stopped: its node died during %d attempts, and it was the only suspect in the last two", t.Seen())
-			return &t
+			return t.close(Failed, now)
 		case t.Isolated():
-			t.NotBefore = latest(t.At, now.Add(RecoveryBackoff.Wait(1, random)))
+			t.NotBefore = latest(t.current().At, now.Add(RecoveryBackoff.Wait(1, random)))
 			return &t
 		}
 	}
-	if times, _ := t.times(); times != nil && !t.begun() {
-		t.At = latest(t.At, times.Latest(now).UTC())
+	if t.Rerun == nil {
+		if times, _ := t.times(); times != nil && !t.begun() {
+			t.At = latest(t.At, times.Latest(now).UTC())
+		}
+		t.NotBefore = time.Time{}
 	}
-	t.State, t.Owner, t.NotBefore = TaskRunning, self, time.Time{}
+	t.State, t.Owner = TaskRunning, self
 	return t.Beside(Overlap{})
 }
 
@@ -130,65 +154,38 @@ func (t Task) End(rules *Rules, ending Ending, now time.Time, random float64) *T
 	t.State, t.Owner, t.Error, t.Suspicion = TaskPending, "", ending.Text(), t.afterReturn(ending, outcome)
 	switch outcome {
 	case Succeeded:
-		return t.nextFire(now)
+		return t.close(outcome, now)
 	case Interrupted:
 		t.Doubt = true
 		return &t
 	case Retrying:
 		t.Failed++
-		t.NotBefore = latest(t.At, now.Add(rules.Spec.Backoff.Wait(t.Failed, random)))
+		t.NotBefore = latest(t.current().At, now.Add(rules.Spec.Backoff.Wait(t.Failed, random)))
 		return &t
 	default:
 		t.Failed++
-		return t.fail(now)
-	}
-}
-
-// fail keeps the task for an operator. One that recurs moves on instead, as a
-// job does, since a bad night must not end a tenant's schedule.
-func (t Task) fail(now time.Time) *Task {
-	if next := t.nextFire(now); next != nil {
-		return next
-	}
-	t.State = TaskFailed
-	return &t
-}
-
-func (t Task) nextFire(now time.Time) *Task {
-	times, err := t.times()
-	if err != nil {
-		// A newer build submitted it. Keep it rather than end its schedule unseen.
-		t.State, t.Error = TaskFailed, err.Error()
-		return &t
-	}
-	at := t.NextAt
-	if at.IsZero() && times != nil {
-		after := t.At
-		if times.Kind() == schedule.Delay {
-			after = latest(after, now)
-		}
-		at = times.Next(after).UTC()
-	}
-	if at.IsZero() {
-		return nil
-	}
-	return &Task{
-		State: TaskPending, At: at, Since: t.At, Recurred: true, Last: times == nil,
-		Schedule: t.Schedule, TimeZone: t.TimeZone, Param: t.Param, Error: t.Error,
+		return t.close(outcome, now)
 	}
 }
 
 // Run describes the attempt at a claimed task.
 func (t Task) Run(rules *Rules, id string, partition int, token int64) job.Run {
+	current := t.current()
 	run := job.Run{
 		Job: rules.Spec.Name, TaskID: id, Shard: partition, Shards: rules.Spec.Shards, Param: string(t.Param),
-		ID:    rules.idPrefix + "task/" + names.Escape(id) + "/" + t.At.Format(idTime),
-		Since: t.Since, ScheduledAt: t.At,
+		ID:    rules.idPrefix + "task/" + names.Escape(id) + "/" + current.At.Format(idTime),
+		Since: current.Since, ScheduledAt: current.At,
 		Attempt: t.Failed + 1, Recovered: t.Doubt, Checkpoint: string(t.Checkpoint), Token: token,
 	}
-	if times, _ := t.times(); times != nil {
-		run.Since, run.ScheduledAt = t.Since.In(times.Location()), t.At.In(times.Location())
-		run.Folded = times.Count(t.Since, t.At.Add(-1))
+	if current.Qualified {
+		run.ID += "/since/" + current.Since.Format(idTime)
+	}
+	if t.Rerun != nil {
+		run.Cause = job.Rerun
+	}
+	if times, _ := fireTimes(current.Timing); times != nil {
+		run.Since, run.ScheduledAt = current.Since.In(times.Location()), current.At.In(times.Location())
+		run.Folded = times.Count(current.Since, current.At.Add(-1))
 	}
 	return run
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
 )
 
@@ -44,6 +45,8 @@ func newTask(submitted job.Task, now time.Time) (*Task, error) {
 		return nil, errNoFire(t.Schedule)
 	}
 	t.Since = orElse(times.Latest(t.At.Add(-tick)).UTC(), earliest(now, t.At.Add(-tick)))
+	// Its first run will fold past fires, and a cancelled task may have run the last of them.
+	t.Qualified = times.Latest(now).After(t.At)
 	return &t, nil
 }
 
@@ -56,7 +59,10 @@ func errNoFire(schedule string) error {
 // since the service that it crashed may submit it at each start.
 func (t Task) edited(submitted job.Task, now time.Time) (*Task, error) {
 	sameTimes := t.Schedule == submitted.Schedule && t.TimeZone == submitted.TimeZone
-	t.Schedule, t.TimeZone, t.Param = submitted.Schedule, submitted.TimeZone, Bytes(submitted.Param)
+	if !sameTimes {
+		t.setSchedule(submitted.Schedule, submitted.TimeZone)
+	}
+	t.Param = Bytes(submitted.Param)
 	times, err := t.times()
 	if err != nil {
 		return nil, err
@@ -64,9 +70,6 @@ func (t Task) edited(submitted job.Task, now time.Time) (*Task, error) {
 	at := submitted.At.UTC()
 
 	if t.begun() {
-		if !sameTimes {
-			t.NextAt = time.Time{}
-		}
 		if times == nil {
 			t.NextAt = dueAfter(t.At, at, now)
 		} else if follows(at, latest(t.At, orElse(t.NextAt, times.Next(t.At)))) {
@@ -92,13 +95,22 @@ func (t Task) edited(submitted job.Task, now time.Time) (*Task, error) {
 		t.At = dueAfter(t.Since, at, now)
 	case at.After(t.At) && follows(at, t.Since):
 		t.At = at
-	case !sameTimes:
+	case !sameTimes || t.At.IsZero():
 		t.At = times.Next(latest(now, t.Since)).UTC()
 	}
 	if t.At.IsZero() {
 		return nil, errNoFire(t.Schedule)
 	}
-	return &t, nil
+	return t.settled(), nil
+}
+
+func (t *Task) setSchedule(schedule, zone string) {
+	former := t.timing()
+	t.Schedule, t.TimeZone, t.Former = schedule, zone, scheduler.Timing{}
+	t.NextAt, t.RegularSince = time.Time{}, t.Since
+	if schedule == "" || t.begun() {
+		t.Former = former
+	}
 }
 
 // follows reports whether a run at this time would come after the last, and have another ID.
@@ -120,16 +132,17 @@ func orElse(t, fallback time.Time) time.Time {
 }
 
 // Cancel removes a task whose run has not begun. A recurring task finishes a run that
-// has begun, and makes no more. For any other task it is then too late.
+// has begun, and makes no more; it stays while it has open windows. For any other task it is
+// then too late.
 func (t Task) Cancel() (*Task, error) {
-	switch {
-	case !t.begun():
-		return nil, nil
-	case t.oneOff():
+	if t.begun() && t.oneOff() {
 		return nil, ErrTooLate
 	}
-	t.Schedule, t.TimeZone, t.NextAt = "", "", time.Time{}
-	return &t, nil
+	t.setSchedule("", "")
+	if !t.begun() {
+		t.At, t.Stopped = time.Time{}, false
+	}
+	return t.settled(), nil
 }
 
 // Move changes when the first run that has not begun is due.
@@ -139,7 +152,7 @@ func (t Task) Move(at time.Time) (*Task, error) {
 		last = t.At
 	}
 	switch {
-	case begun && t.Schedule == "" && t.NextAt.IsZero():
+	case t.At.IsZero(), begun && t.Schedule == "" && t.NextAt.IsZero():
 		return nil, ErrTooLate
 	case (begun || t.Recurred) && !follows(at, last):
 		return nil, fmt.Errorf("At: it has already run for %s", last.Format(time.RFC3339))
@@ -147,15 +160,27 @@ func (t Task) Move(at time.Time) (*Task, error) {
 		t.NextAt = at
 		return &t, nil
 	case t.Schedule != "" && !t.Recurred:
-		t.Since = earliest(t.Since, at.Add(-tick))
+		t.Since, t.Qualified = earliest(t.Since, at.Add(-tick)), t.Qualified || at.Before(t.Since)
 	}
 	t.At = at
 	return &t, nil
 }
 
-// Retry gives a failed task a fresh set of attempts, with the same Run.ID.
-func (t Task) Retry() *Task {
-	// It has run before, so it can no longer be cancelled as one that never did.
-	t.State, t.NotBefore, t.Failed, t.Suspicion, t.Doubt = TaskPending, time.Time{}, 0, Suspicion{}, true
-	return &t
+// Retry gives a failed task a fresh set of attempts, with the same Run.ID. A recurring task
+// reruns its open windows, and is resumed if it was stopped.
+func (t Task) Retry(w *scheduler.Windows) (*Task, error) {
+	switch {
+	case t.State == TaskFailed && t.begun():
+		// It has run before, so it can no longer be cancelled as one that never did.
+		t.State, t.NotBefore, t.Failed, t.Suspicion, t.Doubt = TaskPending, time.Time{}, 0, Suspicion{}, true
+		return &t, nil
+	case t.Stopped || len(w.Open) > 0:
+		next, _ := t.RerunOpen(w, time.Time{}, time.Time{})
+		next.resume()
+		return next.ApplyTo(w), nil
+	case w.Missing != "":
+		return nil, fmt.Errorf("it has a failure that can only be dismissed: %s", w.Missing)
+	default:
+		return nil, fmt.Errorf("it is %s, and only a failed task can be retried", t.State)
+	}
 }

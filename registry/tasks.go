@@ -118,6 +118,8 @@ type TaskWrite struct {
 	IfGone string
 	// Result, if set, is what a sub-task leaves, stored as it is removed.
 	Result *SubResult
+	// Windows, if set, is the task's record of open windows, which is stored with it.
+	Windows *StoredWindows
 }
 
 func (w *TaskWrite) change() change {
@@ -135,6 +137,9 @@ func (w *TaskWrite) change() change {
 	if w.Result != nil && w.Task == nil {
 		c.ops = append(c.ops, w.Result.op(w.ID))
 	}
+	if w.Windows != nil {
+		c = Edit{c}.And(w.Windows.Edit()).change
+	}
 	// A marker lets failed tasks be counted and listed without reading the rest.
 	if failed(w.Task) {
 		c.ops = append(c.ops, op{put, w.ID.failedKey(), []byte("{}")})
@@ -144,12 +149,16 @@ func (w *TaskWrite) change() change {
 	return c
 }
 
-func failed(t *failover.Task) bool { return t != nil && t.State == failover.TaskFailed }
+func failed(t *failover.Task) bool { return t != nil && (t.State == failover.TaskFailed || t.Open > 0) }
 
 // StoreTasks applies writes, each by itself, and returns the revision of each, or 0
 // where it was refused. They may wait so long to share a transaction. It waits for
-// the answers for as long as the session lasts.
+// the answers for as long as the session lasts. A write that changes its task's open
+// windows is completed in place.
 func (s *Session) StoreTasks(patience time.Duration, writes ...TaskWrite) ([]int64, error) {
+	if err := s.joinWindows(writes); err != nil {
+		return nil, err
+	}
 	p := s.submit(patience, len(writes), func(i int) change { return writes[i].change() })
 	if err := s.wait(s.ctx, p.done); err != nil {
 		return nil, err

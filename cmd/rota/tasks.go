@@ -68,8 +68,8 @@ func tasksCommand() *cobra.Command {
   get ID            one task in full
   put ID            create a task, or replace the one with that ID
   reschedule ID...  move tasks that have not started to another time
-  cancel ID...      remove tasks that have not started; asks first
-  retry ID...       run failed tasks again now
+  cancel ID...      remove tasks that have not started, or end their schedules; asks first
+  retry ID...       run failed tasks, or the open windows of recurring ones, again now
   delete ID...      remove tasks that are not running; asks first`,
 		Example: "  rota tasks orders --state failed\n  rota tasks orders retry order-42\n  rota tasks orders put order-43 --in 30m --param unpaid",
 		Args:    takesArgs(1, math.MaxInt),

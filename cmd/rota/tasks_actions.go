@@ -19,6 +19,14 @@ func taskZone(t *rota.TaskStatus) *time.Location {
 	return zoneOf(&job.Spec{Schedule: t.Schedule, TimeZone: t.TimeZone})
 }
 
+// ifAny returns "" for zero, which leaves the field or column out.
+func ifAny(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.Itoa(n)
+}
+
 func (c *taskCall) list() error {
 	page, err := c.client.ListTasks(c.ctx, c.name, c.filter)
 	if err != nil {
@@ -32,10 +40,10 @@ func (c *taskCall) list() error {
 		defer c.notef("There are more; add %s", display.ShellWord("--after="+page.Next))
 	}
 	none := func() { c.notef("Queue %q holds no such task.", c.name) }
-	table := display.NewTable("TASK", "STATE", "DUE", "SCHEDULE", "FAILURES", "PARAM", "ERROR")
+	table := display.NewTable("TASK", "STATE", "DUE", "SCHEDULE", "FAILURES", "OPEN WINDOWS", "PARAM", "ERROR")
 	return printRows(c.operation, page.Tasks, none, table, func(t *rota.TaskStatus) []string {
 		return []string{
-			t.ID, string(t.State), display.Second(t.Due, taskZone(t)), t.Schedule, strconv.Itoa(t.Failures),
+			t.ID, string(t.State), display.Second(t.Due, taskZone(t)), t.Schedule, strconv.Itoa(t.Failures), ifAny(t.OpenWindows),
 			display.Brief(t.Param), display.Brief(t.Error),
 		}
 	})
@@ -63,7 +71,8 @@ func (c *taskCall) get() error {
 	}
 	for _, field := range [][2]string{
 		{"task", t.ID}, {"state", string(t.State)}, {"at", display.Time(t.At, taskZone(&t))}, {"due", display.Time(t.Due, taskZone(&t))},
-		{"schedule", t.Schedule}, {"zone", t.TimeZone}, {"param", t.Param}, {"failures", strconv.Itoa(t.Failures)}, {"error", t.Error},
+		{"schedule", t.Schedule}, {"zone", t.TimeZone}, {"param", t.Param}, {"failures", strconv.Itoa(t.Failures)},
+		{"crashes", ifAny(t.Crashes)}, {"open", ifAny(t.OpenWindows)}, {"reruns", ifAny(t.Reruns)}, {"error", t.Error},
 	} {
 		if field[1] != "" {
 			c.out.Linef("%-8s  %s", field[0], field[1])

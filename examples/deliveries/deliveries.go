@@ -41,7 +41,7 @@ func (d deliveries) deliver(ctx context.Context, run job.Run) error {
 }
 
 // subscribe creates or edits a subscription; to repeat it changes nothing. The error for a
-// bad cron or zone says what is wrong. While a report is going out, it returns rota.ErrTooLate.
+// bad cron or zone says what is wrong.
 func (d deliveries) subscribe(ctx context.Context, s subscription) error {
 	if s.cron == "" {
 		return errors.New("the schedule is empty") // That would be a task that runs once.
@@ -52,7 +52,7 @@ func (d deliveries) subscribe(ctx context.Context, s subscription) error {
 // unsubscribe stops later reports. One that is going out still does.
 func (d deliveries) unsubscribe(ctx context.Context, tenant string) error {
 	err := d.tasks.CancelTask(ctx, queue, tenant)
-	if errors.Is(err, rota.ErrTooLate) || errors.Is(err, rota.ErrNotFound) {
+	if errors.Is(err, rota.ErrNotFound) {
 		return nil
 	}
 	return err

@@ -51,15 +51,14 @@ func serve(ctx context.Context, etcd *clientv3.Client) error {
 	return node.Run(ctx)
 }
 
-// signUp tries again while the queue does not exist, which is until a node has joined,
-// and while the tenant's report is going out.
+// signUp tries again while the queue does not exist, which is until a node has joined.
 func signUp(ctx context.Context, d deliveries, s subscription) {
 	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 		switch err := d.subscribe(ctx, s); {
 		case err == nil:
 			log.Printf("%s subscribed for %q in %s", s.tenant, s.cron, s.zone)
 			return
-		case ctx.Err() == nil && !errors.Is(err, rota.ErrNotFound) && !errors.Is(err, rota.ErrTooLate):
+		case ctx.Err() == nil && !errors.Is(err, rota.ErrNotFound):
 			log.Printf("%s could not subscribe: %v", s.tenant, err)
 			return
 		}

@@ -20,6 +20,7 @@ import (
 // from any point. It must pass over corrupt values: while it fails, no node works.
 var steps = []step{
 	{"open the windows of failed runs", openFailures},
+	{"open the failures of recurring tasks", openTaskFailures},
 }
 
 type step struct {

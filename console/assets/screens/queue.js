@@ -28,13 +28,15 @@ const reschedule = (queue, { id, due }) => ask({
   submit: (v) => post('task/reschedule', { queue, id }, { at: fromWall(v.at) }).then(() => 'Rescheduled.'),
 });
 
-const cancel = (queue, { id }) => ask({
-  title: `Cancel ${id}`, verb: 'Cancel it', danger: true, text: 'If this succeeds, the task has not started and never will.',
+const cancel = (queue, { id, schedule }) => ask({
+  title: `Cancel ${id}`, verb: 'Cancel it', danger: true,
+  text: schedule ? 'A run that has started goes on, and there are no later ones.' : 'If this succeeds, the task has not started and never will.',
   submit: () => post('task/cancel', { queue, id }).then(() => 'Cancelled.'),
 });
 
-const retry = (queue, { id }) => ask({
-  title: `Retry ${id}`, verb: 'Retry', text: 'Runs it again now, with the same run ID and a fresh set of retries.',
+const retry = (queue, { id, openWindows }) => ask({
+  title: `Retry ${id}`, verb: 'Retry',
+  text: `${openWindows ? 'Reruns each open window' : 'Runs it again now'}, with the same run ID and a fresh set of retries.`,
   submit: () => post('task/retry', { queue, id }).then(() => 'It runs again now.'),
 });
 
@@ -46,9 +48,9 @@ const discard = (queue, { id }) => ask({
 function actions(queue, task) {
   const fresh = task.state === 'pending' && !task.failures;
   return buttons(
-    fresh && button('Reschedule', () => reschedule(queue, task), { role: 'service' }),
-    task.state === 'failed' && button('Retry', () => retry(queue, task)),
-    (fresh || (task.schedule && task.state === 'running')) && button('Cancel', () => cancel(queue, task), { role: 'service', kind: 'danger' }),
+    (fresh || task.schedule) && button('Reschedule', () => reschedule(queue, task), { role: 'service' }),
+    (task.state === 'failed' || task.openWindows > 0) && button('Retry', () => retry(queue, task)),
+    (fresh || task.schedule) && button('Cancel', () => cancel(queue, task), { role: 'service', kind: 'danger' }),
     !fresh && task.state !== 'running' && button('Delete', () => discard(queue, task), { kind: 'danger' }));
 }
 
@@ -59,7 +61,8 @@ const details = (task) => show(task.id, facts([
 
 const list = (queue, tasks) => table(tasks, (task) => task.id, [
   ['Task', (t) => [h('button.link', { onclick: () => details(t) }, t.id), errorLine(t.error)], 'lead'],
-  ['State', (t) => [badge(t.state), t.schedule && badge('recurs'), t.failures > 0 && h('div.muted', null, plural(t.failures, 'failure'))]],
+  ['State', (t) => [badge(t.state), t.schedule && badge('recurs'), t.openWindows > 0 && h('div.muted', null, plural(t.openWindows, 'open window')),
+    t.failures > 0 && h('div.muted', null, plural(t.failures, 'failure'))]],
   ['Due', (t) => [time(t.due), t.due && h('span.muted', null, ` ${relative(t.due)}`)]],
   ['Parameter', (t) => t.param && h('code.clip', null, t.param.slice(0, 200))],
   ['', (t) => actions(queue, t), 'actions'],

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/job"
+)
+
+func TestRerunningTheFailedRunsOfRecurringTasks(t *testing.T) {
+	d := newDesk(t)
+	d.node(rota.Config{}, func(_ context.Context, run job.Run) error {
+		if run.Recovered {
+			return nil
+		}
+		return job.Permanent(errors.New("bank is down"))
+	}, job.Spec{Name: "list"})
+	d.until("the queue exists", func() bool { _, err := d.client.CountTasks(t.Context(), "list"); return err == nil })
+	for _, id := range []string{"acme", "bolt"} {
+		require.NoError(t, d.client.PutTask(t.Context(), "list", job.Task{ID: id, At: d.client.Now(), Schedule: "@yearly"}))
+	}
+	d.untilFailedTasks("list", 2)
+	listed := d.rota("tasks", "list", "list", "--state", "failed")
+	assert.Contains(t, listed, "OPEN WINDOWS")
+	assert.Contains(t, listed, "bank is down")
+
+	d.rota("tasks", "list", "retry", "acme")
+	d.untilFailedTasks("list", 1)
+	assert.Contains(t, d.rota("rerun", "list", "--failed", "--wait", "--yes"), "1 run succeeded")
+	d.untilFailedTasks("list", 0)
+}

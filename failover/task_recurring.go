@@ -1,0 +1,218 @@
+package failover
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/job/schedule"
+)
+
+// TaskWindows is a recurring task's side of its open windows. Their record has a key of
+// its own, which is only written together with the task.
+type TaskWindows struct {
+	// Open counts the open windows, and OpenError is the newest one's error.
+	Open      int    `json:"open,omitempty"`
+	OpenError string `json:"openError,omitempty"`
+	// RegularSince is as in scheduler.Past.
+	RegularSince time.Time `json:"regularSince,omitzero"`
+
+	// Rerun, if set, is the run that the task's state and attempts are about. The run at
+	// At then waits, and has not begun. Reruns holds the windows to rerun after it.
+	Rerun  *TaskRun         `json:"rerun,omitempty"`
+	Reruns scheduler.Ranges `json:"reruns,omitempty"`
+	// Request is the ID of the latest request for reruns, and RerunFailed says that one has failed since.
+	Request     int64 `json:"request,omitempty"`
+	RerunFailed bool  `json:"rerunFailed,omitempty"`
+
+	// change is yet to be made to the record.
+	change *scheduler.Change
+}
+
+// TaskRun is what identifies one run of a task.
+type TaskRun struct {
+	scheduler.Window
+	// Timing is the schedule that the window comes from, if that is known.
+	Timing scheduler.Timing `json:"timing,omitzero"`
+	// Qualified means that the run's ID names the start of its window too.
+	Qualified bool `json:"qualified,omitempty"`
+}
+
+// current returns the run that the task's state is about.
+func (t Task) current() TaskRun {
+	if t.Rerun != nil {
+		return *t.Rerun
+	}
+	return TaskRun{scheduler.Window{Since: t.Since, At: t.At}, t.timing(), t.Qualified}
+}
+
+// timing returns the schedule that the run at At comes from.
+func (t Task) timing() scheduler.Timing {
+	return cmp.Or(t.Former, scheduler.Timing{Schedule: t.Schedule, TimeZone: t.TimeZone})
+}
+
+// close ends the current run for good. A run of a recurring task that did not succeed
+// opens its window and the schedule moves on, since a bad night must not end it.
+func (t Task) close(outcome Outcome, now time.Time) *Task {
+	if t.Since.IsZero() {
+		if outcome == Succeeded {
+			return nil
+		}
+		t.State = TaskFailed
+		return &t
+	}
+
+	run, wasRerun, guilty := t.current(), t.Rerun != nil, t.Guilty()
+	if outcome != Succeeded {
+		t.change = &scheduler.Change{
+			Failure: &scheduler.Failure{Window: run.Window, Outcome: outcome, Error: t.Error, Qualified: run.Qualified},
+			Past:    scheduler.Past{Timing: run.Timing, RegularSince: t.RegularSince},
+		}
+		t.RerunFailed = t.RerunFailed || wasRerun
+	} else if wasRerun {
+		t.change = &scheduler.Change{Success: &run.Window}
+	}
+	t.dropAttempts()
+	if !wasRerun {
+		t.advance(now)
+	}
+	if guilty {
+		t.Reruns, t.Stopped = nil, t.Stopped || !t.At.IsZero()
+	}
+	// Reruns and scheduled runs take turns, so that neither starves the other.
+	if !wasRerun || t.At.IsZero() || t.At.After(now) {
+		t.takeRerun(now)
+	}
+	return t.settled()
+}
+
+// dropAttempts forgets the attempts at the current run.
+func (t *Task) dropAttempts() {
+	t.State, t.NotBefore, t.Rerun = TaskPending, time.Time{}, nil
+	t.Doubt, t.Failed, t.Checkpoint, t.Suspicion, t.Error = false, 0, "", Suspicion{}, ""
+}
+
+// advance names the scheduled run after the one at At.
+func (t *Task) advance(now time.Time) {
+	// Only a task with open windows has to know which of its successes a rerun could reproduce.
+	if run := t.current(); t.Open == 0 {
+		t.RegularSince = time.Time{}
+	} else if run.Qualified || t.Former != (scheduler.Timing{}) || scheduler.Single(run.Window, run.Timing).Timing == (scheduler.Timing{}) {
+		t.RegularSince = run.At
+	}
+	t.Since, t.At, t.NextAt = t.At, t.NextAt, time.Time{}
+	t.Recurred, t.Qualified, t.Last = true, false, t.Schedule == "" && !t.At.IsZero()
+	if t.Schedule != "" {
+		t.Former = scheduler.Timing{}
+	}
+	t.nameNext(now)
+}
+
+// nameNext sets At to the schedule's next fire, if At is not set.
+func (t *Task) nameNext(now time.Time) {
+	switch times, err := t.times(); {
+	case !t.At.IsZero():
+	case err != nil:
+		// A newer build submitted it. Keep it rather than end its schedule unseen.
+		t.Stopped, t.Error = true, err.Error()
+	case times == nil:
+	case times.Kind() == schedule.Delay:
+		t.At = times.Next(latest(t.Since, now)).UTC()
+	default:
+		t.At = times.Next(t.Since).UTC()
+	}
+}
+
+// takeRerun makes the oldest window that waits for a rerun the current run, unless
+// another has begun.
+func (t *Task) takeRerun(now time.Time) {
+	if len(t.Reruns) == 0 || t.Rerun != nil || t.begun() || t.Stopped {
+		return
+	}
+	oldest := t.Reruns[0]
+	t.Rerun = &TaskRun{oldest.Window(0), cmp.Or(oldest.Timing, t.timing()), oldest.Qualified}
+	_, t.Reruns = t.Reruns.Split(t.Rerun.At, t.Rerun.At)
+	t.State, t.NotBefore, t.Doubt = TaskPending, latest(t.Rerun.At, now), true
+}
+
+// settled returns the task in the state that follows from what it has left to do, or nil
+// if that is nothing. It stays, as failed, for as long as it has open windows.
+func (t Task) settled() *Task {
+	switch {
+	case t.Rerun != nil || t.begun():
+	case t.Stopped, t.At.IsZero() && (t.Open > 0 || t.change != nil):
+		t.State = TaskFailed
+	case t.At.IsZero():
+		return nil
+	default:
+		t.State = TaskPending
+	}
+	return &t
+}
+
+// ChangesWindows reports whether the task must go through ApplyTo before it is stored.
+func (t Task) ChangesWindows() bool { return t.change != nil }
+
+// ApplyTo brings the task's record of open windows up to date with the run that has
+// closed, and returns the task to store with it.
+func (t Task) ApplyTo(w *scheduler.Windows) *Task {
+	if t.change != nil {
+		t.change.Apply(w, new(scheduler.Ranges))
+	}
+	t.change, t.Open, t.OpenError = nil, w.Count(), w.Missing
+	if n := len(w.Errors); n > 0 {
+		t.OpenError = w.Errors[n-1].Error
+	}
+	return t.settled()
+}
+
+// RerunOpen asks for reruns of the open windows that end between from and to, as in
+// Ranges.Split, and resumes a stopped task. It returns the windows that it added.
+func (t Task) RerunOpen(w *scheduler.Windows, from, to time.Time) (_ *Task, added int) {
+	wanted := w.Open.Between(from, to)
+	if t.Rerun != nil {
+		_, wanted = wanted.Split(t.Rerun.At, t.Rerun.At)
+	}
+	waiting, others := t.Reruns.Split(from, to)
+	added = wanted.Count() - waiting.Count()
+	if added <= 0 || t.Since.IsZero() {
+		return &t, 0
+	}
+	for _, r := range wanted {
+		others = others.With(r)
+	}
+	t.Reruns, t.RerunFailed = others, false
+	t.resume()
+	return t.ApplyTo(w), added
+}
+
+func (t *Task) resume() {
+	if t.Stopped {
+		t.Stopped, t.Error, t.State = false, "", TaskPending
+		t.nameNext(time.Time{})
+	}
+	t.takeRerun(time.Time{})
+}
+
+// Dismissed returns the task after some of its windows were dismissed. Those are no longer
+// rerun, but for one whose handler is running.
+func (t Task) Dismissed(w *scheduler.Windows) *Task {
+	var waiting scheduler.Ranges
+	for _, r := range t.Reruns {
+		waiting = append(waiting, w.Open.Between(r.Window(0).At, r.Until)...)
+	}
+	t.Reruns = waiting
+	if t.Rerun != nil && t.State != TaskRunning && !w.Open.Has(t.Rerun.Window) {
+		t.dropAttempts()
+		t.takeRerun(time.Time{})
+	}
+	return t.ApplyTo(w)
+}
+
+// RerunsLeft counts the reruns that have been asked for and have not closed.
+func (t Task) RerunsLeft() int {
+	if t.Rerun != nil {
+		return t.Reruns.Count() + 1
+	}
+	return t.Reruns.Count()
+}

@@ -1,0 +1,176 @@
+package rota
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
+)
+
+var errIsQueue = errors.New("it is a queue, which runs only tasks")
+
+// taskBatch bounds how many tasks with open windows are held in memory at once.
+const taskBatch = 1000
+
+// rerunTasks is Rerun for a queue. Each task keeps its own part of the request.
+func (c *Client) rerunTasks(ctx context.Context, queue string, rerun Rerun) (request Request, err error) {
+	err = c.withJob(ctx, queue, func(ctx context.Context, entry registry.Entry) error {
+		q, ok := registry.DecodeQueue(entry)
+		switch {
+		case !ok || q.Deleting:
+			return ErrNotFound
+		case rerun.All || len(rerun.Shards) > 0:
+			return errors.New("it is a queue, whose reruns are picked by time and not by shard")
+		}
+		v, err := c.loadValid(ctx, queue, entry)
+		if err != nil {
+			return err
+		}
+		filter := taskRerunFilter(v.Windows, rerun)
+		listed := openRanges(v.Windows, filter)
+		if len(listed) == 0 {
+			return fmt.Errorf("an open window of a recurring task: %w", ErrNotFound)
+		}
+		last := slices.MaxFunc(listed, func(a, b OpenRange) int { return a.Last.Compare(b.Last) }).Last
+		request = Request{Job: queue, ID: failover.TriggerTime(v.now).UnixMicro(), Cause: job.Rerun, First: listed[0].First, Last: last}
+		// The audit entry comes first, so that no rerun is made unseen.
+		if err := c.act(ctx, registry.Edit{}, string(job.Rerun), queue, Dismissal{}.describe(listed)); err != nil {
+			return err
+		}
+		request.Runs, err = c.changeTasks(ctx, &q, v.Windows, func(w *registry.TaskWrite, _ *registry.StoredWindows) (added int) {
+			if w.Task == nil {
+				return 0
+			}
+			w.Task, added = w.Task.RerunOpen(&w.Windows.Windows, filter.From, filter.To)
+			w.Task.Request = request.ID
+			return added
+		})
+		if err == nil && request.Runs == 0 {
+			return errors.New("those windows have a rerun waiting already, or can only be dismissed")
+		}
+		return err
+	})
+	return request, err
+}
+
+// taskRerunFilter returns the windows that a rerun means.
+func taskRerunFilter(records []registry.StoredWindows, rerun Rerun) WindowFilter {
+	switch at := rerun.At; {
+	case rerun.Failed:
+		return rerun.filter()
+	case at.IsZero():
+		for _, r := range openRanges(records, WindowFilter{}) {
+			if r.Last.After(at) {
+				at = r.Last
+			}
+		}
+		return WindowFilter{From: at, To: at}
+	case at.Nanosecond() == 0 && len(openRanges(records, WindowFilter{From: at, To: at})) == 0:
+		return WindowFilter{From: at, To: at.Add(time.Second - 1)}
+	default:
+		return WindowFilter{From: at, To: at}
+	}
+}
+
+// dismissOfTasks is dismiss for a queue, where each task changes with its record.
+func (c *Client) dismissOfTasks(ctx context.Context, q *registry.Queue, records []registry.StoredWindows, filter WindowFilter) (int, error) {
+	return c.changeTasks(ctx, q, records, func(w *registry.TaskWrite, seen *registry.StoredWindows) int {
+		closed := filter.dismissSeen(&seen.Windows, &w.Windows.Windows)
+		if w.Task != nil {
+			w.Task = w.Task.Dismissed(&w.Windows.Windows)
+		}
+		return closed
+	})
+}
+
+// changeTasks changes the task of each record by compare-and-swap. change returns how many
+// windows it has dealt with, and changeTasks their sum. With none, nothing is written.
+func (c *Client) changeTasks(ctx context.Context, q *registry.Queue, records []registry.StoredWindows,
+	change func(w *registry.TaskWrite, seen *registry.StoredWindows) int,
+) (sum int, _ error) {
+	for left := slices.Clone(records); len(left) > 0; {
+		batch := left[:min(len(left), taskBatch)]
+		writes, err := c.loadTasksOf(ctx, q, batch)
+		if err != nil {
+			return sum, err
+		}
+		edits, counts := make([]registry.Edit, len(batch)), make([]int, len(batch))
+		for i := range writes {
+			w := &writes[i]
+			w.IfQueue = 0 // The record's guard fails if the queue has been deleted.
+			switch counts[i] = change(w, &batch[i]); {
+			case counts[i] == 0:
+			case w.Was.Err != nil:
+				edits[i] = w.Windows.Edit() // A corrupt task stays for an operator to see.
+			default:
+				edits[i] = w.Edit()
+			}
+		}
+		revisions, err := c.guest.ApplyEach(ctx, edits)
+		if err != nil {
+			return sum, err
+		}
+		left = left[len(batch):]
+		for i, revision := range revisions {
+			if revision == 0 && counts[i] > 0 {
+				left = append(left, batch[i])
+			} else {
+				sum += counts[i]
+			}
+		}
+	}
+	return sum, nil
+}
+
+// loadTasksOf reads the task of each record, and the record again.
+func (c *Client) loadTasksOf(ctx context.Context, q *registry.Queue, records []registry.StoredWindows) ([]registry.TaskWrite, error) {
+	ids := make([]string, len(records))
+	for i := range records {
+		ids[i] = records[i].ID.Task
+	}
+	writes, err := c.guest.BeginTaskWrites(ctx, q, ids...)
+	if err != nil {
+		return nil, err
+	}
+	return writes, c.guest.LoadTaskWindows(ctx, writes)
+}
+
+// taskProgress is Progress for a queue. Runs counts only the reruns that are left, and a
+// task's part of the request includes what later requests have added to it.
+func (c *Client) taskProgress(ctx context.Context, v *jobView, q *registry.Queue, id int64) (progress Progress, _ error) {
+	for batch := range slices.Chunk(v.Windows, taskBatch) {
+		writes, err := c.loadTasksOf(ctx, q, batch)
+		if err != nil {
+			return progress, err
+		}
+		for _, w := range writes {
+			if w.Task == nil || w.Task.Request < id {
+				continue
+			}
+			progress.Runs += w.Task.RerunsLeft()
+			if w.Task.RerunFailed {
+				failure := RunRecord{Job: v.name, Shard: w.ID.Partition, Shards: q.Spec.Shards, Cause: job.Rerun, Outcome: job.Failed}
+				failure.Error = fmt.Sprintf("task %q: %s", w.ID.ID, cmp.Or(w.Task.OpenError, "a rerun failed"))
+				if errs := w.Windows.Errors; len(errs) > 0 {
+					failure.Since, failure.ScheduledAt = errs[len(errs)-1].Since, errs[len(errs)-1].At
+				}
+				progress.Failures = append(progress.Failures, failure)
+			}
+		}
+	}
+	if progress.Runs == 0 {
+		progress.Done = true
+		return progress, nil
+	}
+	progress.Failures = nil
+	if v.rules.Paused() {
+		progress.Held = "the queue is paused"
+	}
+	return progress, nil
+}
