@@ -153,3 +153,22 @@ func TestAJobThatWasStoppedByAFutureEditRepairsItself(t *testing.T) {
 	c.node("a").with(often("work", 1), nil).start()
 	c.await(2)
 }
+
+func TestAnObserverWithAFastClockSeesNothingOverdue(t *testing.T) {
+	c := newCluster(t)
+	for _, name := range []string{"a", "b"} {
+		c.node(name).with(often("work", 2), nil).at(time.Now().Add(-time.Hour))
+	}
+	c.await(1, on("b"))
+	status := c.status("work")
+	require.False(t, status.Shards[0].Overdue || status.Shards[1].Overdue)
+	require.WithinDuration(t, time.Now().Add(-time.Hour), c.Now(), 30*time.Second)
+}
+
+func TestAnOperatorDoesNotWaitForANodeThatIsSilent(t *testing.T) {
+	c := newCluster(t)
+	a := c.node("a", func(c *rota.Config) { c.LeaseTTL = time.Hour }).with(often("work", 1), nil).start()
+	c.await(1)
+	a.link.Cut(true)
+	require.NoError(t, c.Pause(c.ctx, "work"))
+}

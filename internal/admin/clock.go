@@ -2,7 +2,9 @@
 package admin
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -180,14 +182,21 @@ func (c *Clock) fromAnswers(pulses []registry.Pulse, request int64, sent time.Ti
 // that, as it may be more exact.
 func (c *Clock) fromStored(pulses []registry.Pulse, keep time.Duration) *measurement {
 	m := &measurement{fromNodes: len(pulses) > 0, own: c.Own(), taken: time.Now(), keep: keep}
-	var bounds clock.Bounds
-	for _, p := range pulses {
-		bounds = bounds.Include(p.Wall, p.MaxAge)
-	}
-	if last := c.last.Load(); last.holds(m.own) && bounds.Correction(m.own.Add(last.correction)) == 0 {
+	if last := c.last.Load(); last.holds(m.own) {
 		m.correction = last.correction
-	} else {
-		m.correction = bounds.Correction(m.own)
+	}
+	if len(pulses) == 0 {
+		return m
+	}
+	p := slices.MinFunc(pulses, func(a, b registry.Pulse) int { return cmp.Compare(a.MaxAge, b.MaxAge) })
+	// That node's clock may be ahead of the others'.
+	bounds := clock.Bounds{Earliest: p.Wall.Add(-clock.Limit), Latest: p.Wall.Add(p.MaxAge)}
+	switch {
+	case bounds.Hold(m.own.Add(m.correction)):
+	case bounds.Hold(m.own):
+		m.correction = 0
+	default:
+		m.correction = p.Wall.Sub(m.own)
 	}
 	return m
 }

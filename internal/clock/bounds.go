@@ -20,10 +20,13 @@ func (b Bounds) Include(wall time.Time, maxAge time.Duration) Bounds {
 	return b
 }
 
+// Hold reports whether t can be the nodes' time.
+func (b Bounds) Hold(t time.Time) bool { return !t.Before(b.Earliest) && !t.After(b.Latest) }
+
 // Correction returns what to add to a reading of another clock. A clock within the
 // bounds needs none. Any other gets the earliest time, which no node has yet to reach.
 func (b Bounds) Correction(own time.Time) time.Duration {
-	if !b.Known() || !own.Before(b.Earliest) && !own.After(b.Latest) {
+	if !b.Known() || b.Hold(own) {
 		return 0
 	}
 	return b.Earliest.Sub(own)
