@@ -55,7 +55,7 @@ const (
 	ReasonResizeBlocked   = ReasonKind(status.KindResizeBlocked)
 	ReasonProgressAhead   = ReasonKind(status.KindProgressAhead)
 	ReasonOpenWindows     = ReasonKind(status.KindOpenWindows)
-	ReasonLastRunFailed   = ReasonKind(status.KindBroadcastFailed)
+	ReasonLastRunFailed   = ReasonKind(status.KindLastRunFailed)
 	ReasonFailedTasks     = ReasonKind(status.KindFailedTasks)
 	ReasonOverdueRun      = ReasonKind(status.KindOverdueRun)
 	ReasonOverdueTask     = ReasonKind(status.KindOverdueTask)

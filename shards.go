@@ -83,7 +83,7 @@ func (v *jobView) shardSnapshot(r *registry.StoredShard) status.Shard {
 		Due: rules.Due(r.Index, &r.Record, v.Requests, alive), Progress: rules.Progress(&r.Record, v.now),
 	}
 	if rules.Spec.Broadcast || v.unmigrated {
-		s.BroadcastFailed = r.Last.Outcome == job.Failed || r.Last.Outcome == job.Lost
+		s.LastFailed = r.Last.Outcome == job.Failed || r.Last.Outcome == job.Lost
 	}
 	return s
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/names"
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/registry"
 )
@@ -42,6 +43,8 @@ type Finding struct {
 	// Advice says what to do, if anything, and Command is that as a shell command.
 	Advice  string `json:"advice,omitempty"`
 	Command string `json:"command,omitempty"`
+	// RerunAt is set if the run to make again is not that of the fire, but a later one whose window holds it.
+	RerunAt time.Time `json:"rerunAt,omitzero"`
 }
 
 // Verdict sums a finding up.
@@ -93,7 +96,7 @@ type inquiry struct {
 	at         time.Time
 	undeclared bool
 	// open holds, by shard, the open window that the fire lies in.
-	open map[int]openWindow
+	open map[int]scheduler.Failure
 }
 
 func (q *inquiry) run(ctx context.Context) error {
@@ -104,8 +107,8 @@ func (q *inquiry) run(ctx context.Context) error {
 	}
 	e.Health, e.Reasons = status.Health, status.Reasons
 	if q.invalid != nil {
-		e.Findings = []Finding{{nil, VerdictBlocked, "Its stored record is corrupt, so it does not run: " + q.invalid.Error(),
-			"Delete the job; the nodes that declare it make it anew.", q.command("delete", q.name)}}
+		e.Findings = []Finding{{Verdict: VerdictBlocked, Text: "Its stored record is corrupt, so it does not run: " + q.invalid.Error(),
+			Advice: "Delete the job; the nodes that declare it make it anew.", Command: q.command("delete", q.name)}}
 		return nil
 	}
 	if err := q.noteDeclarations(ctx, &status); err != nil {
@@ -210,7 +213,8 @@ func (q *inquiry) noteJob(status *JobStatus) {
 	case status.Deleting:
 		q.note(Finding{Verdict: VerdictBlocked, Text: "The job is being deleted."})
 	case status.Paused:
-		q.note(Finding{nil, VerdictBlocked, "The job is paused.", "Resume it. Add --catch-up to run what it has missed.", q.command("resume", q.name)})
+		q.note(Finding{Verdict: VerdictBlocked, Text: "The job is paused.",
+			Advice: "Resume it. Add --catch-up to run what it has missed.", Command: q.command("resume", q.name)})
 	case status.Resizing && !status.has(ReasonResizeBlocked):
 		q.note(Finding{Verdict: VerdictPending, Text: "The job is being resized, which waits for the runs that its shards have in progress."})
 	}
@@ -230,8 +234,8 @@ func (q *inquiry) explainShards() {
 		}
 	}
 	q.open = q.openAt()
-	for _, w := range q.open {
-		shards = max(shards, w.shard+1)
+	for shard := range q.open {
+		shards = max(shards, shard+1)
 	}
 	if asked := q.Question.Shard; asked != nil && !q.rules.Spec.Broadcast {
 		shards = max(shards, *asked+1) // It is one that the job has, or has had.
@@ -260,7 +264,8 @@ func (q *inquiry) explainShards() {
 		case s.verb == "rerun":
 			f.Command = q.command(s.verb, q.name, "--shard", names.Ranges(told[s]), "--at", q.stamp(q.at))
 		case s.verb == rerunOpen:
-			f.Command = q.command("rerun", q.name, "--shard", names.Ranges(told[s]), "--at", q.stamp(q.open[told[s][0]].At))
+			f.RerunAt = q.open[told[s][0]].At
+			f.Command = q.command("rerun", q.name, "--shard", names.Ranges(told[s]), "--at", q.stamp(f.RerunAt))
 		case s.verb == "kill":
 			f.Command = q.killCommand(told[s])
 		case s.verb != "":

@@ -64,14 +64,14 @@ func (q *inquiry) explainUpstreams(ctx context.Context) (waiting bool, _ error) 
 	}
 	for _, round := range slices.Backward(rounds) {
 		if !round.Holds(q.at) && !round.Succeeded() {
-			e.Notes = append(e.Notes, Finding{nil, VerdictBlocked, "The fire at " + q.stamp(round.At) + " still waits for an upstream shard that failed.",
-				"Look at that one.", q.command("why", q.name, "--at", q.stamp(round.At))})
+			e.Notes = append(e.Notes, Finding{Verdict: VerdictBlocked, Text: "The fire at " + q.stamp(round.At) + " still waits for an upstream shard that failed.",
+				Advice: "Look at that one.", Command: q.command("why", q.name, "--at", q.stamp(round.At))})
 			break
 		}
 	}
 	if stall := state.Stall; state.Blocked > 0 && stall.Reason != "" && stall.Reason != flow.FailedUpstream && !stall.Holds(q.at) {
-		e.Notes = append(e.Notes, Finding{nil, VerdictBlocked, "The run for " + q.stamp(stall.At) + " " + stall.Why() + ".",
-			"For the details:", q.command("why", q.name, "--at", q.stamp(stall.At))})
+		e.Notes = append(e.Notes, Finding{Verdict: VerdictBlocked, Text: "The run for " + q.stamp(stall.At) + " " + stall.Why() + ".",
+			Advice: "For the details:", Command: q.command("why", q.name, "--at", q.stamp(stall.At))})
 	}
 	if !waiting {
 		return false, nil
@@ -108,19 +108,19 @@ func (q *inquiry) considerRoots(ctx context.Context, name string, depth int) err
 func (q *inquiry) explainUpstream(up Upstream) {
 	e, at := &q.Explanation, q.stamp(q.at)
 	if len(up.Failed) > 0 {
-		e.Findings = append(e.Findings, Finding{nil, VerdictBlocked, fmt.Sprintf("It waits for %s of %q, which failed for %s.", names.Shards(up.Failed), up.Job, at),
-			"A rerun that succeeds releases it:", q.command("rerun", up.Job, "--shard", names.Ranges(up.Failed), "--at", at)})
+		e.Findings = append(e.Findings, Finding{Verdict: VerdictBlocked, Text: fmt.Sprintf("It waits for %s of %q, which failed for %s.", names.Shards(up.Failed), up.Job, at),
+			Advice: "A rerun that succeeds releases it:", Command: q.command("rerun", up.Job, "--shard", names.Ranges(up.Failed), "--at", at)})
 	}
 	switch {
 	case len(up.Missing) > 0:
-		e.Findings = append(e.Findings, Finding{nil, VerdictPending, fmt.Sprintf("It waits for %s of %q.", names.Shards(up.Missing), up.Job),
-			"See what holds that up:", q.command("why", up.Job, "--at", at)})
+		e.Findings = append(e.Findings, Finding{Verdict: VerdictPending, Text: fmt.Sprintf("It waits for %s of %q.", names.Shards(up.Missing), up.Job),
+			Advice: "See what holds that up:", Command: q.command("why", up.Job, "--at", at)})
 	case up.Verdict == VerdictPending && failover.OffSchedule(q.at):
-		e.Findings = append(e.Findings, Finding{nil, VerdictPending, fmt.Sprintf("It waits for %q, which has not run for this trigger.", up.Job),
-			"If the trigger does not reach that job, run it for the same time:", q.command("rerun", up.Job, "--all", "--at", at)})
+		e.Findings = append(e.Findings, Finding{Verdict: VerdictPending, Text: fmt.Sprintf("It waits for %q, which has not run for this trigger.", up.Job),
+			Advice: "If the trigger does not reach that job, run it for the same time:", Command: q.command("rerun", up.Job, "--all", "--at", at)})
 	case up.Verdict == VerdictPending:
-		e.Findings = append(e.Findings, Finding{nil, VerdictPending, fmt.Sprintf("It waits for %q, of which no shard has finished this fire.", up.Job),
-			"See what holds that up:", q.command("why", up.Job, "--at", at)})
+		e.Findings = append(e.Findings, Finding{Verdict: VerdictPending, Text: fmt.Sprintf("It waits for %q, of which no shard has finished this fire.", up.Job),
+			Advice: "See what holds that up:", Command: q.command("why", up.Job, "--at", at)})
 	}
 }
 
@@ -136,14 +136,16 @@ func (q *inquiry) explainRound(ctx context.Context, round flow.Round) error {
 		return nil
 	}
 	left, err := leader.SubTasksLeft(ctx, q.store, round)
-	f := Finding{nil, VerdictPending, fmt.Sprintf("It waits for sub-tasks on %q.", left.Queue), "See them:", q.command("tasks", left.Queue, "--prefix", left.Prefix)}
+	f := Finding{Verdict: VerdictPending, Text: fmt.Sprintf("It waits for sub-tasks on %q.", left.Queue),
+		Advice: "See them:", Command: q.command("tasks", left.Queue, "--prefix", left.Prefix)}
 	switch left.Progress {
 	case flow.Over:
 		f = Finding{Verdict: VerdictPending, Text: "Its upstreams have succeeded. The leader releases it unless the job is paused, being resized or far behind."}
 	case flow.Deleted:
 		f = Finding{Verdict: VerdictBlocked, Text: fmt.Sprintf("Its sub-tasks' queue %q has been deleted, so they may not have run.", left.Queue)}
 	case flow.Paused:
-		f = Finding{nil, VerdictBlocked, fmt.Sprintf("It waits for sub-tasks on %q, which is paused.", left.Queue), "Resume it:", q.command("resume", left.Queue)}
+		f = Finding{Verdict: VerdictBlocked, Text: fmt.Sprintf("It waits for sub-tasks on %q, which is paused.", left.Queue),
+			Advice: "Resume it:", Command: q.command("resume", left.Queue)}
 	case flow.Failed:
 		f.Verdict, f.Text = VerdictBlocked, fmt.Sprintf("It waits for sub-tasks on %q, and %q has failed: %s", left.Queue, left.Failed.ID, left.Failed.Task.Error)
 		f.Advice, f.Command = "Retry each failed one. Deleting one also releases the follow-up, but makes job.Results fail:",

@@ -15,22 +15,17 @@ const (
 	rerunOpen = "rerun open"
 )
 
-// openWindow is one shard's open window. It has no Outcome if its error is no longer stored.
-type openWindow struct {
-	scheduler.Failure
-	shard int
-}
-
 // openAt finds, for each shard, the open window that ends at the fire or else holds it.
-func (q *inquiry) openAt() map[int]openWindow {
-	open := map[int]openWindow{}
+// It has no Outcome if its error is no longer stored.
+func (q *inquiry) openAt() map[int]scheduler.Failure {
+	open := map[int]scheduler.Failure{}
 	for _, w := range q.Windows {
 		for _, r := range w.Open {
-			from := scheduler.Ranges{r}.Between(q.at, r.Until)
-			if len(from) == 0 || r.Until.Before(q.at) {
+			if r.Until.Before(q.at) || r.Since.After(q.at) {
 				continue
 			}
-			found := openWindow{scheduler.Failure{Window: from[0].Window(0)}, w.ID.Shard}
+			from := scheduler.Ranges{r}.Between(q.at, r.Until) // It holds at least the range's last window.
+			found := scheduler.Failure{Window: from[0].Window(0)}
 			_, other := open[w.ID.Shard]
 			if !found.At.Equal(q.at) && (other || !found.Since.Before(q.at) || failover.OffSchedule(q.at)) {
 				continue
@@ -45,7 +40,7 @@ func (q *inquiry) openAt() map[int]openWindow {
 }
 
 // stillOpen tells of a fire in an open window, which history may have dropped.
-func (q *inquiry) stillOpen(w openWindow, runs []RunRecord, detail bool) story {
+func (q *inquiry) stillOpen(w scheduler.Failure, runs []RunRecord, detail bool) story {
 	if !w.At.Equal(q.at) {
 		return story{VerdictFailed, "It lies in the window of the run for " + q.stamp(w.At) + ", which failed and is still open.", rerunAdvice, rerunOpen}
 	}

@@ -49,6 +49,10 @@ var verdictCases = map[string]verdictCase{
 	"task, no node":      {rota.JobOverdue, rota.ReasonOverdueTask, alert.Overdue},
 	"timeout ignored":    {rota.JobStuck, rota.ReasonStuckTasks, alert.Stuck},
 	"progress ahead":     {rota.JobBlocked, rota.ReasonProgressAhead, alert.Blocked},
+	"resize held":        {rota.JobBlocked, rota.ReasonResizeBlocked, alert.Blocked},
+	"fans out":           {health: rota.JobOK},
+	"follow-up stopped":  {rota.JobBlocked, rota.ReasonFollowUpStopped, alert.Blocked},
+	"follow-up given up": {rota.JobFailed, rota.ReasonOpenWindows, alert.Lost},
 	"upstream failed":    {rota.JobBlocked, rota.ReasonUpstreamFailed, alert.Blocked},
 }
 
@@ -83,8 +87,11 @@ func (d *desk) trigger(name, param string) {
 	d.finish(d.client.Trigger(d.t.Context(), name, rota.Trigger{Param: &param}))
 }
 
-// failAsTold fails a first run whose parameter says so.
-func failAsTold(_ context.Context, run job.Run) error {
+// failAsTold fails a first run whose parameter says so. One job fans out a task that fails.
+func failAsTold(ctx context.Context, run job.Run) error {
+	if run.Job == "fans out" {
+		return job.FanOut(ctx, "failed tasks", job.Task{ID: "b", Param: "fail"})
+	}
 	if run.Param == "fail" && run.Cause != job.Rerun {
 		return errors.New("declined")
 	}
@@ -103,7 +110,8 @@ func (d *desk) stageCases() {
 	t, ctx := d.t, d.t.Context()
 	manual := func(name string) job.Spec { return job.Spec{Name: name, Schedule: "@manual"} }
 	ahead, _ := nightly(t, "progress ahead", 1)
-	d.node(rota.Config{}, nil, job.Spec{Name: "paused, no owner", Schedule: "@daily"}, job.Spec{Name: "task, no node"}, ahead)()
+	d.node(rota.Config{}, nil, job.Spec{Name: "paused, no owner", Schedule: "@daily"}, job.Spec{Name: "task, no node"}, ahead,
+		manual("healthy"), job.Spec{Name: "follow-up given up", After: []string{"healthy"}})()
 	require.NoError(t, d.client.Pause(ctx, "paused, no owner", 0))
 	_, err := d.etcd.Put(ctx, "/rota/"+d.namespace+"/shards/progress ahead/1/0",
 		fmt.Sprintf(`{"state":"held","since":%q}`, time.Now().Add(time.Hour).UTC().Format(time.RFC3339)))
@@ -126,6 +134,7 @@ func (d *desk) stageCases() {
 	nightlyJob, _ := nightly(t, "then a success", 1)
 	d.node(rota.Config{}, failAsTold, manual("healthy"), manual("dismissed"), superseded, broadcast, ahead, nightlyJob, manual("then a resize"),
 		manual("then another rerun"), job.Spec{Name: "upstream failed", After: []string{"then a success"}},
+		manual("fans out"), job.Spec{Name: "follow-up stopped", After: []string{"fans out"}}, manual("resize held"),
 		job.Spec{Name: "failed tasks"}, job.Spec{Name: "idle queue"})
 
 	for _, name := range []string{"hung workers", "hung, large queue", "timeout ignored"} {
@@ -139,12 +148,12 @@ func (d *desk) stageCases() {
 	for _, name := range []string{"hung workers", "hung, large queue", "task, no node"} {
 		require.NoError(t, d.client.PutTask(ctx, name, job.Task{ID: "overdue", At: time.Now().Add(-40 * time.Second)}))
 	}
-	require.NoError(t, d.client.PutTasks(ctx, "failed tasks", []job.Task{{ID: "a", Param: "fail"}, {ID: "b"}}))
+	require.NoError(t, d.client.PutTasks(ctx, "failed tasks", []job.Task{{ID: "a", Param: "fail"}}))
 
 	for _, name := range []string{"dismissed", "superseded", "then a success", "then a resize", "then another rerun", "then another rerun"} {
 		d.trigger(name, "fail")
 	}
-	for _, name := range []string{"healthy", "superseded", "then a success"} {
+	for _, name := range []string{"healthy", "superseded", "then a success", "fans out"} {
 		d.trigger(name, "")
 	}
 	_, err = d.client.Trigger(ctx, "broadcast", rota.Trigger{Param: new("fail")})
@@ -154,6 +163,15 @@ func (d *desk) stageCases() {
 	d.finish(d.client.Rerun(ctx, "then another rerun", rota.Rerun{}))
 	require.NoError(t, d.client.Override(ctx, "then a resize", rota.Override{Shards: 2}))
 	d.untilShards("then a resize", func(s rota.ShardStatus) bool { return s.Node != "" && s.Failures == 0 })
+	require.NoError(t, d.client.Pause(ctx, "resize held", 0))
+	require.NoError(t, d.client.Override(ctx, "resize held", rota.Override{Shards: 2}))
+
+	var waiting rota.JobStatus
+	d.until("the follow-up with no node is released", func() bool {
+		waiting, err = d.client.Job(ctx, "follow-up given up")
+		return err == nil && len(waiting.Requests) == 1
+	})
+	require.NoError(t, d.client.CancelRequest(ctx, "follow-up given up", waiting.Requests[0].ID))
 }
 
 // heardAlerts is an alert.Sender that keeps the kinds of alert by job.
@@ -278,7 +296,7 @@ func TestEveryInterfaceGivesTheSameVerdict(t *testing.T) {
 			assert.Equal(t, map[rota.JobHealth]int{rota.JobPaused: 1}, inConsole[name].Looks)
 		}
 	}
-	assert.Regexp(t, `Health: failed\n\nFAILED\n  1 task out of retries. The first is "a": declined`, d.rota("why", "failed tasks"))
+	assert.Regexp(t, `Health: failed\n\nFAILED\n  2 tasks out of retries. The first is "a": declined`, d.rota("why", "failed tasks"))
 }
 
 func TestDrainWaitsForATaskThatHasJustStarted(t *testing.T) {

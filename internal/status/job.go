@@ -5,9 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/internal/names"
-
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/names"
 )
 
 // jobRules give the reasons that concern a job or queue as a whole. Shards join

@@ -46,9 +46,9 @@ type Shard struct {
 	Progress time.Time
 
 	OpenWindows int
-	// BroadcastFailed means that its latest run has failed or is lost, and that it keeps no
+	// LastFailed means that its latest run has failed or is lost, and that it keeps no
 	// open windows: it is a node of a broadcast, or its record awaits migration.
-	BroadcastFailed bool
+	LastFailed bool
 }
 
 // ShardVerdict is the health of one shard.
@@ -95,8 +95,8 @@ var shardRules = []shardRule{
 		func(s *Shard) string { return openWindowsText(s.OpenWindows) },
 	},
 	{
-		KindBroadcastFailed, Failed, true,
-		func(s *Shard, _ ShardVerdict, _ time.Time) bool { return s.BroadcastFailed },
+		KindLastRunFailed, Failed, true,
+		func(s *Shard, _ ShardVerdict, _ time.Time) bool { return s.LastFailed },
 		func(s *Shard) string { return "the latest run on " + cmp.Or(s.Node, "its last node") + " has failed" },
 	},
 	{

@@ -53,7 +53,7 @@ const (
 	KindResizeBlocked   Kind = "resize blocked"
 	KindProgressAhead   Kind = "progress ahead"
 	KindOpenWindows     Kind = "open windows"
-	KindBroadcastFailed Kind = "last run failed"
+	KindLastRunFailed   Kind = "last run failed"
 	KindFailedTasks     Kind = "failed tasks"
 	KindOverdueRun      Kind = "overdue run"
 	KindOverdueTask     Kind = "overdue task"

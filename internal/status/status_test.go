@@ -49,7 +49,7 @@ func TestEachRule(t *testing.T) {
 		"resize waits too long":     {func(s *Snapshot, h *Shard) { s.Resize.Began, h.Stored = now.Add(-time.Hour), failover.Running }, Blocked, []Kind{KindResizeBlocked}, true},
 		"window of a former layout": {func(s *Snapshot, _ *Shard) { s.OpenWindows = 1 }, Failed, []Kind{KindOpenWindows}, true},
 		"a pause hides no window":   {func(s *Snapshot, _ *Shard) { s.OpenWindows, s.Paused = 1, true }, Failed, []Kind{KindOpenWindows, KindPaused}, true},
-		"broadcast failed":          {func(_ *Snapshot, h *Shard) { h.BroadcastFailed = true }, Failed, []Kind{KindBroadcastFailed}, true},
+		"broadcast failed":          {func(_ *Snapshot, h *Shard) { h.LastFailed = true }, Failed, []Kind{KindLastRunFailed}, true},
 		"failed tasks":              {func(s *Snapshot, _ *Shard) { s.Queue.Failed = 5000 }, Failed, []Kind{KindFailedTasks}, true},
 		"overdue run":               {func(_ *Snapshot, h *Shard) { h.Due = justLate }, Overdue, []Kind{KindOverdueRun}, true},
 		"overdue task":              {func(s *Snapshot, _ *Shard) { s.Queue.OldestDue = justLate }, Overdue, []Kind{KindOverdueTask}, true},

@@ -9,7 +9,7 @@ import { badge, button, buttons, card, errorText, loaded, outcomeOf, table } fro
 function finding(job, f, at) {
   return h('li', null,
     h('div.line', null, badge(f.verdict), f.shards && h('strong', null, shardList(f.shards)),
-      f.verdict === 'failed' && f.shards && buttons(button('Rerun', () => rerun(job.spec.name, at, f.shards), { kind: 'solid' }))),
+      f.verdict === 'failed' && f.shards && buttons(button('Rerun', () => rerun(job.spec.name, f.rerunAt ?? at, f.shards), { kind: 'solid' }))),
     h('p.prose', null, f.text),
     f.advice && h('p.muted', null, f.advice, ' ', f.command && h('code.command', null, f.command)));
 }
