@@ -132,6 +132,39 @@ func TestMigrationSurvivesACrashAfterEachWrite(t *testing.T) {
 	}
 	require.Greater(t, crashes, 2)
 	c.requireFormat1Failures()
+	require.Equal(t, []string{tenantFailure}, c.describeOpen("orders"))
+}
+
+const tenantFailure = "tenant: 1 in 4T00:00 to 5T00:00: the window may have begun earlier, if fires were missed: bank is down"
+
+// Old builds drop what they do not know from a task, and leave the keys that they do not know.
+func TestASecondMigrationAddsToTheFirst(t *testing.T) {
+	c := loadFormat1Failures(t)
+	migrate := func() {
+		a := c.node("a")
+		a.setClock(day(5, 23, 40))
+		a.launch()
+		c.until("it leads", func() bool { return a.Health().Leader })
+		a.setClock(day(5, 23, 45))
+		c.until("old clients are shut out", func() bool { return c.storedValue("format") == `{"version":2}` })
+		require.NoError(t, a.stop())
+	}
+	openOfTask := func() int {
+		task, err := c.GetTask(c.ctx, "orders", "tenant")
+		require.NoError(t, err)
+		return task.OpenWindows
+	}
+	migrate()
+	for open, lastError := range []string{"", `,"error":"again"`} {
+		c.put("format", `{"version":1}`)
+		c.put("tasks/orders/0/tenant", `{"state":"pending","at":"2030-01-07T00:00:00Z","since":"2030-01-06T00:00:00Z",`+
+			`"schedule":"0 0 * * *","recurred":true`+lastError+`}`)
+		c.put("windows/deleted/1/0", `{"missing":"left behind"}`)
+		migrate()
+		c.requireFormat1Failures()
+		require.Equal(t, open+1, openOfTask())
+		require.Zero(t, c.keys("windows/deleted/"))
+	}
 }
 
 func TestUnnotedFormat1Failures(t *testing.T) {

@@ -15,9 +15,9 @@ import (
 // recurringTasks is how many tasks recur at a time.
 const recurringTasks = 4
 
-// handleRecurring lasts long enough for edits and cancels to meet it. Some first attempts fail.
+// handleRecurring lasts long enough for edits and cancels to meet it. Some runs fail for good.
 func handleRecurring(ctx context.Context, run job.Run) error {
-	if rollFor(run) == 0 && run.Attempt == 1 {
+	if rollFor(run) == 0 && run.Cause != job.Rerun {
 		return errors.New("flaky")
 	}
 	return pass(ctx, 100*time.Millisecond)

@@ -128,7 +128,9 @@ func followedTiming(ctx context.Context, s *registry.Store, rules *failover.Rule
 func changedWindows(name string, stored []registry.StoredWindows, found subjects) (changed []registry.StoredWindows) {
 	bySubject := map[scheduler.Subject]registry.StoredWindows{}
 	for _, w := range stored {
-		bySubject[w.ID.Subject] = w
+		if w.ID.Task == "" {
+			bySubject[w.ID.Subject] = w
+		}
 	}
 	for subject, windows := range found {
 		w := bySubject[subject]

@@ -19,6 +19,7 @@ import (
 // After a crash another node runs all steps again, so a step must be safe to repeat
 // from any point. It must pass over corrupt values: while it fails, no node works.
 var steps = []step{
+	{"remove the windows of deleted jobs", removeOrphans},
 	{"open the windows of failed runs", openFailures},
 	{"open the failures of recurring tasks", openTaskFailures},
 }

@@ -29,6 +29,7 @@ func EndOldClients(ctx context.Context, s *registry.Store, term *registry.Term, 
 	last := []step{
 		{"end old sessions", func(ctx context.Context, _ *migration) error { return s.RevokeOldSessions(ctx) }},
 		{"remove the windows of deleted jobs", removeOrphans},
+		{"count the open windows of tasks", recountTaskWindows},
 		{"open cancelled follow-ups", func(ctx context.Context, m *migration) error {
 			// The margin is for the old client's clock.
 			return openCancelled(ctx, m, format.Migrated.Add(-oldClientGrace))
@@ -69,7 +70,7 @@ func openCancelled(ctx context.Context, m *migration, after time.Time) error {
 	})
 }
 
-// removeOrphans removes the windows of jobs that an old client has deleted, as it knows
+// removeOrphans removes the windows of jobs that an old build has deleted, as it knows
 // nothing of those keys.
 func removeOrphans(ctx context.Context, m *migration) error {
 	// The windows are read first, so that none can be newer than the reading of its job.
