@@ -5,6 +5,7 @@ package integration
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -13,48 +14,90 @@ import (
 	"github.com/rota/rota/job"
 )
 
-func TestTaskThatKillsItsProcessFails(t *testing.T) {
-	t.Parallel()
-	// With one partition and one worker, every other task stands behind it.
-	queue := &job.Queue{Name: "tasks", Partitions: 1, MaxPerNode: 1}
-	f := startFleet(t, 2, setup{ttl: shortTTL, jobs: []work{tick}, queue: queue})
-	put := func(id string, how conduct) {
-		require.Equal(t, ledger.Done, f.call(f.operator, patience, ledger.Put, job.Task{ID: id, At: dueIn(0), Param: string(how)}))
-	}
-	others := 0
-	putOther := func() { others++; put(fmt.Sprint("other-", others), quick) }
-	ended := func(outcome ledger.Outcome) attempts {
-		return f.attempts(queue.Name).where(func(a *ledger.Attempt) bool { return a.Outcome == outcome })
-	}
-	failed := func() bool {
-		status, _ := f.operator.GetTask(t.Context(), queue.Name, "poison")
-		return status.State == rota.TaskFailed
-	}
-
-	cure := f.turnOn(poisonOn)
-	put("poison", poisonous)
-	f.await("the task to fail", func() bool {
-		done := failed()
-		if len(f.live()) < 2 {
+// restartUntil keeps one replica up, so that all suspects meet in one process.
+func (f *fleet) restartUntil(what string, done func() bool) {
+	f.t.Helper()
+	f.await(what, func() bool {
+		finished := done()
+		if len(f.live()) == 0 {
 			f.join()
-			putOther()
 		}
-		return done
+		return finished
 	})
-	putOther()
-	f.await("the other tasks", func() bool {
-		f.retryFailed("other-")
-		succeeded := map[string]bool{}
-		for _, a := range ended(ledger.Succeeded) {
-			succeeded[a.TaskID] = true
-		}
-		return len(succeeded) == others
-	})
-	require.True(t, failed(), "it did not stay failed")
-	if len(f.lapsed()) == 0 { // A lease lost to a busy machine counts as a crash too.
-		require.Len(t, ended(ledger.Fatal), 4, "the first try and three recoveries")
-	}
+}
 
+func (f *fleet) task(id string) rota.TaskStatus {
+	status, _ := f.operator.GetTask(f.t.Context(), f.queue.Name, id)
+	return status
+}
+
+func (f *fleet) put(id string, at time.Time, how conduct) {
+	require.Equal(f.t, ledger.Done, f.call(f.operator, patience, ledger.Put, job.Task{ID: id, At: at, Param: string(how)}))
+}
+
+func TestOnlyTheTaskThatKillsItsProcessIsStopped(t *testing.T) {
+	t.Parallel()
+	long := work{Spec: every(time.Second, "long", 1), Gated: true}
+	queue := &job.Queue{Name: "tasks", Partitions: 4}
+	f := startFleet(t, 1, setup{ttl: shortTTL, jobs: []work{long}, queue: queue})
+	_, open := f.holdRuns(long)
+	cure := f.turnOn(poisonOn)
+	at, healthy := dueIn(time.Second), 0
+	putHealthy := func(at time.Time) { healthy++; f.put(fmt.Sprint("healthy-", healthy), at, brief) }
+	for range 31 {
+		putHealthy(at)
+	}
+	f.put("poison", at, poisonous)
+
+	f.restartUntil("the task to be stopped", func() bool {
+		if len(f.live()) == 0 {
+			putHealthy(dueIn(0))
+		}
+		return f.task("poison").State == rota.TaskFailed
+	})
+	require.NotEqual(t, rota.ShardParked, f.status("long").Shards[0].State)
+	open()
+	f.await("the healthy tasks to succeed", func() bool {
+		counts, err := f.operator.CountTasks(t.Context(), queue.Name)
+		require.LessOrEqual(t, counts.Failed, 1)
+		return err == nil && counts == rota.TaskCounts{Failed: 1}
+	})
 	cure() // Coming to rest retries it.
 	f.finish()
+}
+
+func TestARunAndARecurringTaskThatKillTheirProcessAreStopped(t *testing.T) {
+	t.Parallel()
+	poisoned := work{Spec: every(time.Second, "poisoned", 1), Poisoned: true}
+	queue := &job.Queue{Name: "tasks", Partitions: 1}
+	f := startFleet(t, 1, setup{ttl: shortTTL, jobs: []work{poisoned}, queue: queue})
+	open := f.turnOn(gateShut)
+	f.put("innocent", dueIn(0), hanging)
+	f.await("the innocent task to start", func() bool { return f.task("innocent").State == rota.TaskRunning })
+	cure := f.turnOn(poisonOn)
+
+	recurring := job.Task{ID: "tenant", Schedule: "@every 1s", Param: string(poisonous)}
+	submit := func() { require.NoError(t, f.operator.PutTask(t.Context(), queue.Name, recurring)) }
+	f.restartUntil("the run and the recurring task to be stopped", func() bool {
+		if len(f.live()) == 0 {
+			submit() // As a service does at each start.
+		}
+		return f.task("tenant").State == rota.TaskFailed && f.status("poisoned").Shards[0].State == rota.ShardParked
+	})
+	submit()
+	require.Equal(t, rota.TaskFailed, f.task("tenant").State)
+	open()
+	f.await("the innocent task to succeed", func() bool { return f.task("innocent").State == "" })
+
+	cure()
+	require.NoError(t, f.operator.RetryTask(t.Context(), queue.Name, "tenant"))
+	var runs, succeeded attempts
+	f.await("the recurring task to resume", func() bool {
+		runs = f.attempts(queue.Name).where(func(a *ledger.Attempt) bool { return a.TaskID == "tenant" })
+		succeeded = runs.where(func(a *ledger.Attempt) bool { return a.Outcome == ledger.Succeeded })
+		return len(succeeded) > 1
+	})
+	require.Equal(t, runs[0].ID, succeeded[0].ID)
+	require.Equal(t, runs[0].Since, succeeded[0].Since)
+	require.Equal(t, succeeded[0].ScheduledAt, succeeded[1].Since)
 }

@@ -17,8 +17,12 @@ type conduct string
 
 const (
 	quick conduct = "quick"
+	// brief is still running when a task that started with it kills the process.
+	brief conduct = "brief"
 	// slow outlasts the storm's drain timeout.
 	slow conduct = "slow"
+	// hanging does not end while gateShut is on.
+	hanging conduct = "hanging"
 	// flaky fails, then panics, then succeeds.
 	flaky conduct = "flaky"
 	// poisonous kills its process while poisonOn is on.
@@ -27,6 +31,10 @@ const (
 
 func (c *child) handleTask(ctx context.Context, run job.Run) error {
 	switch how := conduct(run.Param); {
+	case how == brief:
+		return pass(ctx, 150*time.Millisecond)
+	case how == hanging:
+		return c.waitAtGate(ctx)
 	case how == slow:
 		return pass(ctx, 1500*time.Millisecond)
 	case how == flaky && run.Attempt == 1:
@@ -78,7 +86,7 @@ func answerOf(err error) ledger.Answer {
 	}
 }
 
-// retryFailed does as an operator would: four crashes in a row fail an innocent task too.
+// retryFailed does as an operator would: four kills of its node in a row can stop an innocent task too.
 func (f *fleet) retryFailed(prefix string) { f.retryFailedOn(f.queue.Name, prefix) }
 
 func (f *fleet) retryFailedOn(queue, prefix string) {

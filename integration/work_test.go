@@ -63,14 +63,21 @@ func (c *child) handler(w work) job.Handler {
 		case w.Steps > 0:
 			return c.step(ctx, run, w)
 		}
-		for w.Gated && c.isOn(gateShut) {
-			if err := pass(ctx, 20*time.Millisecond); err != nil {
+		if w.Gated {
+			if err := c.waitAtGate(ctx); err != nil {
 				// A former owner's write, which must be refused.
 				return errors.Join(err, c.ledger.Checkpoint(ctx, run, ledger.Steps(run)+1))
 			}
 		}
 		return pass(ctx, w.Takes)
 	}
+}
+
+func (c *child) waitAtGate(ctx context.Context) (err error) {
+	for err == nil && c.isOn(gateShut) {
+		err = pass(ctx, 20*time.Millisecond)
+	}
+	return err
 }
 
 func (c *child) die(run job.Run) {

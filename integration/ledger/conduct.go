@@ -61,9 +61,7 @@ func (c *checker) checkParking(s *shard) {
 			if len(fatal) > recoveries && slices.ContainsFunc(fatal[1:], func(b *Attempt) bool { return b.Build == a.Build }) {
 				c.fail(Contained, a, "started again after killing %d processes", len(fatal))
 			}
-			if a.Outcome == Fatal {
-				fatal = append(fatal, a)
-			}
+			fatal = c.countCrash(fatal, a)
 		}
 	}
 }

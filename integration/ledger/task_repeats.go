@@ -7,23 +7,22 @@ import (
 
 // checkTaskRepeats is P3 and P8 for one version of a task.
 func (c *checker) checkTaskRepeats(t *task, v *version) {
-	allowance, fatal := c.allowance(), 0
+	allowance := c.allowance()
+	var fatal []*Attempt
 	var before *Attempt
 	for _, a := range byToken(v.attempts) {
 		switch {
 		case before == nil:
 			c.checkFirst(a, v.put.From)
 		case a.Attempt == 1 && a.Recovered && t.retried(before.Start, a.Start):
-			fatal = 0
+			fatal = nil
 		default:
 			c.checkAgain(&shard{spec: t.spec}, before, a, allowance)
 		}
-		if fatal > recoveries {
-			c.fail(Contained, a, "started again after killing %d processes", fatal)
+		if len(fatal) > recoveries {
+			c.fail(Contained, a, "started again after killing %d processes", len(fatal))
 		}
-		if before = a; a.Outcome == Fatal {
-			fatal++
-		}
+		before, fatal = a, c.countCrash(fatal, a)
 	}
 }
 
