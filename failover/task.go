@@ -132,8 +132,8 @@ func (t Task) Claim(self string, now time.Time, random float64) *Task {
 		}
 		t.NotBefore = time.Time{}
 	}
-	t.State, t.Owner = TaskRunning, self
-	return t.Beside(Overlap{})
+	t.State, t.Owner, t.Suspicion = TaskRunning, self, t.During(Overlap{})
+	return &t
 }
 
 // Beside records which other suspects run in the process of a claimed task.

@@ -118,11 +118,12 @@ func TestRandomOperationsOnARecurringTask(t *testing.T) {
 		}
 		someTime := func() time.Time { return r.now.Truncate(time.Hour).Add(time.Duration(random.IntN(7)-4) * time.Hour) }
 		step := func(err error) {
-			if r.task.State == failover.TaskRunning {
+			switch r.task.State {
+			case failover.TaskRunning:
 				id := r.task.Run(r.rules, "id", 0, 1).ID
 				unfinished[id] = err != nil
 				r.end(err)
-			} else if r.task.State == failover.TaskPending {
+			case failover.TaskPending:
 				run := r.start()
 				window := scheduler.Window{Since: run.Since.UTC(), At: run.ScheduledAt.UTC()}
 				if before, seen := windows[run.ID]; seen {
