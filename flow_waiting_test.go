@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -189,27 +190,28 @@ func TestAPausedUpstreamShardShowsInTheFollowUpsHealth(t *testing.T) {
 	c.awaitOK("mail")
 }
 
-// The results are stored directly, as 64 MiB of real sub-tasks would take minutes.
 func TestWindowsPastTheRetentionLimitStayOpen(t *testing.T) {
 	c := newCluster(t)
-	const fires, megabytes = 8, flow.MaxBytes >> 20 / 6
-	a := c.hourly(job.Spec{CatchUp: job.CatchUpAll}, func(ctx context.Context, _ job.Run) error { return fanOut(ctx, "orders") })
 	sum := after("sum", 1, "pay")
 	sum.Paused = true
-	require.NoError(t, a.RegisterQueue(job.Queue{Name: "orders", Partitions: 1}, leaveOne))
-	a.with(sum, nil).owns(3)
+	a := c.hourly(job.Spec{CatchUp: job.CatchUpAll, End: day(1, 7, 0)}, nil).with(sum, nil)
+	a.owns(2)
 	c.awaitFollowed("pay")
-	result := fmt.Sprintf(`{"result":%q}`, strings.Repeat("x", 1<<20))
-	for i := range fires * megabytes {
-		c.put(fmt.Sprintf("results/pay/2030-01-01T%02d:00:00.000000Z/0.result/orders/%d", 1+i/megabytes, i), result)
+	a.passTo(7)
+	// The age of a fire counts from when the leader saw it, so the clock may have to move again.
+	for range 10 {
+		a.skew.Add(int64(flow.MaxAge + 48*time.Hour))
+		c.finished(c.Trigger(c.ctx, "sum", rota.Trigger{}))
+		if c.openCount("sum") == 3 {
+			break
+		}
 	}
-	a.passTo(fires)
+	c.awaitOpen("sum", 3)
+	c.until("the newest four are left", func() bool { return c.keys("flow/pay/") == 4 })
 
-	c.awaitOpen("sum", 2)
-	c.until("their results are gone", func() bool { return c.keys("results/") == (fires-2)*megabytes })
 	require.NoError(t, c.ResumeAndCatchUp(c.ctx, "sum"))
-	c.await(fires-2, of("sum"), ended)
+	c.await(4, of("sum"), caused(job.FollowUp), ended)
 	c.finished(c.Rerun(c.ctx, "sum", rota.Rerun{Failed: true}))
-	require.Equal(t, []string{"2-3", "3-4", "4-5", "5-6", "6-7", "7-8", "0-1", "1-2"}, hours(c.all(of("sum"))))
+	require.Equal(t, []string{"3-4", "4-5", "5-6", "6-7", "0-1", "1-2", "2-3"}, hours(c.all(of("sum"), func(r ran) bool { return r.Cause != job.Triggered })))
 	c.awaitOK("sum")
 }

@@ -228,22 +228,11 @@ func (st *step) round(round Round, behind int) {
 		st.release(round)
 		return
 	}
-	// A backfill may have covered only a part of the window that failed.
-	for _, part := range round.Parts {
-		if part.reruns == 0 {
-			continue
-		}
-		switch facts.Runs(part.Job, round.Span) {
-		case Failed:
-			st.stall(round.Span, FailedUpstream, part.Job)
-			return
-		case Unknown:
-			return
-		}
-	}
 	switch progress, queue := facts.SubTasks(round); {
 	case progress == Over:
-		st.release(round)
+		if st.rerunsAreWhole(round) {
+			st.release(round)
+		}
 	case progress == Deleted:
 		st.State = st.State.giveUp(round.Span, fmt.Sprintf(lostToDeletion, queue))
 	case progress == Failed:
@@ -251,6 +240,24 @@ func (st *step) round(round Round, behind int) {
 	case (progress == Paused || behind > maxLag || st.overtaken(round.Span) > maxLag) && st.hasLasted(LateSubTasks, round.Parts[0].Fire):
 		st.stall(round.Span, LateSubTasks, queue)
 	}
+}
+
+// rerunsAreWhole reports whether the upstreams that were rerun in a round have no window
+// open there. A backfill may have covered only a part of the one that failed.
+func (st *step) rerunsAreWhole(round Round) bool {
+	for _, u := range st.in.Upstreams {
+		if !slices.ContainsFunc(round.Parts, func(p Part) bool { return p.Job == u.Name && p.reruns > 0 }) {
+			continue
+		}
+		switch st.in.Facts.Runs(u.Name, round.Span) {
+		case Failed:
+			st.stall(round.Span, FailedUpstream, u.Name)
+			return false
+		case Unknown:
+			return false
+		}
+	}
+	return true
 }
 
 // overtaken estimates how many later rounds have been released.

@@ -143,6 +143,15 @@ func TestABackfillOfPartOfAFailedWindowReleasesNothing(t *testing.T) {
 	require.Equal(t, "2 (10,13] failed upstream a", f.stall())
 }
 
+func TestAFailedSubTaskShowsBetweenReadsOfOpenWindows(t *testing.T) {
+	a := upstream("a")
+	a.Put(failover.Receipt{Since: at(0), Fire: at(1), Shards: 1, Request: 7}, 2, 0, origin)
+	f := follow(a)
+	f.runs, f.subTasks = flow.Unknown, flow.Failed
+	require.Empty(t, f.step())
+	require.Equal(t, "1 (0,1] failed sub-task queue", f.stall())
+}
+
 func TestStalls(t *testing.T) {
 	seconds := func(n int) (all []int) {
 		for i := range n + 1 {

@@ -21,7 +21,7 @@ type facts struct {
 	runs     map[string]*unfinished
 }
 
-// lookAgain is the longest time between two reads, unless reads are slow.
+// lookAgain is the longest time between two reads, unless many follow-ups need them.
 const lookAgain = 2 * time.Second
 
 // subTaskWait is a round's wait for its sub-tasks.
@@ -71,8 +71,8 @@ func (f *facts) SubTasks(round flow.Round) (flow.Progress, string) {
 		} else if err == nil {
 			wait.progress, wait.queue = left.Progress, left.Queue
 		}
-		// Looking takes at most a tenth of the time, and adds about as much to the wait.
-		wait.next = time.Now().Add(max(5*time.Millisecond, 10*time.Since(now), min(now.Sub(wait.began)/10, lookAgain)))
+		// Looking takes about a tenth of the time, and adds about as much to the wait.
+		wait.next = time.Now().Add(min(max(5*time.Millisecond, 10*time.Since(now), now.Sub(wait.began)/10), lookAgain))
 	}
 	if f.subTasks == nil {
 		f.subTasks = map[int64]*subTaskWait{}
@@ -146,8 +146,9 @@ func (f *facts) Runs(job string, span flow.Span) flow.Progress {
 		if read, err := readUnfinished(f.ctx, f.Store, job); err == nil {
 			runs.Unfinished, runs.read = read, f.steps
 		}
-		// All follow-ups together spend at most a tenth of the time on this.
-		runs.next = time.Now().Add(max(50*time.Millisecond, 10*time.Since(now)*time.Duration(len(f.wakes)+1)))
+		// All follow-ups together spend about a tenth of the time on this. One slow read
+		// must not hold a follow-up up for long.
+		runs.next = time.Now().Add(max(50*time.Millisecond, min(10*time.Since(now), lookAgain/10)*time.Duration(len(f.wakes)+1)))
 	}
 	runs.asked = f.steps
 	progress, fresh := runs.In(span), runs.read == f.steps
