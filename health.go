@@ -120,6 +120,8 @@ func (v *jobView) snapshot(j *JobStatus) status.Snapshot {
 
 func (v *jobView) queueSnapshot(state *registry.QueueState) status.Queue {
 	q := status.Queue{Failed: state.Failed, Unfinished: len(state.Sample), Partial: !state.Whole}
+	// A task with open windows is marked as failed too, but they are a reason of their own.
+	q.Failed = max(0, q.Failed-len(v.Windows))
 	for _, task := range state.Sample {
 		if task.Corrupt {
 			q.Corrupt++

@@ -27,6 +27,8 @@ type Rerun struct {
 	Shards []int `json:"shards,omitempty"`
 	// All stands for a list of all the fire's shards.
 	All bool `json:"all,omitempty"`
+	// TaskID, with Failed, picks one recurring task of a queue.
+	TaskID string `json:"taskID,omitempty"`
 }
 
 func (r Rerun) validate() error {
@@ -35,12 +37,16 @@ func (r Rerun) validate() error {
 		return errors.New("rota: Rerun.Failed: picks open windows by From, To and Shards, and cannot be used with At or All")
 	case !r.Failed && (!r.From.IsZero() || !r.To.IsZero()):
 		return errors.New("rota: Rerun.From and To: need Failed; use Backfill to run every fire of a range")
+	case !r.Failed && r.TaskID != "":
+		return errors.New("rota: Rerun.TaskID: needs Failed")
 	default:
 		return r.filter().validate()
 	}
 }
 
-func (r Rerun) filter() WindowFilter { return WindowFilter{Shards: r.Shards, From: r.From, To: r.To} }
+func (r Rerun) filter() WindowFilter {
+	return WindowFilter{Shards: r.Shards, TaskID: r.TaskID, From: r.From, To: r.To}
+}
 
 // Rerun asks for past runs again, with their ID, window and shard count, and with
 // Recovered set. A success closes the window, and releases the follow-ups that waited for it.

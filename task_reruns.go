@@ -40,10 +40,10 @@ func (c *Client) rerunTasks(ctx context.Context, queue string, rerun Rerun) (req
 		last := slices.MaxFunc(listed, func(a, b OpenRange) int { return a.Last.Compare(b.Last) }).Last
 		request = Request{Job: queue, ID: failover.TriggerTime(v.now).UnixMicro(), Cause: job.Rerun, First: listed[0].First, Last: last}
 		// The audit entry comes first, so that no rerun is made unseen.
-		if err := c.act(ctx, registry.Edit{}, string(job.Rerun), queue, Dismissal{}.describe(listed)); err != nil {
+		if err := c.act(ctx, registry.Edit{}, string(job.Rerun), queue, Dismissal{WindowFilter: filter}.describe(listed)); err != nil {
 			return err
 		}
-		request.Runs, err = c.changeTasks(ctx, &q, v.Windows, func(w *registry.TaskWrite, _ *registry.StoredWindows) (added int) {
+		request.Runs, err = c.changeTasks(ctx, &q, pickWindows(v.Windows, filter), func(w *registry.TaskWrite, _ *registry.StoredWindows) (added int) {
 			if w.Task == nil {
 				return 0
 			}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/registry"
 )
@@ -78,9 +79,11 @@ func (q *inquiry) explainQueue(ctx context.Context, status *JobStatus) error {
 // firstFailedTask returns a sentence with the error of one failed task, or "" if none is left.
 func (q *inquiry) firstFailedTask(ctx context.Context) (string, error) {
 	queue, _ := registry.DecodeQueue(q.Entry)
-	failed, _, err := q.store.FailedTasks(ctx, &queue, registry.TaskRange{}, 1)
-	if err != nil || len(failed) == 0 || failed[0].Task == nil {
-		return "", err
+	marked, _, err := q.store.FailedTasks(ctx, &queue, registry.TaskRange{}, 1+len(q.Windows))
+	for _, stored := range marked {
+		if stored.Task != nil && stored.Task.State == failover.TaskFailed {
+			return fmt.Sprintf(" The first is %q: %s", stored.ID, stored.Task.Error), nil
+		}
 	}
-	return fmt.Sprintf(" The first is %q: %s", failed[0].ID, failed[0].Task.Error), nil
+	return "", err
 }

@@ -103,14 +103,19 @@ func (o *observer) survey(ctx context.Context, now time.Time) error {
 }
 
 func (o *observer) readFailedTasks(ctx context.Context, j *rota.JobStatus) (failed failedTasks, err error) {
-	i := slices.IndexFunc(j.Reasons, func(r rota.Reason) bool { return r.Kind == rota.ReasonFailedTasks })
-	if i < 0 {
+	for _, reason := range j.Reasons {
+		if reason.Kind == rota.ReasonFailedTasks {
+			failed.count = reason.Count
+		}
+	}
+	if failed.count == 0 && j.OpenWindows == 0 {
 		return failed, nil
 	}
 	failed.page, err = o.client.ListTasks(ctx, j.Spec.Name, rota.TaskFilter{State: rota.TaskFailed})
-	failed.count = len(failed.page.Tasks) // If the page is whole, it is later than the reason's count.
-	if failed.page.Next != "" {
-		failed.count = max(failed.count, j.Reasons[i].Count)
+	// A recurring task that goes on is reported by its open windows.
+	failed.page.Tasks = slices.DeleteFunc(failed.page.Tasks, func(task rota.TaskStatus) bool { return task.State != rota.TaskFailed })
+	if failed.page.Next == "" {
+		failed.count = len(failed.page.Tasks) // It is whole, and later than the reason's count.
 	}
 	return failed, err
 }

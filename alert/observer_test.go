@@ -278,3 +278,17 @@ func TestFailedTasksAndAQueueWithNoNode(t *testing.T) {
 	s.Advance(time.Minute)
 	s.expect(`^NO NODE mail, shards 0 1: the queue holds 1 task$`)
 }
+
+func TestARecurringTasksFailureIsReportedOnce(t *testing.T) {
+	s := newScene(t, 1, func(n *rota.Node) error {
+		return n.RegisterQueue(job.Queue{Name: "bills", Partitions: 1, Retries: job.NoRetries}, failAt(1, 3))
+	})
+	require.NoError(t, s.Client.PutTask(t.Context(), "bills", job.Task{ID: "acme", Schedule: hourly}))
+	for hour, alerts := range [][]string{{`^FAILED bills, 1 run: task acme's run .* no luck at 1$`}, {}, {`1 run: .* no luck at 3$`}} {
+		s.Advance(time.Hour)
+		s.WaitEnded(hour + 1)
+		s.expect(alerts...)
+	}
+	s.restart()
+	s.expect(`^FAILED bills, 2 runs: `)
+}

@@ -173,6 +173,9 @@ declares starts afresh. It asks first.`,
 				what = fmt.Sprintf("queue %q with its %s", o.name, display.Count(n.Pending+n.Running+n.Failed, "task"))
 			}
 		}
+		if j.OpenWindows > 0 {
+			o.notef("It has %s, which will be forgotten.", display.Count(j.OpenWindows, "open window"))
+		}
 		if len(j.Followers) > 0 {
 			o.notef("These jobs follow it, and cannot fire without it: %s.", display.Quoted(j.Followers))
 		}

@@ -44,6 +44,7 @@ var verdictCases = map[string]verdictCase{
 	"then another rerun": {rota.JobFailed, rota.ReasonOpenWindows, alert.Failed},
 	"broadcast":          {rota.JobFailed, rota.ReasonLastRunFailed, alert.Failed},
 	"failed tasks":       {rota.JobFailed, rota.ReasonFailedTasks, alert.FailedTasks},
+	"recurring task":     {rota.JobFailed, rota.ReasonOpenWindows, alert.Failed},
 	"hung workers":       {rota.JobOverdue, rota.ReasonOverdueTask, alert.Overdue},
 	"hung, large queue":  {rota.JobOverdue, rota.ReasonOverdueTask, alert.Overdue},
 	"task, no node":      {rota.JobOverdue, rota.ReasonOverdueTask, alert.Overdue},
@@ -135,7 +136,7 @@ func (d *desk) stageCases() {
 	d.node(rota.Config{}, failAsTold, manual("healthy"), manual("dismissed"), superseded, broadcast, ahead, nightlyJob, manual("then a resize"),
 		manual("then another rerun"), job.Spec{Name: "upstream failed", After: []string{"then a success"}},
 		manual("fans out"), job.Spec{Name: "follow-up stopped", After: []string{"fans out"}}, manual("resize held"),
-		job.Spec{Name: "failed tasks"}, job.Spec{Name: "idle queue"})
+		job.Spec{Name: "failed tasks"}, job.Spec{Name: "recurring task"}, job.Spec{Name: "idle queue"})
 
 	for _, name := range []string{"hung workers", "hung, large queue", "timeout ignored"} {
 		d.untilShards(name, func(s rota.ShardStatus) bool { return s.Node != "" })
@@ -149,6 +150,7 @@ func (d *desk) stageCases() {
 		require.NoError(t, d.client.PutTask(ctx, name, job.Task{ID: "overdue", At: time.Now().Add(-40 * time.Second)}))
 	}
 	require.NoError(t, d.client.PutTasks(ctx, "failed tasks", []job.Task{{ID: "a", Param: "fail"}}))
+	require.NoError(t, d.client.PutTask(ctx, "recurring task", job.Task{ID: "a", Param: "fail", At: time.Now(), Schedule: "@yearly"}))
 
 	for _, name := range []string{"dismissed", "superseded", "then a success", "then a resize", "then another rerun", "then another rerun"} {
 		d.trigger(name, "fail")

@@ -19,6 +19,7 @@ func rerunCommand() *cobra.Command {
 		shards       typed.Shards
 		at, from, to typed.Time
 		all, failed  bool
+		task         string
 	)
 	cmd := &cobra.Command{
 		Use:   "rerun JOB",
@@ -38,6 +39,8 @@ With --failed it reruns every open window, oldest first; see "rota windows".
 				return usagef(cmd, "give --all or --shard, not both")
 			case failed && (all || at.Given()):
 				return usagef(cmd, "--failed takes --from, --to and --shard, but not --at or --all")
+			case cmd.Flags().Changed("task") && (!failed || task == ""):
+				return usagef(cmd, "--task needs an ID, and --failed")
 			case !failed && (from.Given() || to.Given()):
 				return usagef(cmd, "--from and --to need --failed; to run every fire of a range, use backfill")
 			}
@@ -48,6 +51,7 @@ With --failed it reruns every open window, oldest first; see "rota windows".
 	cmd.Flags().Var(&at, "at", "the fire (default the latest that failed; with --all, the latest)")
 	cmd.Flags().BoolVar(&all, "all", false, "all of the fire's shards, also those that succeeded")
 	cmd.Flags().BoolVar(&failed, "failed", false, "every open window, oldest first")
+	cmd.Flags().StringVar(&task, "task", "", "with --failed, only the recurring task with this `ID`")
 	cmd.Flags().Var(&from, "from", "with --failed, only runs scheduled from this time on")
 	cmd.Flags().Var(&to, "to", "with --failed, only runs scheduled up to this time")
 	return operate(cmd, aJob, withWait|withYes|withJSON, func(o *operation) error {
@@ -56,7 +60,7 @@ With --failed it reruns every open window, oldest first; see "rota windows".
 			if err != nil {
 				return err
 			}
-			return o.rerunFailed(rota.WindowFilter{Shards: shards, From: span.First, To: span.Last})
+			return o.rerunFailed(rota.WindowFilter{Shards: shards, TaskID: task, From: span.First, To: span.Last})
 		}
 		rerun := rota.Rerun{Shards: shards, All: all}
 		span, err := o.span(&at, typed.Latest, o.client.Now())

@@ -21,14 +21,16 @@ func TestRerunningTheFailedRunsOfRecurringTasks(t *testing.T) {
 		return job.Permanent(errors.New("bank is down"))
 	}, job.Spec{Name: "list"})
 	d.until("the queue exists", func() bool { _, err := d.client.CountTasks(t.Context(), "list"); return err == nil })
-	for _, id := range []string{"acme", "bolt"} {
+	for _, id := range []string{"acme", "bolt", "dune"} {
 		require.NoError(t, d.client.PutTask(t.Context(), "list", job.Task{ID: id, At: d.client.Now(), Schedule: "@yearly"}))
 	}
-	d.untilFailedTasks("list", 2)
+	d.untilFailedTasks("list", 3)
 	listed := d.rota("tasks", "list", "list", "--state", "failed")
 	assert.Contains(t, listed, "OPEN WINDOWS")
 	assert.Contains(t, listed, "bank is down")
 
+	assert.Contains(t, d.rota("rerun", "list", "--failed", "--task", "dune", "--wait"), "1 run succeeded")
+	d.untilFailedTasks("list", 2)
 	d.rota("tasks", "list", "retry", "acme")
 	d.untilFailedTasks("list", 1)
 	assert.Contains(t, d.rota("rerun", "list", "--failed", "--wait", "--yes"), "1 run succeeded")

@@ -194,7 +194,7 @@ func (o *operation) rerunFailed(filter rota.WindowFilter) error {
 		return err
 	}
 	return o.request(func() (rota.Request, error) {
-		request, err := o.client.Rerun(o.ctx, o.name, rota.Rerun{Failed: true, Shards: filter.Shards, From: filter.From, To: filter.To})
+		request, err := o.client.Rerun(o.ctx, o.name, rota.Rerun{Failed: true, Shards: filter.Shards, TaskID: filter.TaskID, From: filter.From, To: filter.To})
 		if request.LeftOut > 0 {
 			o.notef("One request has no room for %s more. Give the same command again for those.", display.Count(request.LeftOut, "window"))
 		}
