@@ -31,11 +31,14 @@ func (c *Client) askOfPast(ctx context.Context, name string, build func(context.
 	})
 }
 
-// touchForPast stores the job again. If the request is for a time that some shard has yet to
-// reach, as in a pause, the job also notes that: a catch-up for that time then needs another ID.
+// touchForPast stores the job again. If the request is for a time that its shard has yet to
+// reach, as in a pause, the job also notes that: a catch-up for that time is then a repeat.
 func (v *jobView) touchForPast(q *failover.Request) (registry.Edit, error) {
 	last := q.Fires[len(q.Fires)-1]
-	behind := func(r registry.StoredShard) bool { return r.Fresh || r.Since.Before(last) }
+	behind := func(r registry.StoredShard) (is bool) {
+		q.Left(r.Index, len(v.Shards), failover.Place{}, func(_ int, _, last time.Time) { is = is || r.Fresh || r.Since.Before(last) })
+		return is
+	}
 	if failover.OffSchedule(last) || !last.After(v.rules.Backfilled) || !last.After(v.rules.Created) || !slices.ContainsFunc(v.Shards, behind) {
 		return registry.TouchJob(v.name, v.Entry), nil
 	}

@@ -131,6 +131,7 @@ func TestARunWithAnotherWindowGetsAnotherID(t *testing.T) {
 	require.NoError(t, c.ResumeAndCatchUp(c.ctx, "pay"))
 	a.passTo(4)
 	require.Equal(t, c.namespace+"/pay/0/2030-01-01T04:00:00.000Z/since/2030-01-01T01:00:00.000Z", c.all()[2].ID)
+	require.True(t, c.all()[2].Recovered)
 
 	// The new schedule shares 06:00 with the old one, but not its window.
 	a.passTo(5)
@@ -162,6 +163,19 @@ func TestOpenWindowsKeepTheirLayoutThroughResizes(t *testing.T) {
 		require.Equal(t, 3, r.Shards)
 	}
 	require.Zero(t, c.openCount("pay"))
+}
+
+func TestAResizeBeforeTheFirstRunLeavesNoGap(t *testing.T) {
+	c := newCluster(t)
+	a := c.hourly(job.Spec{}, nil)
+	require.NoError(t, c.Pause(c.ctx, "pay"))
+	c.awaitState("pay", 0, rota.ShardPaused)
+	a.setClock(day(1, 2, 30))
+	require.NoError(t, c.Resume(c.ctx, "pay"))
+	require.NoError(t, c.Override(c.ctx, "pay", rota.Override{Shards: 2}))
+	a.owns(2)
+	a.passTo(3)
+	require.True(t, c.all()[0].Since.Equal(day(1, 0, 0)), "%+v", c.all()[0])
 }
 
 func TestDismissClosesWindowsAndIsAudited(t *testing.T) {

@@ -72,6 +72,10 @@ func (s *Shard) settle(env *Env) Action {
 		s.catchUp(rules, now.Add(-jitter))
 		s.judged = now.Add(-jitter)
 	}
+	// One write can close only one run, and an earlier one may be waiting to be stored.
+	if r.Next.IsZero() && !s.dirty {
+		s.giveUpLastWindow(rules, now)
+	}
 	requested := s.takeErrand(env)
 	if r.Errand != nil {
 		jitter = 0

@@ -142,7 +142,7 @@ func TestASkippedRunIsNoLongerOwed(t *testing.T) {
 	s.advance(15)
 	s.slot(true)
 	s.release()
-	s.expect("15: skip 1 through 10")
+	s.expect("15: skip 1 through 10", "15: lost (1,10]")
 	require.Zero(t, s.stored.Pending)
 }
 

@@ -60,6 +60,9 @@ type Timeline struct {
 	// Since is where this generation's windows begin. Zero until a job that
 	// has run is resized.
 	Since time.Time `json:"since,omitzero"`
+	// FirstSince is where the first window begins, if the job was resized before any run.
+	// Fires may have been skipped or paused by then.
+	FirstSince time.Time `json:"firstSince,omitzero"`
 	// Former holds the latest schedules before the present one, oldest first.
 	Former []FormerSchedule `json:"former,omitempty"`
 	// Edited is the time up to which the schedules and pauses are no longer kept. Fires

@@ -36,6 +36,9 @@ func (j Job) Resize(records []Record, shards int, now time.Time) (Job, bool) {
 	j = j.handOver(now)
 	j.Generation++
 	j.Since = latest(j.Since, j.Cut)
+	for i := 0; i < len(records) && j.Since.IsZero(); i++ {
+		j.FirstSince = earliest(j.FirstSince, records[i].Since)
+	}
 	j.endResize()
 	wanted := j.Wanted()
 	if wanted.differs(j.Spec, layoutFields) {

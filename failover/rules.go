@@ -134,7 +134,7 @@ func (r *Rules) newRecord() Record {
 		// A one-off whose time passed before it was deployed is still owed.
 		return Record{Fresh: true, After: epoch}
 	default:
-		return Record{Fresh: true, After: r.Created}
+		return Record{Fresh: true, Since: r.FirstSince, After: r.Created}
 	}
 }
 
@@ -166,7 +166,7 @@ func (r *Rules) run(shard int, node string, rec *Record) job.Run {
 		ScheduledAt: rec.Next.In(r.times.Location()),
 		Folded:      rec.Folded,
 		Attempt:     rec.Failed + 1,
-		Recovered:   rec.Doubt,
+		Recovered:   rec.Doubt || rec.Backfilled,
 		Checkpoint:  string(rec.Checkpoint),
 		Token:       rec.Token,
 	}

@@ -1,6 +1,7 @@
 package failover_test
 
 import (
+	"strings"
 	"errors"
 	"slices"
 	"time"
@@ -222,7 +223,7 @@ func (l *ledger) written(lease string, shard int, was *failover.Record, write *f
 		}
 		if note.Outcome == failover.Lost {
 			l.totals.Lost++
-			l.checkLost(shard)
+			l.checkLost(shard, &note)
 		}
 		if note.Cause != job.Scheduled {
 			continue
@@ -234,13 +235,16 @@ func (l *ledger) written(lease string, shard int, was *failover.Record, write *f
 	}
 }
 
-// checkLost checks that only a resize gives up a run of a job that may repeat them, and only one that has yielded.
-func (l *ledger) checkLost(shard int) {
-	if l.spec.AtMostOnce {
+// checkLost checks that a job which may repeat runs loses only one that has yielded to a
+// resize, or the last of its schedule if that was skipped or reset.
+func (l *ledger) checkLost(shard int, note *failover.Note) {
+	a := l.latest[shard]
+	neverStarted := a == nil || !a.ScheduledAt.Equal(note.ScheduledAt)
+	if l.spec.AtMostOnce || (neverStarted || l.reset) && strings.Contains(note.Error, "no later run") {
 		return
 	}
 	l.totals.GivenUp++
-	if a := l.latest[shard]; a == nil || !errors.Is(a.Err, job.ErrYield) {
+	if a == nil || !errors.Is(a.Err, job.ErrYield) {
 		l.failf("shard %d gives up a run that has not yielded", shard)
 	}
 }

@@ -89,6 +89,25 @@ func TestEditThatExcludesAMissedDateDropsItsFires(t *testing.T) {
 	s.expect("259200: run (-82800,3600]", "259200: run (3600,176400]")
 }
 
+func TestFiresThatNoLaterRunCoversAreLost(t *testing.T) {
+	s := newScript(t, job.Spec{CatchUp: job.CatchUpNone, End: at(30)}).ranFirst()
+	s.outage(50)
+	s.expect("50: skip 2 through 30", "50: lost (10,30]")
+	s.outage(60)
+	s.expect()
+
+	s = newScript(t, job.Spec{End: at(30)}).ranFirst()
+	s.pause()
+	s.advance(50)
+	s.expect()
+	s.resume()
+	s.expect("50: lost (10,30]")
+
+	s = newScript(t, job.Spec{End: at(0)})
+	s.edit("schedule", "@at 2020-01-01T00:00:00Z")
+	s.expect()
+}
+
 func TestEditLeavesARunInDoubtAlone(t *testing.T) {
 	s := newScript(t, job.Spec{})
 	s.advance(9)

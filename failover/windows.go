@@ -7,6 +7,7 @@ import (
 
 	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
+	"github.com/rota/rota/job/schedule"
 )
 
 // slowWrite is how long a shard's writes take when etcd is overloaded.
@@ -50,6 +51,25 @@ func (s *Shard) changeWindows(rules *Rules, run *Note) {
 		change.Irregular = scheduler.Ranges{scheduler.Single(window, scheduler.Timing{})}
 	}
 	s.changes = append(s.changes, change)
+}
+
+// giveUpLastWindow opens the window of fires that were skipped or paused, if the schedule
+// has ended. Otherwise the next run would cover them.
+func (s *Shard) giveUpLastWindow(rules *Rules, now time.Time) {
+	r := &s.record
+	if rules.halts(job.Scheduled) || rules.Resizing || rules.Spec.Broadcast || len(rules.Spec.After) > 0 {
+		return
+	}
+	last := rules.previous(now).UTC()
+	beforeJob := r.Fresh && !last.After(rules.Created) && rules.firstTimes().Kind() != schedule.At
+	if !last.After(latest(r.Since, rules.Edited)) || beforeJob {
+		return
+	}
+	if r.Since.IsZero() {
+		r.Since = rules.Beginning(last)
+	}
+	s.setNext(rules, last)
+	s.close(rules, now, Attempt{Outcome: Lost, Error: "it was skipped or fell in a pause, and the schedule has no later run to cover it"}, nil)
 }
 
 // mayBeIrregular is a quick test that nearly all scheduled runs fail.

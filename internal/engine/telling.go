@@ -43,7 +43,7 @@ func (s *shard) tell(t *turn, note failover.Note) {
 		s.engine.emit(job.Event{Kind: job.Skipped, At: t.clock.Wall, Run: run, Fires: note.Fires, Reason: note.Error})
 		s.engine.log.Info("skipped fires", append(fields, zap.Int("fires", note.Fires))...)
 	case failover.Lost:
-		s.engine.log.Error("an at-most-once run is lost", fields...)
+		s.engine.log.Error("a run is lost, and its window is open", fields...)
 	}
 }
 
