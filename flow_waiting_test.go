@@ -157,20 +157,22 @@ func TestWaitingWindowsRunOnceTheBrokenUpstreamIsRemoved(t *testing.T) {
 
 func TestWindowsTileThroughChangesBetweenScheduleAndAfter(t *testing.T) {
 	c := newCluster(t)
-	a := c.node("a").with(often("top", 2), nil).with(often("sum", 2), nil).start()
-	for _, spec := range []job.Spec{after("sum", 2, "top"), after("sum", 3, "top"), often("sum", 3), after("sum", 1, "top"), often("sum", 2)} {
-		c.more(2, of("sum"), shard(0), ended)
+	quarterPast := func(shards int) job.Spec { return job.Spec{Name: "sum", Schedule: "15 * * * *", Shards: shards} }
+	a := c.hourly(job.Spec{}, nil).with(quarterPast(2), nil)
+	a.owns(3)
+	for i, spec := range []job.Spec{quarterPast(2), after("sum", 2, "pay"), after("sum", 3, "pay"), quarterPast(3), after("sum", 1, "pay"), quarterPast(2)} {
 		a.redeploy(spec, nil)
+		c.awaitFollowed(spec.After...)
+		a.passTo(i + 1)
+		c.await(i+1, of("sum"), shard(0), ended)
 	}
-	c.more(2, of("sum"), shard(0), ended)
 
-	// The run for the time before an upstream was followed need not come first.
-	runs := c.all(of("sum"), shard(0))
-	slices.SortStableFunc(runs, func(a, b ran) int { return a.ScheduledAt.Compare(b.ScheduledAt) })
-	for i := 1; i < len(runs); i++ {
-		require.True(t, runs[i].Since.Equal(runs[i-1].ScheduledAt), "%s begins at %v, after %s", runs[i].ID, runs[i].Since, runs[i-1].ID)
+	var got []string
+	for _, r := range c.all(of("sum"), shard(0)) {
+		got = append(got, r.Since.Format("15:04-")+r.ScheduledAt.Format("15:04"))
 	}
-	require.Zero(t, c.openCount("sum"))
+	require.Equal(t, []string{"00:15-01:15", "01:15-02:00", "02:00-03:00", "03:00-04:15", "04:15-05:00", "05:00-06:15"}, got)
+	c.awaitOK("sum")
 }
 
 func TestAPausedUpstreamShardShowsInTheFollowUpsHealth(t *testing.T) {

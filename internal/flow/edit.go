@@ -29,12 +29,16 @@ func (s State) follow(in *Input) State {
 		return State{GivenUp: s.GivenUp, Lost: s.Lost}
 	}
 
-	s.After = after
+	added := slices.ContainsFunc(after, func(name string) bool { return !slices.Contains(s.After, name) })
 	if scheduled.After(s.Scheduled) {
+		added = true
 		s = s.Settle(Span{At: scheduled})
 		s.Start = later(s.Start, scheduled)
 	}
-	s.Scheduled, s.Edited = scheduled, s.End()
+	if added && !s.End().IsZero() {
+		s.Unfollowed = Span{s.End(), later(s.End(), in.Now)}
+	}
+	s.After, s.Scheduled = after, scheduled
 	// What was complete before the job followed these upstreams is not for it to run,
 	// unless its windows reach back to there.
 	for _, round := range s.Rounds(in.Upstreams, &noPauses) {
@@ -50,6 +54,7 @@ func (s State) follow(in *Input) State {
 
 // leave gives up the windows that wait for the former upstreams, and that nothing will run.
 func (s State) leave(in *Input, after []string) State {
+	end := s.End()
 	s = s.started(in.Former)
 	var until time.Time
 	for _, round := range s.Rounds(in.Former, &noPauses) {
@@ -60,7 +65,7 @@ func (s State) leave(in *Input, after []string) State {
 	switch scheduled := in.Timeline.Since; {
 	case scheduled.After(s.Scheduled) || len(after) == 0 && !scheduled.IsZero():
 		// The schedule's first run takes in what waits after this.
-		until = scheduled
+		until = earlier(end, scheduled)
 	case slices.ContainsFunc(s.After, func(name string) bool { return slices.Contains(after, name) }):
 		return s // An upstream that stays has the receipts of all that waits.
 	}

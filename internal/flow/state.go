@@ -16,9 +16,9 @@ type State struct {
 	Start time.Time `json:"start,omitzero"`
 	// Scheduled is the time up to which the job has run on a schedule of its own.
 	Scheduled time.Time `json:"scheduled,omitzero"`
-	// Edited is where Released ended when After last changed. The new upstreams may
-	// have no receipts for the time from there to their first round.
-	Edited time.Time `json:"edited,omitzero"`
+	// Unfollowed reaches from End to the time at which the job last got a new upstream. A
+	// gap that begins in it is time for which that upstream stored no receipts.
+	Unfollowed Span `json:"unfollowed,omitzero"`
 
 	// Released holds the time that is dealt with. The gaps between its spans wait.
 	Released Spans `json:"released,omitempty"`
@@ -50,7 +50,7 @@ type State struct {
 // Equal reports whether two states mean the same.
 func (s *State) Equal(o *State) bool {
 	return slices.Equal(s.After, o.After) && slices.Equal(s.Reporting, o.Reporting) &&
-		s.Start.Equal(o.Start) && s.Scheduled.Equal(o.Scheduled) && s.Edited.Equal(o.Edited) &&
+		s.Start.Equal(o.Start) && s.Scheduled.Equal(o.Scheduled) && s.Unfollowed.equal(o.Unfollowed) &&
 		slices.EqualFunc(s.Released, o.Released, Span.equal) && slices.EqualFunc(s.Triggers, o.Triggers, time.Time.Equal) &&
 		slices.EqualFunc(s.Open, o.Open, Span.equal) && s.Last.equal(o.Last) &&
 		slices.EqualFunc(s.GivenUp, o.GivenUp, func(a, b Loss) bool { return a.equal(b.Span) }) &&

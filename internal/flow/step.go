@@ -206,7 +206,7 @@ func (st *step) gap(span Span) {
 		if st.overtaken(span) > maxLag {
 			st.stall(span, MissingRuns, waitsFor)
 		}
-	case span.Since.Equal(st.State.Edited):
+	case !span.Since.Before(st.State.Unfollowed.Since) && !span.Since.After(st.State.Unfollowed.At):
 		st.release(Round{Span: span})
 	default:
 		st.State = st.State.giveUp(span, lostToGap)

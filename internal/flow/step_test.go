@@ -111,8 +111,8 @@ func TestWaitingWindowsSurviveAnEditOfAfter(t *testing.T) {
 	require.Equal(t, "(10,20]", f.edit(b, a), "their order is changed")
 
 	f, _, _ = waiting()
-	f.in.Timeline.Since = at(30)
-	require.Equal(t, " lost (10,20] lost (20,30]", f.edit(), "it gets a schedule")
+	f.State, f.in.Timeline.Since = f.Settle(flow.Span{Since: at(20), At: at(30)}), at(30)
+	require.Equal(t, " lost (10,20]", f.edit(), "it gets a schedule after a later window has run")
 
 	f, a, b = waiting()
 	f.State = f.Abandon("b", []flow.Upstream{a, b})
@@ -131,6 +131,18 @@ func TestANewFollowUpGoesOnFromItsOwnSchedule(t *testing.T) {
 		f.in.Timeline.Since = at(scheduled)
 		require.Equal(t, want, f.edit(upstream("a", 10, 20, 30)))
 	}
+}
+
+func TestAFollowUpThatHadAScheduleForAMoment(t *testing.T) {
+	a := upstream("a", 0, 10)
+	f := follow(a)
+	f.step()
+	// No step sees the schedule, which runs up to 30. The upstream is not followed from 40 to 60.
+	for _, fire := range []int{20, 30, 40, 70} {
+		succeed(a, at(fire-10), at(fire))
+	}
+	f.in.Timeline.Since, f.in.Now = at(30), at(55)
+	require.Equal(t, "(30,40](40,60](60,70]", f.edit(a))
 }
 
 func TestABackfillOfPartOfAFailedWindowReleasesNothing(t *testing.T) {
