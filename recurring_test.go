@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -56,18 +55,22 @@ func TestActionsOnTasksPushNoOthersOutOfTheAuditTrail(t *testing.T) {
 	c := newCluster(t)
 	c.node("a").serving(orders, nil)
 	require.NoError(t, c.Pause(c.ctx, "orders"))
-	tasks := manyTasks(registry.AuditKept+10, tomorrow)
-	require.NoError(t, c.PutTasks(rota.WithActor(c.ctx, "ann"), "orders", tasks))
+	require.NoError(t, c.PutTasks(rota.WithActor(c.ctx, "ann"), "orders", manyTasks(3, tomorrow)))
 
-	var wg sync.WaitGroup
-	for _, task := range tasks[1:] {
-		wg.Go(func() { assert.NoError(t, c.DeleteTask(c.ctx, "orders", task.ID)) })
+	// Earlier deletions are stored in bulk, as a thousand calls take too long.
+	for range registry.AuditKept / 100 {
+		var entries registry.Edit
+		for range 100 {
+			entries = entries.And(registry.PutAudit(registry.AuditEntry{At: time.Now().UTC(), Action: registry.DeleteTaskAction}))
+		}
+		_, err := registry.NewStore(c.etcd, c.namespace, nil).Apply(c.ctx, entries)
+		require.NoError(t, err)
 	}
-	wg.Wait()
-	require.NoError(t, c.DeleteTask(c.ctx, "orders", tasks[0].ID))
+	require.NoError(t, c.DeleteTask(c.ctx, "orders", "order-0001"))
+	require.Contains(t, c.audited("delete task"), "order-0001")
 	require.Len(t, c.audited("delete task"), registry.AuditKept)
 	require.Len(t, c.audited("pause"), 1)
-	require.Equal(t, []string{"order-0000 and 1009 more"}, c.audited("put task"))
+	require.Equal(t, []string{"order-0000 and 2 more"}, c.audited("put task"))
 }
 
 func (c *cluster) taskStatus(id string) rota.TaskStatus {
