@@ -31,6 +31,7 @@ func oldFleet(t *testing.T, ttl time.Duration, replicas int, names ...string) *f
 	f := newFleet(t, setup{ttl: ttl, jobs: jobs, seed: seed(), queue: &job.Queue{
 		Name: "tasks", Partitions: 4, Backoff: job.Backoff{Min: 50 * time.Millisecond},
 	}})
+	f.broadcasts = []work{{Spec: job.Spec{Name: "broadcast", Schedule: "@every 300ms", Broadcast: true}}}
 	for range replicas {
 		f.joinOld()
 	}
@@ -117,6 +118,31 @@ func TestKilledInMidMigration(t *testing.T) {
 	require.Zero(t, f.finish().Repeats)
 }
 
+// finishFollowUps pauses a job, and returns once a follow-up has succeeded for all of its runs.
+func (f *fleet) finishFollowUps(upstream, followUp string) {
+	f.await("all shards to pause after the same run", func() bool {
+		require.NoError(f.t, f.operator.Pause(f.t.Context(), upstream))
+		var status rota.JobStatus
+		f.await("the runs to end", func() bool {
+			status = f.status(upstream)
+			return len(status.Shards) > 0 && len(status.Requests) == 0 &&
+				!slices.ContainsFunc(status.Shards, func(s rota.ShardStatus) bool { return s.State != rota.ShardPaused })
+		})
+		last := status.Shards[0].Since
+		even := !slices.ContainsFunc(status.Shards, func(s rota.ShardStatus) bool { return !s.Since.Equal(last) })
+		if !even {
+			require.NoError(f.t, f.operator.Resume(f.t.Context(), upstream))
+			f.awaitFires(upstream, 0)
+		}
+		return even
+	})
+	f.await("the follow-ups to finish", func() bool {
+		h := f.history()
+		h.Broadcasts = nil
+		return len(ledger.Owed(h, ledger.Rest{From: time.Now(), Events: len(h.Events)})) == 0 && len(f.status(followUp).Requests) == 0
+	})
+}
+
 // These are the steps that CHANGELOG.md gives.
 func TestGoingBackToFormat1(t *testing.T) {
 	f := oldFleet(t, defaultTTL, 1, "all", "flaky", "source", "middle", "sum")
@@ -130,12 +156,7 @@ func TestGoingBackToFormat1(t *testing.T) {
 	upgrade()
 	stopSubmitting()
 
-	require.NoError(t, f.operator.Pause(t.Context(), "source"))
-	f.await("the follow-ups to finish", func() bool {
-		f.awaitFires("all", 500*time.Millisecond)
-		h := f.history()
-		return len(ledger.Owed(h, ledger.Rest{From: time.Now(), Events: len(h.Events)})) == 0 && f.status("source").Shards[0].State == rota.ShardPaused
-	})
+	f.finishFollowUps("source", "sum")
 	f.live()[0].stop()
 	_, err := f.direct.Delete(t.Context(), f.key("leader"))
 	require.NoError(t, err)
