@@ -45,6 +45,9 @@ type Sample struct {
 	Wall, Seen time.Time
 	// Distrusted means that the peer takes no work, as it doubts that clock itself.
 	Distrusted bool
+	// MaybeLate means that it may have been long on its way, as when this process was
+	// frozen. It then counts only for as long as the peer is there to replace it.
+	MaybeLate bool
 }
 
 type peer struct {
@@ -146,7 +149,7 @@ func (c *Clock) Observe(name string, sample Sample) {
 	p := peer{offset: c.offset(sample.Wall, sample.Seen), working: !sample.Distrusted}
 	c.peers[name] = p
 	v := c.judgeAgain()
-	c.contradicted = c.contradicted || !v.trusted && p.working && disagree(v.offset, p.offset)
+	c.contradicted = c.contradicted || !v.trusted && p.working && !sample.MaybeLate && disagree(v.offset, p.offset)
 }
 
 // Retain forgets the peers that keep rejects.

@@ -112,3 +112,15 @@ func TestAContradictedClockAfterItsPeersHaveLeft(t *testing.T) {
 		}
 	}
 }
+
+func TestALateSampleDoesNotOutlastItsPeer(t *testing.T) {
+	clock := New(nil, time.Minute)
+	clock.Join()
+	sample := ahead(-time.Minute)
+	sample.MaybeLate = true
+	clock.Observe("peer", sample)
+	require.True(t, clock.Read().Refused())
+	clock.Retain(nobody)
+	clock.Accept()
+	require.True(t, clock.Read().MayWork())
+}

@@ -122,16 +122,11 @@ func (e *Engine) absorb(u registry.Update) {
 
 // absorbPeers reports whether a node left.
 func (e *Engine) absorbPeers(u registry.Update) (left bool) {
-	self := ""
+	self, connected := "", false
 	if session := e.session.Load(); session != nil {
-		self = session.ID()
+		self, connected = session.ID(), session.Guard().Holds(time.Now())
 		if entry, changed := u.Nodes[self]; changed && !entry.Exists() {
 			session.End()
-		}
-	}
-	for id, pulse := range u.Pulses {
-		if id != self {
-			e.clock.Observe(id, clock.Sample{Wall: pulse.Wall, Seen: pulse.Seen, Distrusted: pulse.Distrusted})
 		}
 	}
 	if len(u.Nodes) > 0 {
@@ -139,6 +134,12 @@ func (e *Engine) absorbPeers(u registry.Update) (left bool) {
 		next, left = e.peers.Load().with(u.Nodes)
 		e.peers.Store(next)
 		e.pulse.raise()
+	}
+	for id, pulse := range u.Pulses {
+		if id != self {
+			late := !connected || !e.alive(self) || !e.alive(id)
+			e.clock.Observe(id, clock.Sample{Wall: pulse.Wall, Seen: pulse.Seen, Distrusted: pulse.Distrusted, MaybeLate: late})
+		}
 	}
 	if len(u.Nodes) > 0 || len(u.Pulses) > 0 {
 		e.clock.Retain(e.peers.Load().votes)
