@@ -16,6 +16,12 @@ func (c *checker) checkRecurring(queue job.Queue, attempts []*Attempt) {
 	c.checkEarly(all)
 	c.checkCancellations(all)
 	c.checkOpen(spec, attempts)
+	for _, call := range c.Calls {
+		// A retry reruns the task's open windows.
+		if call.Queue == queue.Name && call.Kind == Retry && call.mayHaveLanded() {
+			c.Replays = append(slices.Clip(c.Replays), Replay{Job: queue.Name, Cause: job.Rerun, From: call.From})
+		}
+	}
 	c.checkReplays(spec, attempts)
 	byTask := map[string][]*Attempt{}
 	for _, a := range withoutReplays(attempts) {
