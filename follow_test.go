@@ -126,7 +126,13 @@ func TestFollowUpSpansFoldedFiresAndResizes(t *testing.T) {
 	var end time.Time
 	for _, r := range c.all(of("sum"), shard(0), ended) {
 		require.True(t, end.IsZero() || r.Since.Equal(end), "%s follows %v", r.ID, end)
-		require.Equal(t, 6*int(r.ScheduledAt.Sub(r.Since)/(50*time.Millisecond)), sums.of(r))
+		// On a busy machine the shards may not meet for long. A run then crosses the window's edge.
+		crossing := c.all(of("top"), func(top ran) bool {
+			return slices.ContainsFunc([]time.Time{r.Since, r.ScheduledAt}, func(edge time.Time) bool { return top.Since.Before(edge) && top.ScheduledAt.After(edge) })
+		})
+		if len(crossing) == 0 {
+			require.Equal(t, 6*int(r.ScheduledAt.Sub(r.Since)/(50*time.Millisecond)), sums.of(r))
+		}
 		end = r.ScheduledAt
 	}
 }

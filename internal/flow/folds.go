@@ -7,15 +7,15 @@ import (
 	"github.com/rota/rota/failover"
 )
 
-// Patience is how many runs every upstream shard makes before a round stops waiting
-// for a fire that they all ran for.
-const Patience = 4
+// patienceFor returns how many runs each of so many upstream shards makes before a round
+// stops waiting for a fire that they all ran for. Few shards are likely to meet again.
+func patienceFor(shards int) int { return min(max(48/max(shards, 1), 4), 12) }
 
 // folds ends rounds where shards fold their fires differently. With many shards there
 // may never be a fire that all of them ran for.
 //
 // Such a common fire is worth some waiting, because the results of a round that ends
-// there span exactly its window. So the first round waits for Patience laps, a lap being
+// there span exactly its window. So the first round waits for several laps, a lap being
 // the time in which every shard ends a run. It then ends at the next fire that every
 // shard has passed. A round that begins inside some run's window waits for one lap only.
 //
@@ -29,8 +29,8 @@ type folds struct {
 	reach time.Time
 
 	// floor is the end of the round before, and lapEnd that of the present lap.
-	floor, lapEnd time.Time
-	lapsLeft      int
+	floor, lapEnd      time.Time
+	lapsLeft, patience int
 }
 
 // endRound reports whether a round that begins after floor can end at a fire for which
@@ -38,11 +38,11 @@ type folds struct {
 // released already, this one has nothing to wait for.
 func (f *folds) endRound(floor, at time.Time, overtaken bool) (crossing []Part, ends bool) {
 	if f.spans == nil {
-		f.sort()
-		f.lapsLeft = Patience
+		f.survey()
+		f.lapsLeft = f.patience
 	}
 	if !floor.Equal(f.floor) {
-		f.floor, f.lapEnd, f.lapsLeft = floor, time.Time{}, Patience
+		f.floor, f.lapEnd, f.lapsLeft = floor, time.Time{}, f.patience
 		if f.reachOf(floor).After(floor) {
 			f.lapsLeft = 1
 		}
@@ -60,19 +60,24 @@ func (f *folds) endRound(floor, at time.Time, overtaken bool) (crossing []Part, 
 	}
 	crossing, passed := f.crossing(at)
 	if !passed {
-		f.lapsLeft = Patience
+		f.lapsLeft = f.patience
 	}
 	return crossing, due && passed
 }
 
-func (f *folds) sort() {
+// survey fills spans and patience.
+func (f *folds) survey() {
+	all := 0
 	for _, u := range f.upstreams {
+		shards := 0
 		for _, fire := range u.fires {
 			if !failover.OffSchedule(fire.At) {
-				f.spans = append(f.spans, fire.Span())
+				f.spans, shards = append(f.spans, fire.Span()), max(shards, fire.Shards)
 			}
 		}
+		all += shards
 	}
+	f.patience = patienceFor(all)
 	slices.SortFunc(f.spans, func(a, b Span) int { return a.Since.Compare(b.Since) })
 }
 

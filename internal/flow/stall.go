@@ -67,7 +67,7 @@ func (s *State) HeldUp() (n int, oldest Stall) {
 // work is paused or more than maxLag fires behind.
 const (
 	StallAfter = 5 * time.Second
-	maxLag     = 2 * Patience
+	maxLag     = 8
 )
 
 // newest looks at the fires after the last round, for an upstream that has stopped.

@@ -61,7 +61,7 @@ func fail(u flow.Upstream, since, fire int) {
 }
 
 func TestSixteenShardsThatFoldDifferently(t *testing.T) {
-	const shards, periods, longest = 16, 180, 3 * (flow.Patience + 1)
+	const shards, periods, longest = 16, 180, 15
 	random, top := rand.New(rand.NewPCG(1, 2)), upstream("top")
 	f := follow(top)
 	var since, next [shards]int
@@ -83,10 +83,14 @@ func TestSixteenShardsThatFoldDifferently(t *testing.T) {
 }
 
 func TestSingleShardUpstreamsThatNeverShareAFire(t *testing.T) {
-	even, odd := upstream("even", 0, 2, 4, 6, 8, 10, 12, 14), upstream("odd", 0, 1, 3, 5, 7, 9, 11, 13)
+	even, odd := upstream("even"), upstream("odd", 0, 1)
+	for second := 0; second < 28; second += 2 {
+		succeed(even, at(second), at(second+2))
+		succeed(odd, at(second+1), at(second+3))
+	}
 	even.FiresAt = func(time.Time) bool { return true }
 	odd.FiresAt = even.FiresAt
-	require.Equal(t, "(0,8](8,10](10,12]", follow(even, odd).step())
+	require.Equal(t, "(0,24](24,26](26,28]", follow(even, odd).step())
 }
 
 func TestWaitingWindowsSurviveAnEditOfAfter(t *testing.T) {
