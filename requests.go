@@ -104,7 +104,7 @@ func (c *Client) storeRequest(ctx context.Context, name string, entry registry.E
 	case waiting >= MaxRequests:
 		return Request{}, fmt.Errorf("it has %d requests waiting, which is the limit", waiting)
 	}
-	now, err := c.clock.ForJob(ctx, name, entry)
+	now, err := c.clock.ForRequest(ctx, name, entry)
 	if err != nil {
 		return Request{}, err
 	}

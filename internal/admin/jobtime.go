@@ -7,6 +7,15 @@ import (
 	"github.com/rota/rota/registry"
 )
 
+// ForRequest is ForJob for calls that may come many times a second. It does not ask again
+// within a second of an answer that agreed with the program's clock.
+func (c *Clock) ForRequest(ctx context.Context, name string, entry registry.Entry) (time.Time, error) {
+	if m, own := c.last.Load(), c.Own(); m.holds(own) && m.fromNodes && m.correction == 0 && time.Since(m.taken) < min(m.keep, time.Second) {
+		return own, nil
+	}
+	return c.ForJob(ctx, name, entry)
+}
+
 // ForJob returns the time to store in a job or in a request of it. With no node to ask, it
 // is the program's own, but no earlier than the job's progress. The next leader brings back
 // one that lies in the future, so a wrong clock can misplace it only within the outage.
