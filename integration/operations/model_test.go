@@ -82,6 +82,7 @@ func (m *model) pause(name, param string, runs int) { m.pauses[name] = &pause{pa
 
 // timePassed notes the fires between two times.
 func (m *model) timePassed(from, to time.Time, specs map[string]job.Spec, tasks []string) {
+	last := map[string]time.Time{}
 	for hour := from.Truncate(time.Hour).Add(time.Hour); hour.Before(to); hour = hour.Add(time.Hour) {
 		var fires func(name string) bool
 		fires = func(name string) bool {
@@ -91,7 +92,7 @@ func (m *model) timePassed(from, to time.Time, specs map[string]job.Spec, tasks 
 		}
 		for name := range specs {
 			if fires(name) {
-				m.due[name] = hour
+				last[name] = hour
 			}
 		}
 		if fires(pay) && m.catchUp == job.CatchUpAll {
@@ -101,6 +102,12 @@ func (m *model) timePassed(from, to time.Time, specs map[string]job.Spec, tasks 
 			if hour.Hour()%2 == 0 { // Both schedules fire then.
 				m.due[task] = hour
 			}
+		}
+	}
+	for name, hour := range last {
+		// A follow-up runs where all its upstreams did, and each may fold its fires into its last.
+		if !slices.ContainsFunc(specs[name].After, func(upstream string) bool { return !last[upstream].Equal(hour) }) {
+			m.due[name] = hour
 		}
 	}
 }

@@ -149,6 +149,7 @@ func (w *world) repair() {
 	for _, name := range jobNames {
 		w.resume(name)
 	}
+	w.verify()
 	w.advance(2)
 	w.verify()
 	w.await(func(seen *observation) error {

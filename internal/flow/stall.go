@@ -91,10 +91,13 @@ func (st *step) newest(waiting []Round) {
 	for _, u := range upstreams {
 		passed := u.passed()
 		first, _ := slices.BinarySearchFunc(times, passed.Add(1), time.Time.Compare)
-		if lag := len(times) - first; lag == 0 || lag <= maxLag && !u.Paused {
+		lag := len(times) - first
+		// A new upstream left no receipts for the fires that waited, so they wait for its next one.
+		unfollowed := lag > 0 && !times[first].After(s.Unfollowed.At)
+		if lag == 0 || lag <= maxLag && !u.Paused && !unfollowed {
 			continue
 		}
-		if oldest := partsAt(upstreams, times[0])[0]; st.hasLasted(MissingRuns, partsAt(upstreams, times[first])[0].Fire) {
+		if oldest := partsAt(upstreams, times[0])[0]; unfollowed || st.hasLasted(MissingRuns, partsAt(upstreams, times[first])[0].Fire) {
 			*s = s.started(upstreams)
 			st.stall(Span{later(from, oldest.Span().Since), oldest.At}, MissingRuns, u.Name)
 			return

@@ -111,6 +111,12 @@ func TestWaitingWindowsSurviveAnEditOfAfter(t *testing.T) {
 	require.Equal(t, "(20,40](40,50] lost (10,20]", f.edit(upstream("c", 40, 50)), "both are replaced")
 
 	f, a, b := waiting()
+	c := upstream("c")
+	c.FiresAt, f.in.Now = func(time.Time) bool { return true }, at(35)
+	require.Empty(t, f.edit(a, b, c), "an upstream is added")
+	require.Equal(t, "1 (10,20] missing runs c", f.stall())
+
+	f, a, b = waiting()
 	succeed(b, at(10), at(20))
 	require.Equal(t, "(10,20]", f.edit(b, a), "their order is changed")
 
