@@ -1,9 +1,9 @@
 package failover_test
 
 import (
-	"strings"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rota/rota/failover"

@@ -120,7 +120,7 @@ func newRound() (round []fault) {
 	return round
 }
 
-// rage deals so many faults while tasks and requests come in, mends them all, and puts the jobs back as declared.
+// rage deals so many faults while tasks and requests come in, ends them all, and puts the jobs back as declared.
 func (s *storm) rage(count int) {
 	stopSubmitting := s.submitter.start()
 	var wg sync.WaitGroup
