@@ -65,6 +65,31 @@ func (f *folds) endRound(floor, at time.Time, overtaken bool) (crossing []Part, 
 	return crossing, due && passed
 }
 
+// spanBackfill reports whether some shard has run for a fire only on request, and the
+// window of a later run holds that time. Call it with times in order.
+func (f *folds) spanBackfill(at time.Time) bool {
+	if !slices.ContainsFunc(f.upstreams, func(u Upstream) bool { return u.Fire(at).backfilled() }) {
+		return false
+	}
+	if f.spans == nil {
+		f.survey()
+	}
+	return f.reachOf(at).After(at)
+}
+
+// backfilled reports whether some shard has run for this fire only on request.
+func (f *Fire) backfilled() bool {
+	if f.reruns == 0 {
+		return false
+	}
+	for _, receipts := range f.receipts {
+		if receipts[0].request != 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // survey fills spans and patience.
 func (f *folds) survey() {
 	all := 0

@@ -35,6 +35,8 @@ type runOutput struct {
 	failover.Receipt
 	revision             int64
 	hadResult, fannedOut bool
+	// scheduled means that it did not run only as a rerun or a backfill.
+	scheduled bool
 }
 
 // SubTaskID names a sub-task of a job's run. Queue is empty for a result of format 1.
@@ -57,6 +59,7 @@ func (o *Output) AddReceipt(r failover.Receipt, revision int64) {
 	}
 	run := entryOf(&o.runs, runKey{r.Fire, r.Shard})
 	run.hadResult, run.fannedOut = run.hadResult || r.Result != nil, run.fannedOut || len(r.Queues) > 0
+	run.scheduled = run.scheduled || r.Request == 0
 	if revision >= run.revision {
 		run.Receipt, run.revision = r, revision
 	}
@@ -87,12 +90,12 @@ func entryOf[K comparable, V any](m *map[K]*V, key K) *V {
 	return (*m)[key]
 }
 
-// EndsEvenly reports whether every shard has a receipt for the window's end. If not,
-// the receipts after the window are needed too.
+// EndsEvenly reports whether every shard has a receipt for the window's end, other than from
+// a backfill, which may lie within a wider run. If not, the receipts after the window are needed too.
 func (o *Output) EndsEvenly() bool {
 	first := o.runs[runKey{o.Window.At.UTC(), 0}]
-	for shard := 1; first != nil && shard < first.Shards; shard++ {
-		if o.runs[runKey{first.Fire, shard}] == nil {
+	for shard := 0; first != nil && shard < first.Shards; shard++ {
+		if run := o.runs[runKey{first.Fire, shard}]; run == nil || !run.scheduled {
 			return false
 		}
 	}
@@ -103,6 +106,7 @@ func (o *Output) EndsEvenly() bool {
 // they are not all, and it says what is wrong.
 func (o *Output) Results() (results []job.Result, missing string) {
 	o.dropReplaced()
+	o.dropBackfillsAcrossRuns()
 	runs := o.sortedRuns()
 	ids := slices.SortedFunc(maps.Keys(o.tasks), func(a, b SubTaskID) int {
 		return cmp.Or(a.Fire.Compare(b.Fire), a.Shard-b.Shard, cmp.Compare(a.ID, b.ID), cmp.Compare(a.Queue, b.Queue))
@@ -118,7 +122,7 @@ func (o *Output) Results() (results []job.Result, missing string) {
 		}
 	}
 	slices.SortStableFunc(results, func(a, b job.Result) int { return cmp.Or(a.ScheduledAt.Compare(b.ScheduledAt), a.Shard-b.Shard) })
-	return results, cmp.Or(o.missingRun(runs), o.missingRunResult(runs), o.missingSubTask(ids))
+	return results, cmp.Or(o.missingRun(runs), o.overlap(runs), o.missingRunResult(runs), o.missingSubTask(ids))
 }
 
 func (o *Output) result(run *runOutput, task SubTaskID, value failover.Bytes) job.Result {

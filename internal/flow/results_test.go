@@ -34,6 +34,7 @@ func TestResultsAreWholeOrSayWhatIsMissing(t *testing.T) {
 	retried := func(r *failover.Receipt) { r.Repeat = failover.Retried }
 	failed := func(r *failover.Receipt) { r.Failed = true }
 	first := func(r *failover.Receipt) { r.First = true }
+	backfill := func(r *failover.Receipt) { r.Request = 1 }
 	alone := func(r *failover.Receipt) { r.Shards = 1 }
 	fansOut := func(r *failover.Receipt) { r.Queues = []string{"q"} }
 	id := func(queue, task string) flow.SubTaskID { return flow.SubTaskID{Fire: at(4), Queue: queue, ID: task} }
@@ -61,6 +62,10 @@ func TestResultsAreWholeOrSayWhatIsMissing(t *testing.T) {
 		"shard missing":          {[]add{run(0, 0, 4, "a")}, "a", "shard 1 of"},
 		"missing before resize":  {[]add{run(0, 0, 2, "a"), run(0, 2, 4, "c", alone)}, "ac", "shard 1 of"},
 		"rerun failed":           {[]add{run(0, 0, 4, "a", alone), run(0, 0, 4, "", alone, failed)}, "", "has failed"},
+
+		"backfill across two runs": {[]add{run(0, 0, 2, "a", alone), run(0, 1, 3, "twice", alone, backfill), run(0, 2, 4, "b", alone)}, "ab", ""},
+		"backfill in a later fold": {[]add{run(0, 0, 3, "a", alone), run(0, 3, 4, "twice", alone, backfill), run(0, 3, 5, "later", alone)}, "a", ""},
+		"backfill widens a run":    {[]add{run(0, 0, 2, "a", alone), run(0, 2, 4, "b", alone), run(0, 1, 4, "c", alone, backfill)}, "ac", "count twice"},
 
 		"optional result":          {[]add{run(0, 0, 4, "a"), run(1, 0, 4, "")}, "a", ""},
 		"nobody has results":       {[]add{run(0, 0, 4, ""), run(1, 0, 4, "", recovered)}, "", ""},

@@ -96,7 +96,8 @@ func (s *State) Rounds(upstreams []Upstream, pauses *failover.Timeline) []Round 
 func (s *State) rounds(upstreams []Upstream, pauses *failover.Timeline) (rounds []Round, floor time.Time) {
 	// behind holds the scheduled fires since the last round, oldest first.
 	var behind []time.Time
-	folds := folds{upstreams: upstreams}
+	// Each is asked about times in order, and not about the same ones.
+	folds, wider := folds{upstreams: upstreams}, folds{upstreams: upstreams}
 	for _, at := range s.waitingFires(upstreams) {
 		closed := !slices.ContainsFunc(upstreams, func(u Upstream) bool { return !u.Fire(at).Closed() })
 		if failover.OffSchedule(at) {
@@ -114,6 +115,8 @@ func (s *State) rounds(upstreams []Upstream, pauses *failover.Timeline) (rounds 
 		if _, paused := pauses.PauseAt(at); paused && !overtaken {
 			continue
 		}
+		// A backfill inside a wider run does not part that run's result, which would count twice.
+		closed = closed && !wider.spanBackfill(at)
 		var crossing []Part
 		if !closed {
 			crossing, closed = folds.endRound(floor, at, overtaken)

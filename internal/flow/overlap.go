@@ -1,0 +1,37 @@
+package flow
+
+import "fmt"
+
+// A backfill under a new schedule can make windows that overlap those of the old one
+// without lying within them. Their results would count twice.
+
+// dropBackfillsAcrossRuns leaves out a backfill whose time the shard's scheduled runs cover.
+func (o *Output) dropBackfillsAcrossRuns() {
+	runs, covered := o.sortedRuns(), map[int]Spans{}
+	for _, run := range runs {
+		if run.scheduled && !run.Failed {
+			covered[run.Shard] = covered[run.Shard].with(Span{run.Since, run.Fire})
+		}
+	}
+	for _, run := range runs {
+		span := Span{later(run.Since, o.Window.Since), run.Fire}
+		if !run.scheduled && !span.IsTrigger() && len(covered[run.Shard].gaps(span)) == 0 {
+			delete(o.runs, runKey{run.Fire, run.Shard})
+		}
+	}
+}
+
+// overlap finds two runs of a shard that have both left something for the same time.
+func (o *Output) overlap(runs []*runOutput) string {
+	last := map[int]*runOutput{}
+	for _, run := range runs {
+		if run.Failed || run.Result == nil && !run.fannedOut {
+			continue
+		}
+		if before := last[run.Shard]; before != nil && o.Window.Holds(before.Fire) && before.Fire.After(run.Since) {
+			return fmt.Sprintf("%s overlaps that for %s, so some would count twice", o.nameOf(run), stamp(before.Fire))
+		}
+		last[run.Shard] = run
+	}
+	return ""
+}
