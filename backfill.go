@@ -49,9 +49,7 @@ func (c *Client) Backfill(ctx context.Context, name string, backfill Backfill) (
 		if len(q.Fires) == 0 {
 			return nil, fmt.Errorf("a past fire from %s to %s: %w", v.stamp(backfill.From), v.stamp(backfill.To), ErrNotFound)
 		}
-		if q.Since = times.Latest(q.Fires[0].Add(-1)).UTC(); q.Since.IsZero() {
-			q.Since = v.rules.Beginning(q.Fires[0])
-		}
+		q.Since = v.rules.PeriodStart(q.Fires[0])
 		if err := c.fit(ctx, v, q, 0, backfill.Shards); err != nil {
 			return nil, err
 		}

@@ -140,7 +140,7 @@ func planned(cause job.Cause, plan *scheduler.Plan, shards []int) *failover.Requ
 
 // rerunFire plans a rerun of one fire on the given shards, or on all, however it ended.
 func (c *Client) rerunFire(ctx context.Context, v *jobView, runs []RunRecord, at time.Time, shards []int) (*failover.Request, error) {
-	q := &failover.Request{Cause: job.Rerun, Fires: []time.Time{at}, Since: v.rules.Beginning(at)}
+	q := &failover.Request{Cause: job.Rerun, Fires: []time.Time{at}, Since: v.rules.PeriodStart(at)}
 	if failover.OffSchedule(at) {
 		q.Since = at
 	}

@@ -38,6 +38,7 @@ func (r *Record) AppendJSON(data []byte) []byte {
 	o.number("failures", int64(r.Failures))
 	o.number("skips", int64(r.Skips))
 	o.number("superseded", int64(r.Superseded))
+	o.flag("supersedes", r.Supersedes)
 	if len(o.data) == o.start {
 		o.data = append(o.data, '{')
 	}

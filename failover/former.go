@@ -68,6 +68,9 @@ type formerTimes struct {
 	timing scheduler.Timing
 	times  *schedule.Schedule
 	until  time.Time
+	// declared and exclude are as they were then, while times also obeys the present bounds.
+	declared *schedule.Schedule
+	exclude  []string
 }
 
 func (r *Rules) parseFormer() error {
@@ -75,15 +78,17 @@ func (r *Rules) parseFormer() error {
 		var spec job.Spec
 		stored, _ := json.Marshal(f.Timing) // It was JSON a moment ago.
 		err := json.Unmarshal(stored, &spec)
-		times, timesErr := spec.FireTimes()
+		declared, timesErr := spec.FireTimes()
+		var times *schedule.Schedule
 		if err = cmp.Or(err, timesErr); err == nil {
 			// An edit that excludes a missed date, or ends the job before it, is meant for that date.
-			times, err = times.Within(schedule.Bounds{End: r.Spec.End, Exclude: r.Spec.Exclude})
+			times, err = declared.Within(schedule.Bounds{End: r.Spec.End, Exclude: r.Spec.Exclude})
 		}
 		if err != nil {
 			return fmt.Errorf("a former schedule: %w", err)
 		}
-		r.former = append(r.former, formerTimes{scheduler.Timing{Schedule: spec.Schedule, TimeZone: spec.TimeZone}, times, f.Until})
+		timing := scheduler.Timing{Schedule: spec.Schedule, TimeZone: spec.TimeZone}
+		r.former = append(r.former, formerTimes{timing, times, f.Until, declared, spec.Exclude})
 	}
 	return nil
 }
@@ -147,18 +152,53 @@ func (r *Rules) TimingAt(t time.Time) scheduler.Timing {
 	return r.Timing()
 }
 
+// PeriodStart returns where the window of a rerun or a backfill of a time begins, unless
+// an earlier run had another.
+func (r *Rules) PeriodStart(at time.Time) time.Time {
+	if before := r.times.Latest(at.Add(-1)); !before.IsZero() && r.times.Latest(at).Equal(at) {
+		return before.UTC()
+	}
+	return r.Beginning(at)
+}
+
 // FormerWindows returns, for scheduler.AsBefore, the windows that the former schedules
 // gave to the times between from and to.
 func (r *Rules) FormerWindows(from, to time.Time) (known []scheduler.Range) {
 	if r.Forgotten.After(r.Created) {
 		known = append(known, scheduler.Unknown(time.Time{}, r.Forgotten))
 	}
-	if !slices.ContainsFunc(r.former, func(f formerTimes) bool { return f.timing != r.Timing() }) {
+	differs := func(f formerTimes) bool { return f.timing != r.Timing() || !slices.Equal(f.exclude, r.Spec.Exclude) }
+	if !slices.ContainsFunc(r.former, differs) {
 		return known
 	}
-	// Each reaches back to the beginning, since a backfill could have used it for any past time.
+	began := r.Created
 	for _, f := range r.former {
-		known = append(known, f.timing.Periods(from, earliest(to, f.until))...)
+		switch {
+		case f.timing.HasPeriods():
+			// It reaches back to the beginning, since a backfill could have used it for any past time.
+			known = append(known, f.afterExcluded(from, earliest(to, f.until))...)
+			known = append(known, f.timing.Periods(from, earliest(to, f.until))...)
+		case f.timing.Schedule != "@manual" && f.timing.Schedule != r.Spec.Schedule:
+			// The windows of a follow-up or a delay cannot be worked out again.
+			known = append(known, scheduler.Unknown(began, f.until))
+		}
+		began = f.until
 	}
 	return known
+}
+
+// afterExcluded returns the windows that end between from and to, and reach back over an excluded date.
+func (f formerTimes) afterExcluded(from, to time.Time) (windows []scheduler.Range) {
+	for _, date := range f.exclude {
+		day, _ := time.ParseInLocation(time.DateOnly, date, f.declared.Location()) // The schedule has parsed it.
+		// Some dates have no midnight.
+		at := f.declared.Next(day.Add(12 * time.Hour))
+		if at.Before(from) || at.After(to) {
+			continue
+		}
+		if since := f.declared.Latest(at.Add(-1)); !since.IsZero() {
+			windows = append(windows, scheduler.Single(scheduler.Window{Since: since, At: at}, f.timing))
+		}
+	}
+	return windows
 }

@@ -68,6 +68,9 @@ type Record struct {
 	Skips     int `json:"skips,omitempty"`
 	// Superseded is what Failures was when a success last closed all earlier windows.
 	Superseded int `json:"superseded,omitempty"`
+	// Supersedes means that a run which Successes does not count, such as a follow-up,
+	// has succeeded under Spec.Supersede. A rerun or a backfill never sets it.
+	Supersedes bool `json:"supersedes,omitempty"`
 }
 
 // Pending is the one run that a record names. It is cleared as a whole when

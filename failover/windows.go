@@ -23,6 +23,11 @@ func (s *Shard) changeWindows(rules *Rules, run *Note) {
 	supersedes := rules.Spec.Supersede && !repeats
 	// The leader can open a follow-up's window without the shard knowing.
 	mayClose := repeats || run.Cause == job.FollowUp || supersedes && r.Failures > r.Superseded
+	// A backfill can have failed ahead of the shard, as during a pause.
+	mayClose = mayClose || run.Since.Before(rules.Backfilled)
+	if supersedes && run.Outcome == Succeeded && (r.Errand != nil || run.Qualified) {
+		r.Supersedes = true
+	}
 	if rules.Spec.Broadcast || run.Outcome == Succeeded && !mayClose {
 		return
 	}

@@ -66,10 +66,7 @@ func superseded(ctx context.Context, store *registry.Store, name string, entry r
 		return nil, false, err
 	}
 	shards, err := store.Shards(ctx, name)
-	// For a job with a schedule, a requested run may have been a backfill, which supersedes nothing.
-	unproven := func(r registry.StoredShard) bool {
-		return r.Successes == 0 && (r.Errands == 0 || rules.Timing().HasPeriods())
-	}
+	unproven := func(r registry.StoredShard) bool { return r.Successes == 0 && !r.Supersedes }
 	if err != nil || slices.ContainsFunc(registry.ByIndex(shards, rules.Spec.Shards), unproven) {
 		return nil, true, err
 	}
