@@ -135,9 +135,17 @@ func (v *jobView) queueSnapshot(state *registry.QueueState) status.Queue {
 			q.Running += n
 		}
 	}
-	for _, task := range state.Waiting(v.nodes) {
+	consider := func(task registry.TaskDue, heldBack bool) {
 		if (q.OldestDue.IsZero() || task.Due.Before(q.OldestDue)) && !v.rules.For(task.Partition).Paused() {
-			q.OldestID, q.OldestDue = task.ID, task.Due
+			q.OldestID, q.OldestDue, q.HeldBack = task.ID, task.Due, heldBack
+		}
+	}
+	for _, task := range state.Waiting(v.nodes) {
+		consider(task, false)
+	}
+	for _, task := range state.HeldBack {
+		if !task.Due.IsZero() {
+			consider(task, true)
 		}
 	}
 	return q

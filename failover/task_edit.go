@@ -140,6 +140,9 @@ func (t Task) Cancel() (*Task, error) {
 	}
 	t.setSchedule("", "")
 	if !t.begun() {
+		if t.Stopped {
+			t.Error = ""
+		}
 		t.At, t.Stopped = time.Time{}, false
 	}
 	return t.settled(), nil

@@ -24,6 +24,8 @@ type TaskWindows struct {
 	// Request is the ID of the latest request for reruns, and RerunFailed says that one has failed since.
 	Request     int64 `json:"request,omitempty"`
 	RerunFailed bool  `json:"rerunFailed,omitempty"`
+	// RerunWithdrawn says that one was dropped since, without a run.
+	RerunWithdrawn bool `json:"rerunWithdrawn,omitempty"`
 
 	// change is yet to be made to the record.
 	change *scheduler.Change
@@ -51,6 +53,22 @@ func (t Task) timing() scheduler.Timing {
 	return cmp.Or(t.Former, scheduler.Timing{Schedule: t.Schedule, TimeZone: t.TimeZone})
 }
 
+// HeldBack returns the first scheduled run that must wait for the current one, if that
+// started at the given time. It is zero if there is none, or if it counts from that run's end.
+func (t Task) HeldBack(started time.Time) time.Time {
+	if t.Rerun != nil {
+		return t.At
+	}
+	if !t.NextAt.IsZero() {
+		return t.NextAt
+	}
+	times, _ := t.times()
+	if times == nil || times.Kind() == schedule.Delay {
+		return time.Time{}
+	}
+	return times.Next(latest(t.At, started)).UTC()
+}
+
 // close ends the current run for good. A run of a recurring task that did not succeed
 // opens its window and the schedule moves on, since a bad night must not end it.
 func (t Task) close(outcome Outcome, now time.Time) *Task {
@@ -62,7 +80,7 @@ func (t Task) close(outcome Outcome, now time.Time) *Task {
 		return &t
 	}
 
-	run, wasRerun, guilty := t.current(), t.Rerun != nil, t.Guilty()
+	run, wasRerun, guilty, failure := t.current(), t.Rerun != nil, t.Guilty(), t.Error
 	if outcome != Succeeded {
 		t.change = &scheduler.Change{
 			Failure: &scheduler.Failure{Window: run.Window, Outcome: outcome, Error: t.Error, Qualified: run.Qualified},
@@ -77,7 +95,11 @@ func (t Task) close(outcome Outcome, now time.Time) *Task {
 		t.advance(now)
 	}
 	if guilty {
-		t.Reruns, t.Stopped = nil, t.Stopped || !t.At.IsZero()
+		t.RerunWithdrawn = t.RerunWithdrawn || len(t.Reruns) > 0
+		t.Reruns = nil
+		if !t.At.IsZero() {
+			t.Stopped, t.Error = true, failure // The window's error goes if that is dismissed.
+		}
 	}
 	// Reruns and scheduled runs take turns, so that neither starves the other.
 	if !wasRerun || t.At.IsZero() || t.At.After(now) {
@@ -181,7 +203,7 @@ func (t Task) RerunOpen(w *scheduler.Windows, from, to time.Time) (_ *Task, adde
 	for _, r := range wanted {
 		others = others.With(r)
 	}
-	t.Reruns, t.RerunFailed = others, false
+	t.Reruns, t.RerunFailed, t.RerunWithdrawn = others, false, false
 	t.resume()
 	return t.ApplyTo(w), added
 }
@@ -201,12 +223,26 @@ func (t Task) Dismissed(w *scheduler.Windows) *Task {
 	for _, r := range t.Reruns {
 		waiting = append(waiting, w.Open.Between(r.Window(0).At, r.Until)...)
 	}
+	t.keepReruns(waiting, t.Rerun != nil && w.Open.Has(t.Rerun.Window))
+	return t.ApplyTo(w)
+}
+
+// WithoutReruns withdraws the task's reruns, but for one whose handler is running. Their
+// windows stay open.
+func (t Task) WithoutReruns() *Task {
+	t.keepReruns(nil, false)
+	return t.settled()
+}
+
+// keepReruns drops the reruns that are not in waiting, and the current one unless it is wanted or running.
+func (t *Task) keepReruns(waiting scheduler.Ranges, wanted bool) {
+	before := t.RerunsLeft()
 	t.Reruns = waiting
-	if t.Rerun != nil && t.State != TaskRunning && !w.Open.Has(t.Rerun.Window) {
+	if t.Rerun != nil && t.State != TaskRunning && !wanted {
 		t.dropAttempts()
 		t.takeRerun(time.Time{})
 	}
-	return t.ApplyTo(w)
+	t.RerunWithdrawn = t.RerunWithdrawn || t.RerunsLeft() < before
 }
 
 // RerunsLeft counts the reruns that have been asked for and have not closed.

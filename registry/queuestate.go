@@ -23,6 +23,8 @@ type QueueReport struct {
 	Stuck int `json:"stuck,omitempty"`
 	// Oldest is the task that has waited longest for a worker, if any waits.
 	Oldest TaskDue `json:"oldest,omitzero"`
+	// HeldBack is the run of a recurring task that has waited longest for the run before it.
+	HeldBack TaskDue `json:"heldBack,omitzero"`
 }
 
 // TaskDue says when a task is due.
@@ -61,6 +63,9 @@ type QueueState struct {
 	// Sample holds the first tasks, but for those that have failed. Whole means that there are no others.
 	Sample []SampledTask
 	Whole  bool
+	// HeldBack holds runs of recurring tasks that wait for the run before them. Due is zero
+	// for one that has been cancelled.
+	HeldBack []TaskDue
 }
 
 // SampledTask is a task that is pending, or running if it has an Owner.
@@ -92,12 +97,43 @@ func (s *Store) QueueStates(ctx context.Context, queues []string) (map[string]*Q
 	if len(queues) == 1 {
 		dir = jobDir(workingDir, queues[0])
 	}
-	return states, s.scan(ctx, dir, func(key string, e Entry) {
+	err := s.scan(ctx, dir, func(key string, e Entry) {
 		name, node, _ := strings.Cut(key[len(workingDir):], "/")
 		if state := states[names.Unescape(name)]; state != nil {
 			set(&state.Reports, node, decodeQueueReport(e.Value))
 		}
 	})
+	if err != nil {
+		return nil, err
+	}
+	for name, state := range states {
+		if err := s.confirmHeldBack(ctx, name, state); err != nil {
+			return nil, err
+		}
+	}
+	return states, nil
+}
+
+// confirmHeldBack fills in HeldBack. A node does not see edits to a task that it is running,
+// so each task that is reported is read.
+func (s *Store) confirmHeldBack(ctx context.Context, queue string, state *QueueState) error {
+	for node, report := range state.Reports {
+		held := report.HeldBack
+		if held.Due.IsZero() {
+			continue
+		}
+		resp, err := s.txn(ctx, listing, clientv3.OpGet(s.prefix+TaskID{Queue: queue, Partition: held.Partition, ID: held.ID}.key()))
+		if err != nil {
+			return err
+		}
+		for _, kv := range resp.Responses[0].GetResponseRange().Kvs {
+			if task, err := decode[failover.Task](held.ID, entryOf(kv)); err == nil && task.Owner == node {
+				held.Due = task.HeldBack(held.Due.Add(-1))
+				state.HeldBack = append(state.HeldBack, held)
+			}
+		}
+	}
+	return nil
 }
 
 // sampleQueues reads past a queue's first partition only if that is small. Whatever

@@ -80,6 +80,9 @@ func (t *tasks) reports(wall, mono time.Time) map[string]registry.QueueReport {
 			if f.call != nil && f.call.stuck(mono, t.cancelled, cancelled) {
 				report.Stuck++
 			}
+			if due := f.call.heldBack(wall); !due.IsZero() && (report.HeldBack.Due.IsZero() || due.Before(report.HeldBack.Due)) {
+				report.HeldBack = registry.TaskDue{ID: f.id.ID, Partition: f.id.Partition, Due: due}
+			}
 			reports[f.id.Queue] = report
 		}
 	}
@@ -90,6 +93,17 @@ func (t *tasks) reports(wall, mono time.Time) map[string]registry.QueueReport {
 		}
 	}
 	return reports
+}
+
+// heldBack returns when the next run of a recurring task fell due, if this call keeps it waiting.
+func (c *taskCall) heldBack(now time.Time) (due time.Time) {
+	if c == nil || now.Sub(c.began) < reportEvery {
+		return due
+	}
+	if next := c.task.HeldBack(c.began); next.Before(now) {
+		return next
+	}
+	return due
 }
 
 // stuck reports whether the handler was cancelled a while ago. seen is when each call was

@@ -15,6 +15,9 @@ import (
 type taskCall struct {
 	call
 	flight *flight
+	// task is as it was claimed, and began is the wall clock at the start.
+	task  *failover.Task
+	began time.Time
 	// lapsed is closed when checkpoints stop waiting.
 	lapsed chan struct{}
 	lapse  sync.Once
@@ -28,8 +31,8 @@ type taskCall struct {
 func (f *flight) run() {
 	p, e := f.partition, f.partition.engine
 	run := f.stored.Task.Run(f.view.rules, f.id.ID, p.index, p.token)
-	c := &taskCall{flight: f, lapsed: make(chan struct{})}
 	now := e.clock.Read()
+	c := &taskCall{flight: f, task: f.stored.Task, began: now.Wall, lapsed: make(chan struct{})}
 	// Under the lock, so that either this sees a lapse or the sweep sees this.
 	e.tasks.mu.Lock()
 	due := now.Trusted && !now.Wall.Before(run.ScheduledAt)

@@ -16,6 +16,8 @@ type Queue struct {
 	// OldestID is the waiting task that is due first, at OldestDue. Those in a paused partition do not count.
 	OldestID  string
 	OldestDue time.Time
+	// HeldBack means that it recurs, and waits for its own earlier run.
+	HeldBack bool
 	// Running counts the tasks that have a worker.
 	Running int
 }
@@ -52,8 +54,12 @@ func overdueTask(s *Snapshot) (Reason, bool) {
 	if !late(q.OldestDue, s.Now) {
 		return Reason{}, false
 	}
+	cause := count(q.Running, "task is running", "tasks are running")
+	if q.HeldBack {
+		cause = "its run before that is still going"
+	}
 	return Reason{
 		Kind: KindOverdueTask, Health: Overdue, Alert: true,
-		Text: fmt.Sprintf("task %q was due at %s and has not started; %s", q.OldestID, stamp(q.OldestDue), count(q.Running, "task is running", "tasks are running")),
+		Text: fmt.Sprintf("task %q was due at %s and has not started; %s", q.OldestID, stamp(q.OldestDue), cause),
 	}, true
 }
