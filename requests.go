@@ -236,6 +236,9 @@ func (c *Client) CancelRequest(ctx context.Context, name string, id int64) error
 		if err != nil {
 			return err
 		}
+		if queue, ok := registry.DecodeQueue(entry); ok {
+			return c.cancelTaskReruns(ctx, v, &queue, id)
+		}
 		q := v.Requests.Find(id)
 		if q == nil || v.request(q).served() {
 			return fmt.Errorf("a waiting request %d: %w", id, ErrNotFound)

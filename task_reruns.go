@@ -141,6 +141,40 @@ func (c *Client) loadTasksOf(ctx context.Context, q *registry.Queue, records []r
 	return writes, c.guest.LoadTaskWindows(ctx, writes)
 }
 
+// cancelTaskReruns is CancelRequest for a queue. It withdraws all reruns of each task whose
+// latest request this is.
+func (c *Client) cancelTaskReruns(ctx context.Context, v *jobView, q *registry.Queue, id int64) error {
+	requested := func(w *registry.TaskWrite) bool {
+		return w.Task != nil && w.Task.Request == id && w.Task.RerunsLeft() > 0
+	}
+	var records []registry.StoredWindows
+	for batch := range slices.Chunk(v.Windows, taskBatch) {
+		writes, err := c.loadTasksOf(ctx, q, batch)
+		if err != nil {
+			return err
+		}
+		for i := range writes {
+			if requested(&writes[i]) {
+				records = append(records, batch[i])
+			}
+		}
+	}
+	if len(records) == 0 {
+		return fmt.Errorf("a waiting request %d: %w", id, ErrNotFound)
+	}
+	if err := c.act(ctx, registry.Edit{}, "cancel "+string(job.Rerun), v.name, fmt.Sprintf("request %d; tasks: %d", id, len(records))); err != nil {
+		return err
+	}
+	_, err := c.changeTasks(ctx, q, records, func(w *registry.TaskWrite, _ *registry.StoredWindows) int {
+		if !requested(w) {
+			return 0
+		}
+		w.Task = w.Task.WithoutReruns()
+		return 1
+	})
+	return err
+}
+
 // taskProgress is Progress for a queue. Runs counts only the reruns that are left, and a
 // task's part of the request includes what later requests have added to it.
 func (c *Client) taskProgress(ctx context.Context, v *jobView, q *registry.Queue, id int64) (progress Progress, _ error) {
@@ -154,6 +188,7 @@ func (c *Client) taskProgress(ctx context.Context, v *jobView, q *registry.Queue
 				continue
 			}
 			progress.Runs += w.Task.RerunsLeft()
+			progress.Cancelled = progress.Cancelled || w.Task.RerunWithdrawn && w.Task.Request == id
 			if w.Task.RerunFailed {
 				failure := RunRecord{Job: v.name, Shard: w.ID.Partition, Shards: q.Spec.Shards, Cause: job.Rerun, Outcome: job.Failed}
 				failure.Error = fmt.Sprintf("task %q: %s", w.ID.ID, cmp.Or(w.Task.OpenError, "a rerun failed"))
@@ -168,7 +203,7 @@ func (c *Client) taskProgress(ctx context.Context, v *jobView, q *registry.Queue
 		progress.Done = true
 		return progress, nil
 	}
-	progress.Failures = nil
+	progress.Failures, progress.Cancelled = nil, false
 	if v.rules.Paused() {
 		progress.Held = "the queue is paused"
 	}

@@ -43,7 +43,7 @@ type OpenRange struct {
 
 // WindowFilter picks open windows. The zero value picks all.
 type WindowFilter struct {
-	// Shards are numbered as they were when the runs failed.
+	// Shards are numbered as they were when the runs failed. A queue refuses them.
 	Shards []int `json:"shards,omitempty"`
 	// TaskID picks one recurring task of a queue.
 	TaskID string `json:"taskID,omitempty"`
@@ -63,6 +63,14 @@ func (f WindowFilter) validate() error {
 	default:
 		return nil
 	}
+}
+
+// validateFor refuses shards for a queue, whose windows belong to tasks.
+func (f WindowFilter) validateFor(entry registry.Entry) error {
+	if len(f.Shards) > 0 && isQueue(entry) {
+		return errors.New("it is a queue, whose windows are picked by task or time and not by shard")
+	}
+	return nil
 }
 
 func (f WindowFilter) bounded() bool { return !f.From.IsZero() || !f.To.IsZero() }
@@ -91,7 +99,10 @@ func (c *Client) OpenWindows(ctx context.Context, name string, filter WindowFilt
 	if err := filter.validate(); err != nil {
 		return nil, err
 	}
-	err = c.withJob(ctx, name, func(ctx context.Context, _ registry.Entry) error {
+	err = c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
+		if err := filter.validateFor(entry); err != nil {
+			return err
+		}
 		var records []registry.StoredWindows
 		err := c.store.Windows(ctx, name, func(w registry.StoredWindows) { records = append(records, w) })
 		open = openRanges(records, filter)
@@ -138,6 +149,9 @@ func (c *Client) Dismiss(ctx context.Context, name string, dismissal Dismissal) 
 		return 0, err
 	}
 	err = c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
+		if err := dismissal.validateFor(entry); err != nil {
+			return err
+		}
 		v, err := c.loadValid(ctx, name, entry)
 		if err != nil {
 			return err

@@ -151,9 +151,19 @@ func decode[T any](c *call) (body T, _ error) {
 		return body, errors.New("body: goes on after its JSON value")
 	}
 	// To the client no shards means all, which a caller whose list came out empty does not want.
-	var chosen struct{ Shards []int }
-	if json.Unmarshal(data, &chosen) == nil && chosen.Shards != nil && len(chosen.Shards) == 0 {
+	// So does no task, and an empty idempotency key would protect nothing.
+	var chosen struct {
+		Shards                 []int
+		TaskID, IdempotencyKey *string
+	}
+	switch {
+	case json.Unmarshal(data, &chosen) != nil:
+	case chosen.Shards != nil && len(chosen.Shards) == 0:
 		return body, errors.New("shards: is empty; list some, or leave the field out")
+	case chosen.TaskID != nil && *chosen.TaskID == "":
+		return body, errors.New("taskID: is empty; give one, or leave the field out")
+	case chosen.IdempotencyKey != nil && *chosen.IdempotencyKey == "":
+		return body, errors.New("idempotencyKey: is empty; give one, or leave the field out")
 	}
 	return body, nil
 }

@@ -90,6 +90,9 @@ func (o *operation) withdraw(id int64) error {
 	if err != nil {
 		return err
 	}
+	if j.Queue {
+		return o.withdrawOfQueue(id)
+	}
 	i := slices.IndexFunc(j.Requests, func(r rota.Request) bool { return r.ID == id })
 	if i < 0 {
 		return exitf(exitNotFound, "job %q has no request %d waiting. To see those that are: %s", o.name, id, o.command("jobs"))
@@ -103,6 +106,18 @@ func (o *operation) withdraw(id int64) error {
 		return err
 	}
 	o.out.Linef("Withdrew the %s. A run of it that has started goes on; kill --shard ends that.", r.Cause)
+	return nil
+}
+
+// withdrawOfQueue is withdraw for a queue, whose requests are kept in its tasks and not listed.
+func (o *operation) withdrawOfQueue(id int64) error {
+	if err := o.confirmf("Withdraw what is left of rerun %d of %q? Those windows stay open.", id, o.name); err != nil {
+		return err
+	}
+	if err := o.client.CancelRequest(o.ctx, o.name, id); err != nil {
+		return err
+	}
+	o.out.Linef("Withdrew the rerun. A run of it that has started goes on.")
 	return nil
 }
 

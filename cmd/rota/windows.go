@@ -94,7 +94,7 @@ func (o *operation) openWindows(filter rota.WindowFilter) (all []rota.OpenRange,
 	}
 	jobs, err := o.client.Jobs(o.ctx)
 	for i := range jobs {
-		if jobs[i].OpenWindows == 0 {
+		if jobs[i].OpenWindows == 0 || jobs[i].Queue && len(filter.Shards) > 0 {
 			continue
 		}
 		open, err := o.client.OpenWindows(o.ctx, jobs[i].Spec.Name, filter)
@@ -117,7 +117,11 @@ func countWindows(open []rota.OpenRange) (n int) {
 func (o *operation) requireOpen(filter rota.WindowFilter) ([]rota.OpenRange, error) {
 	open, err := o.client.OpenWindows(o.ctx, o.name, filter)
 	if err == nil && len(open) == 0 {
-		err = exitf(exitNotFound, "%q has no such open window\nTo list them all: %s", o.name, o.command("windows"))
+		hint := "To list them all: " + o.command("windows")
+		if counts, err := o.client.CountTasks(o.ctx, o.name); err == nil && counts.Failed > 0 {
+			hint += "\nA failed task that does not recur has no window; retry or delete it. To list failed tasks: " + o.command("tasks", "--state", "failed")
+		}
+		err = exitf(exitNotFound, "%q has no such open window\n%s", o.name, hint)
 	}
 	return open, err
 }
