@@ -45,6 +45,8 @@ func TestARecurringTaskIsEditedAndCancelledWhileItRuns(t *testing.T) {
 
 	open()
 	c.awaitCounts(rota.TaskCounts{Pending: 1})
+	// The counts take a task for pending until its node has reported it.
+	c.until("its run has ended", func() bool { return c.taskStatus("slowed").State == rota.TaskPending })
 	status, err := c.GetTask(c.ctx, "orders", "slowed")
 	require.NoError(t, err)
 	require.Equal(t, job.Task{ID: "slowed", Schedule: "@every 24h", At: tomorrow.Add(time.Hour).UTC(), Param: "new"}, status.Task)
