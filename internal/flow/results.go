@@ -105,8 +105,8 @@ func (o *Output) EndsEvenly() bool {
 // Results returns the results by time, shard, task and queue. Unless missing is empty,
 // they are not all, and it says what is wrong.
 func (o *Output) Results() (results []job.Result, missing string) {
-	o.dropReplaced()
 	o.dropBackfillsAcrossRuns()
+	o.dropReplaced()
 	runs := o.sortedRuns()
 	ids := slices.SortedFunc(maps.Keys(o.tasks), func(a, b SubTaskID) int {
 		return cmp.Or(a.Fire.Compare(b.Fire), a.Shard-b.Shard, cmp.Compare(a.ID, b.ID), cmp.Compare(a.Queue, b.Queue))

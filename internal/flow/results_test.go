@@ -64,6 +64,7 @@ func TestResultsAreWholeOrSayWhatIsMissing(t *testing.T) {
 		"rerun failed":           {[]add{run(0, 0, 4, "a", alone), run(0, 0, 4, "", alone, failed)}, "", "has failed"},
 
 		"backfill across two runs": {[]add{run(0, 0, 2, "a", alone), run(0, 1, 3, "twice", alone, backfill), run(0, 2, 4, "b", alone)}, "ab", ""},
+		"backfill outlasts a run":  {[]add{run(0, 0, 2, "a", alone), run(0, 0, 3, "twice", alone, backfill), run(0, 2, 4, "b", alone)}, "ab", ""},
 		"backfill in a later fold": {[]add{run(0, 0, 3, "a", alone), run(0, 3, 4, "twice", alone, backfill), run(0, 3, 5, "later", alone)}, "a", ""},
 		"backfill widens a run":    {[]add{run(0, 0, 2, "a", alone), run(0, 2, 4, "b", alone), run(0, 1, 4, "c", alone, backfill)}, "ac", "count twice"},
 
