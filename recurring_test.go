@@ -156,7 +156,10 @@ func TestARerunOfAQueueReportsTheTasksThatFailAgain(t *testing.T) {
 	_, err = c.Rerun(c.ctx, "orders", rota.Rerun{Failed: true})
 	require.ErrorContains(t, err, "waiting already")
 	_, err = c.Dismiss(c.ctx, "orders", rota.Dismissal{WindowFilter: rota.WindowFilter{TaskID: tasks[0].ID}})
-	require.NoError(t, err)
+	require.ErrorContains(t, err, "cancel its request first")
+	_, err = c.Progress(c.ctx, "orders", 12)
+	require.ErrorIs(t, err, rota.ErrNotFound)
+	require.NoError(t, c.DeleteTask(c.ctx, "orders", tasks[0].ID))
 	progress, err := c.Progress(c.ctx, "orders", request.ID)
 	require.NoError(t, err)
 	require.Equal(t, rota.Progress{Runs: 2, Held: "the queue is paused"}, progress)
@@ -168,7 +171,7 @@ func TestARerunOfAQueueReportsTheTasksThatFailAgain(t *testing.T) {
 	})
 	require.Len(t, progress.Failures, 2)
 	require.Len(t, c.all(recovered), 2)
-	c.awaitCounts(rota.TaskCounts{Pending: 1, Failed: 2})
+	c.awaitCounts(rota.TaskCounts{Failed: 2})
 }
 
 func TestTheMigrationOpensTheFailureThatARecurringTaskCarried(t *testing.T) {

@@ -78,6 +78,23 @@ func taskRerunFilter(records []registry.StoredWindows, rerun Rerun) WindowFilter
 	}
 }
 
+// refuseTaskReruns returns an error if a window that the filter picks has a rerun waiting.
+// Its caller would otherwise take the window's removal for a success.
+func (c *Client) refuseTaskReruns(ctx context.Context, q *registry.Queue, records []registry.StoredWindows, filter WindowFilter) error {
+	for batch := range slices.Chunk(records, taskBatch) {
+		writes, err := c.loadTasksOf(ctx, q, batch)
+		if err != nil {
+			return err
+		}
+		for _, w := range writes {
+			if w.Task != nil && w.Task.HasRerun(filter.From, filter.To) {
+				return fmt.Errorf("task %q has a rerun waiting or in progress for that time; let it end, or cancel its request first", w.ID.ID)
+			}
+		}
+	}
+	return nil
+}
+
 // dismissOfTasks is dismiss for a queue, where each task changes with its record.
 func (c *Client) dismissOfTasks(ctx context.Context, q *registry.Queue, records []registry.StoredWindows, filter WindowFilter) (int, error) {
 	return c.changeTasks(ctx, q, records, func(w *registry.TaskWrite, seen *registry.StoredWindows) int {
@@ -178,6 +195,10 @@ func (c *Client) cancelTaskReruns(ctx context.Context, v *jobView, q *registry.Q
 // taskProgress is Progress for a queue. Runs counts only the reruns that are left, and a
 // task's part of the request includes what later requests have added to it.
 func (c *Client) taskProgress(ctx context.Context, v *jobView, q *registry.Queue, id int64) (progress Progress, _ error) {
+	// A request's ID is the time at which it was made.
+	if made := time.UnixMicro(id); !failover.OffSchedule(made) || q.Created.Sub(made) > OverdueAfter {
+		return progress, fmt.Errorf("request %d: %w", id, ErrNotFound)
+	}
 	for batch := range slices.Chunk(v.Windows, taskBatch) {
 		writes, err := c.loadTasksOf(ctx, q, batch)
 		if err != nil {

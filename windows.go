@@ -143,7 +143,7 @@ type Dismissal struct {
 
 // Dismiss closes open windows without running them, and returns their number. A window that
 // opens during the call stays open. It returns ErrNotFound if none is open, and refuses
-// a job's windows that have a rerun waiting. A task's rerun is withdrawn with its window.
+// windows that have a rerun waiting.
 func (c *Client) Dismiss(ctx context.Context, name string, dismissal Dismissal) (dismissed int, err error) {
 	if err := dismissal.validate(); err != nil {
 		return 0, err
@@ -168,12 +168,18 @@ func (c *Client) Dismiss(ctx context.Context, name string, dismissal Dismissal) 
 				}
 			}
 		}
+		q, isQueue := registry.DecodeQueue(entry)
+		if isQueue {
+			if err := c.refuseTaskReruns(ctx, &q, records, dismissal.WindowFilter); err != nil {
+				return err
+			}
+		}
 		// The audit entry comes first, so a crash can leave windows open but never dismiss them unseen.
 		// The touch makes a rerun that is being planned look again.
 		if err := c.act(ctx, registry.TouchJob(name, entry), "dismiss", name, dismissal.describe(listed)); err != nil {
 			return err
 		}
-		if q, ok := registry.DecodeQueue(entry); ok {
+		if isQueue {
 			dismissed, err = c.dismissOfTasks(ctx, &q, records, dismissal.WindowFilter)
 		} else {
 			dismissed, err = c.dismiss(ctx, records, dismissal.WindowFilter)

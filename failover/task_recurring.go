@@ -216,6 +216,13 @@ func (t *Task) resume() {
 	t.takeRerun(time.Time{})
 }
 
+// HasRerun reports whether a rerun is waiting or in progress for a window that ends between
+// from and to, as in scheduler.Ranges.Split.
+func (t Task) HasRerun(from, to time.Time) bool {
+	current := t.Rerun != nil && !t.Rerun.At.Before(from) && (to.IsZero() || !t.Rerun.At.After(to))
+	return current || len(t.Reruns.Between(from, to)) > 0
+}
+
 // Dismissed returns the task after some of its windows were dismissed. Those are no longer
 // rerun, but for one whose handler is running.
 func (t Task) Dismissed(w *scheduler.Windows) *Task {

@@ -77,7 +77,7 @@ With --failed it reruns every open window, oldest first; see "rota windows".
 			request, err := o.client.Rerun(o.ctx, o.name, rerun)
 			if errors.Is(err, rota.ErrNotFound) {
 				if rerun.At.IsZero() {
-					err = fmt.Errorf("no failed run of %s is left to mend; to repeat another, give --at with --shard or --all", o.partOfJob(shards))
+					err = fmt.Errorf("%s has no failed run left to rerun; to repeat another, give --at with --shard or --all", o.partOfJob(shards))
 				}
 				err = exitf(exitNotFound, "%w\nTo see what happened: %s", err, o.command("why"))
 			}
