@@ -10,13 +10,19 @@ type WindowOpener struct {
 	job     string
 	layout  failover.Layout
 	records map[scheduler.Subject]StoredWindows
+	// former holds the records of earlier layouts, and openBefore what has been worked out from them.
+	former     []StoredWindows
+	openBefore map[scheduler.Window]bool
 }
 
 // NewWindowOpener returns an opener for the shards of a layout.
 func NewWindowOpener(job string, layout failover.Layout, stored []StoredWindows) WindowOpener {
-	o := WindowOpener{job, layout, map[scheduler.Subject]StoredWindows{}}
+	o := WindowOpener{job: job, layout: layout, records: map[scheduler.Subject]StoredWindows{}, openBefore: map[scheduler.Window]bool{}}
 	for _, w := range stored {
 		o.records[w.ID.Subject] = w
+		if w.ID.Generation < layout.Generation {
+			o.former = append(o.former, w)
+		}
 	}
 	return o
 }
@@ -25,6 +31,9 @@ func NewWindowOpener(job string, layout failover.Layout, stored []StoredWindows)
 func (o WindowOpener) Open(shard int, failures ...scheduler.Failure) (edits []Edit) {
 	changed := map[scheduler.Subject]*StoredWindows{}
 	for _, failure := range failures {
+		if o.isOpenInFormerLayout(failure.Window) {
+			continue
+		}
 		subject := scheduler.SubjectOf(o.layout.Generation, shard, failure.Window)
 		w := changed[subject]
 		if w == nil {
@@ -38,4 +47,23 @@ func (o WindowOpener) Open(shard int, failures ...scheduler.Failure) (edits []Ed
 		edits = append(edits, w.Edit())
 	}
 	return edits
+}
+
+// isOpenInFormerLayout reports whether every shard of an earlier layout has the window open.
+// A resize can come between opening a window and noting that, and it must not run in both layouts.
+func (o WindowOpener) isOpenInFormerLayout(window scheduler.Window) bool {
+	open, known := o.openBefore[window]
+	if known {
+		return open
+	}
+	shards := map[int64]int{}
+	for i := range o.former {
+		w := &o.former[i]
+		if w.ID.Subject == scheduler.SubjectOf(w.ID.Generation, w.ID.Shard, window) && w.Open.Has(window) {
+			shards[w.ID.Generation]++
+			open = open || shards[w.ID.Generation] == w.Shards
+		}
+	}
+	o.openBefore[window] = open
+	return open
 }
