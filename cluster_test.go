@@ -211,8 +211,9 @@ func (n *node) warns(text string) {
 
 func (c *cluster) until(what string, done func() bool) {
 	c.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	// Looking less often as time passes leaves the CPU to what is waited for.
+	for began := time.Now(); !done(); time.Sleep(min(5*time.Millisecond+time.Since(began)/8, 100*time.Millisecond)) {
+		if time.Since(began) > patience {
 			c.Fatal("gave up waiting until " + what)
 		}
 	}

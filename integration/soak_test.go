@@ -9,6 +9,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -27,9 +28,15 @@ var (
 
 func seed() uint64 { return cmp.Or(*seedFlag, rand.Uint64()) }
 
+// busyFleets keeps the storm apart from the upgrade tests. Together they overload two cores,
+// and then make work faster than they finish it.
+var busyFleets sync.RWMutex
+
 // TestStorm deals one round, which holds every kind of fault.
 func TestStorm(t *testing.T) {
 	t.Parallel()
+	busyFleets.Lock()
+	t.Cleanup(busyFleets.Unlock)
 	s := newStorm(t, seed(), 400*time.Millisecond)
 	s.rage(len(newRound()))
 	s.rerunAll()

@@ -27,6 +27,8 @@ const refusedByOld = "is in format 2 and this build knows format 1; upgrade Rota
 func oldFleet(t *testing.T, ttl time.Duration, replicas int, names ...string) *fleet {
 	t.Parallel()
 	oldProgram(t)
+	busyFleets.RLock()
+	t.Cleanup(busyFleets.RUnlock)
 	jobs := slices.DeleteFunc(stormJobs(300*time.Millisecond), func(w work) bool { return !slices.Contains(names, w.Spec.Name) })
 	f := newFleet(t, setup{ttl: ttl, jobs: jobs, seed: seed(), queue: &job.Queue{
 		Name: "tasks", Partitions: 4, Backoff: job.Backoff{Min: 50 * time.Millisecond},

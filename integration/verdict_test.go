@@ -41,14 +41,18 @@ func (f *fleet) history() ledger.History {
 	return h
 }
 
-// poll reports whether done came true in time.
+// poll reports whether done came true in time. A look goes through the whole ledger, so
+// looking gets a fifth of the time at most, and the replicas the rest.
 func poll(done func() bool) bool {
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for deadline := time.Now().Add(patience); ; {
+		began := time.Now()
+		if done() {
+			return true
+		} else if began.After(deadline) {
 			return false
 		}
+		time.Sleep(min(max(100*time.Millisecond, 4*time.Since(began)), 2*time.Second))
 	}
-	return true
 }
 
 // await ends the test if done does not come true, with whatever the checker can add.

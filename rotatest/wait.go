@@ -64,14 +64,15 @@ func (c *Cluster) wait(what string, obstacle func(context.Context) error) {
 }
 
 func (c *Cluster) poll(obstacle func(context.Context) error) error {
-	for deadline := time.Now().Add(c.options.Patience); ; time.Sleep(pollEvery) {
+	// Looking less often as time passes leaves the CPU to what is waited for.
+	for began := time.Now(); ; time.Sleep(min(pollEvery+time.Since(began)/8, 100*time.Millisecond)) {
 		ctx, cancel := c.context()
 		err := obstacle(ctx)
 		if cancel(); err == nil {
 			return nil
 		} else if refusal := c.refusal(); refusal != nil {
 			return refusal
-		} else if time.Now().After(deadline) {
+		} else if time.Since(began) > c.options.Patience {
 			return fmt.Errorf("gave up after %v: %w", c.options.Patience, err)
 		}
 	}

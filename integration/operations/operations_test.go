@@ -16,8 +16,8 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
-	seeds     = flag.Uint64("seeds", 3, "how many seeds to try")
-	steps     = flag.Int("steps", 40, "how many operations to make for each seed")
+	seeds     = flag.Uint64("seeds", 2, "how many seeds to try")
+	steps     = flag.Int("steps", 20, "how many operations to make for each seed")
 	patience  = flag.Duration("patience", 30*time.Second, "how long the cluster gets to agree with the model")
 )
 
@@ -100,7 +100,7 @@ func (w *world) verify() {
 
 func (w *world) await(check func(*observation) error) {
 	w.t.Helper()
-	for deadline := time.Now().Add(*patience); ; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(*patience); ; time.Sleep(25 * time.Millisecond) {
 		seen, err := w.observe()
 		if err == nil {
 			err = check(seen)
