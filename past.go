@@ -31,15 +31,11 @@ func (c *Client) askOfPast(ctx context.Context, name string, build func(context.
 	})
 }
 
-// touchForPast stores the job again. If the request is for a time that its shard has yet to
-// reach, as in a pause, the job also notes that: a catch-up for that time is then a repeat.
+// touchForPast stores the job again. If the request runs ahead of a shard, the job also
+// notes that: a catch-up for that time is then a repeat.
 func (v *jobView) touchForPast(q *failover.Request) (registry.Edit, error) {
 	last := q.Fires[len(q.Fires)-1]
-	behind := func(r registry.StoredShard) (is bool) {
-		q.Left(r.Index, len(v.Shards), failover.Place{}, func(_ int, _, last time.Time) { is = is || r.Fresh || r.Since.Before(last) })
-		return is
-	}
-	if failover.OffSchedule(last) || !last.After(v.rules.Backfilled) || !last.After(v.rules.Created) || !slices.ContainsFunc(v.Shards, behind) {
+	if !v.runsAhead || failover.OffSchedule(last) || !last.After(v.rules.Backfilled) || !last.After(v.rules.Created) {
 		return registry.TouchJob(v.name, v.Entry), nil
 	}
 	j, err := registry.DecodeJob(v.name, v.Entry)
@@ -211,6 +207,7 @@ func (c *Client) fit(ctx context.Context, v *jobView, q *failover.Request, gener
 		if next := v.rules.For(i).Scheduled(&v.Shards[i].Record); !next.IsZero() && !last.Before(next) && !failover.OffSchedule(last) {
 			return fmt.Errorf("shard %d has yet to finish its scheduled run for %s", i, v.stamp(next))
 		}
+		v.runsAhead = v.runsAhead || v.Shards[i].Fresh || v.Shards[i].Since.Before(last)
 		for _, other := range requested[shard] {
 			if other.includes(first, last) {
 				return other.refusal(shard)

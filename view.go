@@ -23,6 +23,8 @@ type jobView struct {
 	invalid error
 	nodes   map[string]registry.NodeInfo
 	now     time.Time
+	// runsAhead is set while planning a request for a time that its shard has yet to reach, as in a pause.
+	runsAhead bool
 	// These are set only where the job's health is wanted.
 	healthInputs
 	openByShard map[int]int

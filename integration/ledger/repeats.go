@@ -22,7 +22,7 @@ func (c *checker) checkFirst(a *Attempt, previous time.Time) {
 	if a.Attempt != 1 || a.Checkpoint != "" {
 		c.fail(BoundedRepeats, a, "first started as attempt %d with checkpoint %q", a.Attempt, a.Checkpoint)
 	}
-	if a.Recovered && !c.allowance().spend("", previous, a.Start) {
+	if a.Recovered && !c.replayedAhead(a) && !c.allowance().spend("", previous, a.Start) {
 		c.fail(BoundedRepeats, a, "is Recovered, with no crash, lapse or drain timeout")
 	}
 }

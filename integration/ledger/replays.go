@@ -31,6 +31,14 @@ func (r Replay) holds(a *Attempt) bool {
 // replayed reports whether the attempt is for a rerun or a backfill.
 func (a *Attempt) replayed() bool { return a.Run.Cause == job.Rerun || a.Run.Cause == job.Backfill }
 
+// replayedAhead reports whether a rerun or backfill reached a scheduled run's time before the
+// run did, as one can in a pause. The run may then be a repeat.
+func (c *checker) replayedAhead(a *Attempt) bool {
+	return slices.ContainsFunc(c.Replays, func(r Replay) bool {
+		return r.Job == a.Job && r.From.Before(a.Start) && !r.Last.Before(a.ScheduledAt) && !r.First.After(a.Start)
+	})
+}
+
 func withoutReplays(attempts []*Attempt) []*Attempt {
 	return slices.DeleteFunc(slices.Clone(attempts), (*Attempt).replayed)
 }
