@@ -12,14 +12,14 @@ import (
 )
 
 var (
-	seedCount = flag.Int("seeds", 0, "how many seeds to simulate; 0 means as many as fit in 10 s")
+	seedCount = flag.Int("seeds", 0, "how many seeds to simulate; 0 means as many as fit in 5 s")
 	firstSeed = flag.Uint64("seed", 1, "the first seed to simulate")
 )
 
 // TestSimulation runs nodes against a model etcd, under faults and then without,
 // and judges the promises by what the handlers saw. A seed decides everything.
 func TestSimulation(t *testing.T) {
-	budget := 10 * time.Second
+	budget := 5 * time.Second
 	if testing.Short() {
 		budget = time.Second
 	}

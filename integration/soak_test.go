@@ -8,6 +8,7 @@ import (
 	"flag"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/rota/rota"
 	"github.com/rota/rota/integration/ledger"
 	"github.com/rota/rota/registry"
 )
@@ -76,7 +78,7 @@ func TestSoak(t *testing.T) {
 	first, last := sizes[0], sizes[phases-1]
 	assert.LessOrEqual(t, last.HeapKiB, first.HeapKiB+first.HeapKiB/4+512, "heap")
 	assert.LessOrEqual(t, last.Goroutines, first.Goroutines+30, "goroutines:\n%s", stacks) // Leading takes about 18.
-	assert.LessOrEqual(t, last.Keys, first.Keys+20, "live keys")                           // A follow-up's round may be on its way.
+	assert.LessOrEqual(t, last.Keys, first.Keys+20, "live keys")                           // The last round's results are kept, and vary.
 	assert.LessOrEqual(t, last.Notes, s.mostNotes(), "history keys")
 }
 
@@ -92,6 +94,13 @@ type size struct {
 
 // measure takes the least of many readings, as runs and expiring leases add to each.
 func (s *storm) measure() size {
+	// Each round of follow-ups holds dozens of keys, and a busy machine can be several rounds behind.
+	resume := s.pause("source").strike()
+	defer resume()
+	s.await("the follow-ups to finish", func() bool {
+		return !slices.ContainsFunc(s.status("source").Shards, func(shard rota.ShardStatus) bool { return shard.State != rota.ShardPaused }) &&
+			len(s.status("middle").Requests)+len(s.status("sum").Requests) == 0
+	})
 	least := size{HeapKiB: math.MaxInt, Goroutines: math.MaxInt, Keys: math.MaxInt}
 	for began := time.Now(); time.Since(began) < s.ttl; time.Sleep(150 * time.Millisecond) {
 		prefix := "/rota/" + s.namespace + "/"

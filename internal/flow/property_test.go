@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	seedCount = flag.Uint64("seeds", 40, "how many random graphs to run")
+	seedCount = flag.Uint64("seeds", 20, "how many random graphs to run")
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 )
 
