@@ -18,7 +18,7 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 	seeds     = flag.Uint64("seeds", 2, "how many seeds to try")
 	steps     = flag.Int("steps", 20, "how many operations to make for each seed")
-	patience  = flag.Duration("patience", 30*time.Second, "how long the cluster gets to agree with the model")
+	patience  = flag.Duration("patience", 30*time.Second, "how long the cluster may disagree with the model while it starts no new run")
 )
 
 // start is half past an hour, as the clock is after every step. All schedules fire on the
@@ -98,19 +98,32 @@ func (w *world) verify() {
 	w.await(w.model.check)
 }
 
+// await fails the test once the check fails and the cluster has stalled. A day's catch-up
+// may take any time on a busy machine, as long as it goes on.
 func (w *world) await(check func(*observation) error) {
 	w.t.Helper()
-	for deadline := time.Now().Add(*patience); ; time.Sleep(25 * time.Millisecond) {
+	for runs, grew := 0, time.Now(); ; time.Sleep(25 * time.Millisecond) {
 		seen, err := w.observe()
 		if err == nil {
 			err = check(seen)
 		}
 		if err == nil {
 			return
-		} else if time.Now().After(deadline) {
+		} else if now := w.distinctRuns(); now > runs {
+			runs, grew = now, time.Now()
+		} else if time.Since(grew) > *patience {
 			w.t.Fatalf("after step %d: %v", len(w.log)-1, err)
 		}
 	}
+}
+
+// distinctRuns counts run IDs, so that a run that is repeated for ever is no progress.
+func (w *world) distinctRuns() int {
+	ids := map[string]bool{}
+	for _, run := range w.Runs() {
+		ids[run.ID] = true
+	}
+	return len(ids)
 }
 
 // observation is what the handlers saw, and what Rota then said.
