@@ -279,3 +279,51 @@ func TestShardsThatFoldDifferentlyAreStillFollowed(t *testing.T) {
 		}
 	}
 }
+
+func TestAWideRunOverABackfillIsNotCountedTwice(t *testing.T) {
+	for name, missFires := range map[string]func(*cluster, *node) (goOn func()){
+		"paused": func(c *cluster, a *node) func() {
+			require.NoError(c, c.Pause(c.ctx, "pay"))
+			c.until("the shard is paused", func() bool { return c.status("pay").Shards[0].State == rota.ShardPaused })
+			a.setClock(day(1, 3, 30))
+			return func() { require.NoError(c, c.Resume(c.ctx, "pay")) }
+		},
+		"skipped": func(_ *cluster, a *node) func() {
+			a.setClock(day(1, 3, 30))
+			return func() {}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			var sum reader
+			a := c.hourly(job.Spec{MaxLateness: 20 * time.Minute}, leaveOne)
+			a.with(after("sum", 1, "pay"), sum.handler).owns(2)
+			c.awaitFollowed("pay")
+			a.setClock(day(1, 1, 1))
+			sum.nth(c, 1)
+
+			goOn := missFires(c, a)
+			var request rota.Request
+			c.until("the shard has passed over the fires", func() (ok bool) {
+				var err error
+				request, err = c.Backfill(c.ctx, "pay", rota.Backfill{From: day(1, 2, 0), To: day(1, 2, 0)})
+				return err == nil
+			})
+			c.finished(request, nil)
+			require.Equal(t, 1, sum.nth(c, 2).sum())
+			goOn()
+			c.until("the next run is at 04:00", func() bool { return c.status("pay").Shards[0].Next.Equal(day(1, 4, 0)) })
+			a.setClock(day(1, 4, 1))
+
+			require.ErrorContains(t, sum.nth(c, 3).err, "count twice")
+			runs := c.all(of("pay"))
+			require.Equal(t, []string{"0-1", "1-2", "1-4"}, hours(runs))
+			require.True(t, runs[2].Recovered, "the run repeats the backfill's hour")
+			c.awaitOpen("sum", 1)
+
+			a.setClock(day(1, 5, 1))
+			require.NoError(t, sum.nth(c, 4).err)
+			require.False(t, c.all(of("pay"))[3].Recovered)
+		})
+	}
+}

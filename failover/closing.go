@@ -20,8 +20,10 @@ type Receipt struct {
 	Shards int       `json:"shards"`
 	Failed bool      `json:"failed,omitempty"`
 	// First means that the job had no window before this one.
-	First  bool   `json:"first,omitempty"`
-	Repeat Repeat `json:"repeat,omitempty"`
+	First bool `json:"first,omitempty"`
+	// CoversBackfill means that some of the window may have been backfilled before this run.
+	CoversBackfill bool   `json:"coversBackfill,omitempty"`
+	Repeat         Repeat `json:"repeat,omitempty"`
 	// Result is nil unless the run set one.
 	Result *Bytes `json:"result,omitempty"`
 	// Queues hold the run's sub-tasks.
@@ -89,7 +91,7 @@ func (s *Shard) sign(rules *Rules, run *Note, result *Bytes) {
 	}
 	s.receipt = &Receipt{
 		Fire: run.ScheduledAt, Shard: run.Shard, Since: run.Since, Shards: run.Shards,
-		Failed: run.Outcome != Succeeded, Queues: r.queues(), Unwanted: !wanted,
+		Failed: run.Outcome != Succeeded, Queues: r.queues(), Unwanted: !wanted, CoversBackfill: rules.coversBackfill(r),
 	}
 	s.receipt.First = !run.Since.After(rules.Created) || r.Fresh && r.Errand == nil
 	s.receipt.Repeat = RepeatOf(r.Doubt || Repeats(run.Cause), run.Attempts)

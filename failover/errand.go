@@ -59,7 +59,7 @@ func (s *Shard) takeErrand(env *Env) (wake time.Time) {
 		ShardParam: run.ShardParam, Param: *cmp.Or(run.Param, &rules.Spec.Param), Direct: run.Direct,
 		Partial: q.Cause == job.Triggered && len(q.Only) > 0,
 		Mends:   q.Cause == job.Rerun && q.Plan != nil || slices.ContainsFunc(q.Mends, run.At.Equal),
-		Aside:   Pending{Next: r.Next, Folded: r.Folded, Backfilled: r.Backfilled, Qualified: r.Qualified, Owed: r.Owed || s.queued},
+		Aside:   Pending{Next: r.Next, Folded: r.Folded, Qualified: r.Qualified, Owed: r.Owed || s.queued},
 	}
 	if run.Generation != rules.Generation {
 		errand.Of = run.Generation

@@ -44,9 +44,8 @@ func (s *Shard) setNext(rules *Rules, next time.Time) {
 	if first := rules.times.Next(r.Since); (next.After(first) && !first.IsZero() || r.Since.Before(rules.LastEdit())) && !rules.Delayed() {
 		r.Folded = rules.count(r.Since, next.Add(-tick))
 	}
-	r.Backfilled = !next.IsZero() && !next.After(rules.Backfilled)
 	// The backfill used this time's ID for one period.
-	r.Qualified = r.Backfilled && rules.Irregular(scheduler.Window{Since: r.Since, At: next})
+	r.Qualified = !next.IsZero() && !next.After(rules.Backfilled) && rules.Irregular(scheduler.Window{Since: r.Since, At: next})
 }
 
 // dropRun forgets the named run, and all that the shard knew of it.

@@ -83,8 +83,6 @@ type Pending struct {
 	Errand *Errand `json:"errand,omitempty"`
 	// Folded is the run's Folded.
 	Folded int `json:"folded,omitempty"`
-	// Backfilled means that a backfill may have run for this time already.
-	Backfilled bool `json:"backfilled,omitempty"`
 	// Qualified means that the run's ID names the start of its window too.
 	Qualified bool `json:"qualified,omitempty"`
 	// Owed exempts the run from the catch-up policy, however late it gets.

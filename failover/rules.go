@@ -155,6 +155,11 @@ func (r *Rules) scatter(shard int, salt int64) float64 {
 	return float64((h.Sum64()+uint64(shard))*0x9E3779B97F4A7C15>>11) / (1 << 53)
 }
 
+// coversBackfill reports whether rec names a scheduled run whose window may have been backfilled, whole or in part.
+func (r *Rules) coversBackfill(rec *Record) bool {
+	return rec.Errand == nil && rec.Since.Before(r.Backfilled)
+}
+
 // run describes the run that rec names.
 func (r *Rules) run(shard int, node string, rec *Record) job.Run {
 	run := job.Run{
@@ -166,7 +171,7 @@ func (r *Rules) run(shard int, node string, rec *Record) job.Run {
 		ScheduledAt: rec.Next.In(r.times.Location()),
 		Folded:      rec.Folded,
 		Attempt:     rec.Failed + 1,
-		Recovered:   rec.Doubt || rec.Backfilled,
+		Recovered:   rec.Doubt || r.coversBackfill(rec),
 		Checkpoint:  string(rec.Checkpoint),
 		Token:       rec.Token,
 	}

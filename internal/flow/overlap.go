@@ -3,7 +3,8 @@ package flow
 import "fmt"
 
 // A backfill under a new schedule can make windows that overlap those of the old one
-// without lying within them. Their results would count twice.
+// without lying within them. So can a backfill of missed fires, since the next scheduled
+// run covers those too. Their results would count twice.
 
 // dropBackfillsAcrossRuns leaves out a backfill whose time the shard's scheduled runs cover.
 func (o *Output) dropBackfillsAcrossRuns() {
@@ -30,6 +31,9 @@ func (o *Output) overlap(runs []*runOutput) string {
 		}
 		if before := last[run.Shard]; before != nil && o.Window.Holds(before.Fire) && before.Fire.After(run.Since) {
 			return fmt.Sprintf("%s overlaps that for %s, so some would count twice", o.nameOf(run), stamp(before.Fire))
+		}
+		if run.coversBackfill && o.Window.Holds(run.Fire) && run.Since.Before(o.Window.Since) {
+			return fmt.Sprintf("%s covers time that was backfilled and has had its own follow-up, so some would count twice", o.nameOf(run))
 		}
 		last[run.Shard] = run
 	}

@@ -33,8 +33,8 @@ type runKey struct {
 // runOutput is a run's newest receipt, and what is true of any of its receipts.
 type runOutput struct {
 	failover.Receipt
-	revision             int64
-	hadResult, fannedOut bool
+	revision                             int64
+	hadResult, fannedOut, coversBackfill bool
 	// scheduled means that it did not run only as a rerun or a backfill.
 	scheduled bool
 }
@@ -59,7 +59,7 @@ func (o *Output) AddReceipt(r failover.Receipt, revision int64) {
 	}
 	run := entryOf(&o.runs, runKey{r.Fire, r.Shard})
 	run.hadResult, run.fannedOut = run.hadResult || r.Result != nil, run.fannedOut || len(r.Queues) > 0
-	run.scheduled = run.scheduled || r.Request == 0
+	run.scheduled, run.coversBackfill = run.scheduled || r.Request == 0, run.coversBackfill || r.CoversBackfill
 	if revision >= run.revision {
 		run.Receipt, run.revision = r, revision
 	}

@@ -35,6 +35,7 @@ func TestResultsAreWholeOrSayWhatIsMissing(t *testing.T) {
 	failed := func(r *failover.Receipt) { r.Failed = true }
 	first := func(r *failover.Receipt) { r.First = true }
 	backfill := func(r *failover.Receipt) { r.Request = 1 }
+	coversBackfill := func(r *failover.Receipt) { r.CoversBackfill = true }
 	alone := func(r *failover.Receipt) { r.Shards = 1 }
 	fansOut := func(r *failover.Receipt) { r.Queues = []string{"q"} }
 	id := func(queue, task string) flow.SubTaskID { return flow.SubTaskID{Fire: at(4), Queue: queue, ID: task} }
@@ -63,10 +64,13 @@ func TestResultsAreWholeOrSayWhatIsMissing(t *testing.T) {
 		"missing before resize":  {[]add{run(0, 0, 2, "a"), run(0, 2, 4, "c", alone)}, "ac", "shard 1 of"},
 		"rerun failed":           {[]add{run(0, 0, 4, "a", alone), run(0, 0, 4, "", alone, failed)}, "", "has failed"},
 
-		"backfill across two runs": {[]add{run(0, 0, 2, "a", alone), run(0, 1, 3, "twice", alone, backfill), run(0, 2, 4, "b", alone)}, "ab", ""},
-		"backfill outlasts a run":  {[]add{run(0, 0, 2, "a", alone), run(0, 0, 3, "twice", alone, backfill), run(0, 2, 4, "b", alone)}, "ab", ""},
-		"backfill in a later fold": {[]add{run(0, 0, 3, "a", alone), run(0, 3, 4, "twice", alone, backfill), run(0, 3, 5, "later", alone)}, "a", ""},
-		"backfill widens a run":    {[]add{run(0, 0, 2, "a", alone), run(0, 2, 4, "b", alone), run(0, 1, 4, "c", alone, backfill)}, "ac", "count twice"},
+		"backfill across two runs":     {[]add{run(0, 0, 2, "a", alone), run(0, 1, 3, "twice", alone, backfill), run(0, 2, 4, "b", alone)}, "ab", ""},
+		"backfill outlasts a run":      {[]add{run(0, 0, 2, "a", alone), run(0, 0, 3, "twice", alone, backfill), run(0, 2, 4, "b", alone)}, "ab", ""},
+		"backfill in a later fold":     {[]add{run(0, 0, 3, "a", alone), run(0, 3, 4, "twice", alone, backfill), run(0, 3, 5, "later", alone)}, "a", ""},
+		"backfill widens a run":        {[]add{run(0, 0, 2, "a", alone), run(0, 2, 4, "b", alone), run(0, 1, 4, "c", alone, backfill)}, "ac", "count twice"},
+		"covers a followed backfill":   {[]add{run(0, -2, 4, "a", alone, coversBackfill)}, "a", "count twice"},
+		"the same after a rerun":       {[]add{run(0, -2, 4, "a", alone, coversBackfill), run(0, -2, 4, "b", alone, backfill)}, "b", "count twice"},
+		"covers its window's backfill": {[]add{run(0, 1, 2, "twice", alone, backfill), run(0, 0, 4, "a", alone, coversBackfill)}, "a", ""},
 
 		"optional result":          {[]add{run(0, 0, 4, "a"), run(1, 0, 4, "")}, "a", ""},
 		"nobody has results":       {[]add{run(0, 0, 4, ""), run(1, 0, 4, "", recovered)}, "", ""},
