@@ -5,7 +5,8 @@ import "errors"
 // Why a run's context was cancelled, as told by [context.Cause].
 var (
 	// ErrShutdown: the node is stopping and its drain timeout has passed. The
-	// run resumes elsewhere, and spends no retry.
+	// run resumes elsewhere, and spends no retry. A handler whose work ends with
+	// the process may return it as soon as the node is stopping, to the same effect.
 	ErrShutdown = errors.New("node is shutting down")
 	// ErrLeaseLost: the node can no longer prove that it owns the shard. The
 	// run is repeated, and spends no retry.

@@ -59,6 +59,9 @@ func (c *call) invoke(control job.Control, finish func(failover.Ending)) {
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
 		}
 		ending := failover.Ending{Err: err, Cause: context.Cause(ctx), Asked: c.asked.Load(), Result: c.result.Load()}
+		if ending.Cause == nil && errors.Is(err, job.ErrShutdown) && c.engine.stopping() {
+			ending.Cause = job.ErrShutdown
+		}
 		c.cancel(nil)
 		finish(ending)
 	}()

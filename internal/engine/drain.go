@@ -58,6 +58,17 @@ func (e *Engine) drain() error {
 		len(stuck), stuck[:min(len(stuck), 10)])
 }
 
+// stopping reports whether the node has been told to stop. A handler can learn of that
+// before drain does, so it also makes sure that no further run starts.
+func (e *Engine) stopping() bool {
+	select {
+	case <-e.stop:
+		e.stage.CompareAndSwap(serving, draining)
+	default:
+	}
+	return e.stage.Load() >= draining
+}
+
 // flush waits until only stuck handlers are left.
 func (e *Engine) flush() bool {
 	for {

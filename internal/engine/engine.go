@@ -58,10 +58,11 @@ type Engine struct {
 	// problems stop the node from working; warnings do not.
 	problems, warnings *health.Board
 
-	// wheel and values are set by Run before any shard exists. values is Run's
-	// context without its cancellation.
+	// wheel, values and stop are set by Run before any shard exists. values is Run's
+	// context without its cancellation, and stop is that cancellation.
 	wheel  *wheel.Wheel
 	values context.Context
+	stop   <-chan struct{}
 	stage  atomic.Int32
 
 	// session is nil between leases.
@@ -154,7 +155,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	defer e.logs.Flush(time.Second)
 	defer e.events.Flush(time.Second)
 	defer e.stage.Store(stopped)
-	e.values = context.WithoutCancel(ctx)
+	e.values, e.stop = context.WithoutCancel(ctx), ctx.Done()
 	e.wheel = wheel.New()
 	defer e.wheel.Close()
 
