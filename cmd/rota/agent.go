@@ -14,6 +14,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/cmd/rota/internal/agent"
+	"github.com/rota/rota/cmd/rota/internal/agent/process"
 )
 
 func agentCommand() *cobra.Command {
@@ -43,8 +44,13 @@ ROTA_SHARD_PARAM and so on. Ctrl-C or TERM drains the agent.
 			return err
 		}
 		// A node checks the flags, and the jobs against each other, without using its client.
-		if _, err := newAgentNode(clientv3.NewCtxClient(cmd.Context()), config, jobs, io.Discard); err != nil {
+		if _, err := newAgentNode(cmd.Context(), clientv3.NewCtxClient(cmd.Context()), config, jobs, io.Discard); err != nil {
 			return err
+		}
+		for _, j := range jobs {
+			for _, name := range j.Unlisted() {
+				cmd.PrintErrf("Warning: job %q: ${%s} stays as text. To read the variable, add secrets: [%[2]s] to the job.\n", j.Name, name)
+			}
 		}
 		if check {
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s is valid. Jobs: %d.\n", path, len(jobs))
@@ -55,7 +61,7 @@ ROTA_SHARD_PARAM and so on. Ctrl-C or TERM drains the agent.
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&path, "file", "f", "", "YAML `file` of jobs")
-	flags.BoolVar(&check, "check", false, "validate the file and exit, without etcd")
+	flags.BoolVar(&check, "check", false, "validate the file and its secrets, and exit, without etcd")
 	flags.StringVar(&config.NodeID, "node-id", "", "this node's name for operators (default <host>-<pid>)")
 	flags.IntVar(&config.Weight, "weight", 1, "this node's share of shards, from 1 to 1000")
 	flags.StringToStringVar(&config.Labels, "labels", nil, "labels for jobs' selectors, as `key=value,...`")
@@ -70,7 +76,8 @@ func stderrLogger(cmd *cobra.Command) *zap.Logger {
 	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(cmd.ErrOrStderr())), zap.InfoLevel))
 }
 
-func newAgentNode(etcd *clientv3.Client, config rota.Config, jobs []agent.Job, out io.Writer) (*rota.Node, error) {
+// newAgentNode returns a node that is to run with ctx.
+func newAgentNode(ctx context.Context, etcd *clientv3.Client, config rota.Config, jobs []agent.Job, out io.Writer) (*rota.Node, error) {
 	// To Config zero means the default, which is not what someone who types it wants.
 	if config.Weight == 0 || config.LeaseTTL == 0 {
 		return nil, errors.New("--weight and --lease-ttl cannot be 0")
@@ -83,7 +90,7 @@ func newAgentNode(etcd *clientv3.Client, config rota.Config, jobs []agent.Job, o
 		return nil, err
 	}
 	for _, j := range jobs {
-		if err := node.Register(j.Spec, j.Handler(out)); err != nil {
+		if err := node.Register(j.Spec, j.Handler(out, ctx.Done())); err != nil {
 			return nil, err
 		}
 	}
@@ -91,13 +98,16 @@ func newAgentNode(etcd *clientv3.Client, config rota.Config, jobs []agent.Job, o
 }
 
 func runAgent(ctx context.Context, conn *connection, config rota.Config, jobs []agent.Job, out io.Writer) error {
+	if err := process.AdoptOrphans(); err != nil {
+		return err
+	}
 	etcd, err := conn.dial(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = etcd.Close() }()
 	config.Namespace = conn.namespace
-	node, err := newAgentNode(etcd, config, jobs, out)
+	node, err := newAgentNode(ctx, etcd, config, jobs, out)
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/embedded"
@@ -57,29 +58,37 @@ func (f agentFolder) start(flags ...string) *invocation {
 func TestAgentRunsShardsAndRecordsFailures(t *testing.T) {
 	t.Parallel()
 	f := newAgentFolder(t)
-	f.script(`echo "$ROTA_SHARD_PARAM in $ROTA_RUN_ID"; [ $ROTA_SHARD = 0 ] || { seq 2000; echo no ledger >&2; exit 3; }`)
+	f.script(`echo "$ROTA_SHARD_PARAM in $ROTA_RUN_ID"; [ $ROTA_SHARD = 0 ] || { seq 600; echo "no ledger for $KEY" >&2; exit 3; }`)
 	f.write("jobs.yaml", `
 jobs:
   - name: pay
     schedule: "@at 2020-01-01T00:00:00Z"
     shardParams: ["$(beijing)", shanghai]
     selector: {zone: east}
+    secrets: [TMPDIR] # It is the one variable that differs for each invocation.
+    env: {KEY: "key-${TMPDIR}", TEXT: "${HOME}"}
     command: [/bin/sh, work.sh]
   - {name: later, schedule: "@manual", command: [./absent.sh]}
 `)
 	agent := f.start("--labels", "zone=east", "--node-id", "first")
-	agent.await(`^pay\[0\] \$\(beijing\) in billing/pay/0/2020-01-01T00:00:00.000Z\n`)
+	agent.await(`^\d{4}-\S+ billing/pay/0/2020-01-01T00:00:00.000Z pay\[0\] \$\(beijing\) in billing/pay/0/2020-01-01T00:00:00.000Z\n`)
 	client, err := rota.NewClient(etcdtest.Client(t, []string{f.endpoint}), "billing")
 	require.NoError(t, err)
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		runs, err := client.Runs(t.Context(), rota.RunFilter{Job: "pay"})
 		require.NoError(c, err)
-		require.Regexp(c, `(?s)exit status 3: .*\n2000\nno ledger`, fmt.Sprint(runs))
+		require.Regexp(c, `(?s)exit status 3: .*\n600\nno ledger for key-\*\*\*`, fmt.Sprint(runs))
 	}, time.Minute, 20*time.Millisecond)
 	require.NoError(t, agent.cmd.Process.Signal(syscall.SIGTERM))
 	require.Zero(t, agent.wait(), &agent.stderr)
 	require.Regexp(t, `cannot start here.*absent.sh`, agent.stderr.String())
 	require.Contains(t, agent.stderr.String(), `"node": "first"`)
+	require.Contains(t, agent.stderr.String(), "${HOME} stays as text")
+
+	stored, err := etcdtest.Client(t, []string{f.endpoint}).Get(t.Context(), "", clientv3.WithPrefix())
+	require.NoError(t, err)
+	require.NotEmpty(t, stored.Kvs)
+	require.NotContains(t, fmt.Sprint(stored.Kvs)+agent.seen.String()+agent.stderr.String(), agent.dir)
 }
 
 func TestAgentRunsFollowUpsAndBroadcasts(t *testing.T) {
@@ -94,8 +103,8 @@ jobs:
   - {<<: *work, name: sweep, schedule: "@every 200ms", broadcast: true}
 `)
 	agent := f.start("--node-id=first")
-	agent.await(`^report\[0\] follow-up;`)
-	agent.await(`^sweep\[\d+\] ;billing/sweep/node/first/`)
+	agent.await(` report\[0\] follow-up;`)
+	agent.await(` sweep\[\d+\] ;billing/sweep/node/first/`)
 }
 
 func TestAgentLeavesNoCommandBehindAndItsRunIsRecovered(t *testing.T) {
@@ -145,6 +154,8 @@ func TestAgentChecksBeforeItStarts(t *testing.T) {
 
 	f.write("jobs.yaml", `jobs: [{name: a, after: [b], command: [a]}, {name: b, after: [a], command: [b]}]`)
 	f.start("--check").requireRefusal("cycle")
+	f.write("jobs.yaml", `jobs: [{name: pay, schedule: "@daily", secrets: [ROTA_TEST_UNSET], command: [a]}]`)
+	f.start().requireRefusal("the variable ROTA_TEST_UNSET is not set")
 	f.write("jobs.yaml", "jobs:\n  - name: pay\n    cmd: [./settle.sh]")
 	f.start("--check").requireRefusal(`jobs.yaml: line 3: unknown field "cmd"`)
 }
@@ -179,7 +190,7 @@ elasticjob:
 	imported := invoke(t, "import", "elasticjob", input, "--time-zone=UTC", "--out", f.dir, "--package=main")
 	require.Zero(t, imported.wait(), &imported.stderr)
 
-	f.start().await(`^export\[0\] first {"jobName":"export","taskId":"billing/export/0/[^"]+",` +
+	f.start().await(` export\[0\] first {"jobName":"export","taskId":"billing/export/0/[^"]+",` +
 		`"shardingTotalCount":1,"jobParameter":"","shardingItem":0,"shardingParameter":"北京"}\n`)
 	select {
 	case call := <-calls:

@@ -9,10 +9,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
-	"sync"
+	"strings"
 	"time"
 
+	"github.com/rota/rota/cmd/rota/internal/agent/process"
 	"github.com/rota/rota/job"
 )
 
@@ -22,6 +24,8 @@ const (
 	// leaseGrace takes its place when the lease is lost, since the shard can have a
 	// new owner 0.5 s later.
 	leaseGrace = 250 * time.Millisecond
+	// signalSpread is how long after a command's TERM the agent's own counts as the same.
+	signalSpread = 2 * time.Second
 
 	// MinDrainTimeout is longer than grace: a stopping node waits as long again for
 	// the runs that it has cancelled.
@@ -33,11 +37,12 @@ var credential = regexp.MustCompile(`(?i)^(ROTA|ETCDCTL)_(USER|PASSWORD|CERT|KEY
 
 type command struct {
 	Job
-	out io.Writer
+	out      io.Writer
+	stopping <-chan struct{}
 }
 
 func (c command) run(ctx context.Context, run job.Run) error {
-	cmd := exec.CommandContext(ctx, c.program(), c.Command[1:]...)
+	cmd := exec.Command(c.program(), c.Command[1:]...)
 	if c.ElasticJobContext {
 		if readsArgumentsAsCode(cmd.Path) {
 			return job.Permanent(errors.New("elasticJobContext: cmd.exe would read the context as code; use ROTA_ variables"))
@@ -47,16 +52,41 @@ func (c command) run(ctx context.Context, run job.Run) error {
 	cmd.Dir = c.Dir
 	cmd.Env = c.environment(cmd.Environ(), run)
 	var end tail
-	log := lines{out: c.out, prefix: fmt.Sprintf("%s[%d] ", run.Job, run.Shard)}
-	defer log.flush()
-	cmd.Stdout = io.MultiWriter(&end, &log)
-	cmd.Stderr = cmd.Stdout
+	log := lines{out: c.out, prefix: fmt.Sprintf("%s %s[%d] ", run.ID, run.Job, run.Shard)}
+	output := c.hidden.writer(io.MultiWriter(&end, &log))
+	result := process.Run(ctx, cmd, output, func() time.Duration {
+		if errors.Is(context.Cause(ctx), job.ErrLeaseLost) {
+			return leaseGrace
+		}
+		return grace
+	})
+	output.flush()
+	log.flush()
 
-	err := supervise(ctx, cmd)
-	if err == nil {
-		return nil
+	switch {
+	case result.Signalled && c.agentStops(ctx):
+		return end.explain(fmt.Errorf("%w, and the command got the signal too", job.ErrShutdown))
+	case result.Err != nil:
+		return end.explain(withCause(ctx, result.Err))
 	}
-	return end.explain(withCause(ctx, err))
+	return nil
+}
+
+// agentStops waits a moment, since a signal for all processes may reach the agent last.
+func (c command) agentStops(ctx context.Context) bool {
+	select {
+	case <-c.stopping:
+		return true
+	case <-ctx.Done():
+	case <-time.After(signalSpread):
+	}
+	return false
+}
+
+// readsArgumentsAsCode is true of batch files: cmd.exe does not honour the quoting of exec.
+func readsArgumentsAsCode(path string) bool {
+	path = strings.ToLower(path)
+	return runtime.GOOS == "windows" && (slices.Contains([]string{".bat", ".cmd"}, filepath.Ext(path)) || filepath.Base(path) == "cmd.exe")
 }
 
 // withCause names the reason for a cancellation, which says more than its effect.
@@ -98,43 +128,4 @@ func (j Job) environment(inherited []string, run job.Run) []string {
 		env = append(env, f.variable()+"="+f.text())
 	}
 	return env
-}
-
-// supervise runs cmd in a process group that does not outlive the call. A command
-// that was cancelled has failed even if it exits with 0, as TERM handlers often do.
-func supervise(ctx context.Context, cmd *exec.Cmd) error {
-	group, err := newGroup()
-	if err != nil {
-		return fmt.Errorf("cannot guard the command: %w", err)
-	}
-	defer group.close()
-
-	var killer sync.WaitGroup
-	defer killer.Wait()
-	ended := make(chan struct{})
-	defer close(ended)
-	cmd.Cancel = func() error {
-		group.terminate(cmd.Process)
-		wait := grace
-		if errors.Is(context.Cause(ctx), job.ErrLeaseLost) {
-			wait = leaseGrace
-		}
-		killer.Go(func() {
-			select {
-			case <-time.After(wait):
-			case <-ended:
-			}
-			group.kill(cmd.Process)
-		})
-		return nil
-	}
-	// Wait also waits this long for children that still hold the output open.
-	cmd.WaitDelay = grace
-	if err := group.start(cmd); err != nil {
-		return err
-	}
-	if err := cmd.Wait(); !errors.Is(err, exec.ErrWaitDelay) {
-		return err
-	}
-	return nil
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -30,13 +32,13 @@ func TestCommandGetsTheRunAsDataAndNoCredentials(t *testing.T) {
 	j := script(t, `env >env; printf %s "$ROTA_SHARD_PARAM" >param; printf %s "$1" >context; echo out; printf err >&2`)
 	j.Env, j.ElasticJobContext = map[string]string{"OWN": "$ROTA_JOB"}, true
 	var out strings.Builder
-	require.NoError(t, j.Handler(&out)(t.Context(), sampleRun))
+	require.NoError(t, j.Handler(&out, nil)(t.Context(), sampleRun))
 	file := func(name string) string {
 		data, err := os.ReadFile(filepath.Join(j.Dir, name))
 		require.NoError(t, err)
 		return string(data)
 	}
-	require.Equal(t, "pay[1] out\npay[1] err\n", out.String())
+	require.Equal(t, "ns/pay/1/t pay[1] out\nns/pay/1/t pay[1] err\n", withoutTimes(t, out.String()))
 	require.Equal(t, awkward, file("param"))
 	require.Equal(t, elasticJobContext(sampleRun), file("context"))
 	require.NotContains(t, file("env"), "=secret\n")
@@ -48,13 +50,13 @@ func TestCommandGetsTheRunAsDataAndNoCredentials(t *testing.T) {
 
 func TestCommandFailsWithTheEndOfItsOutput(t *testing.T) {
 	t.Parallel()
-	err := script(t, `seq 20000; echo no ledger >&2; exit 3`).Handler(io.Discard)(t.Context(), sampleRun)
+	err := script(t, `seq 20000; echo no ledger >&2; exit 3`).Handler(io.Discard, nil)(t.Context(), sampleRun)
 	require.Error(t, err)
 	require.Regexp(t, `(?s)^exit status 3: \.\.\..*\n20000\nno ledger$`, err.Error())
 
 	missing := Job{Command: []string{"./absent"}, Dir: t.TempDir()}
 	require.ErrorIs(t, missing.Probe(), os.ErrNotExist)
-	require.ErrorContains(t, missing.Handler(io.Discard)(t.Context(), sampleRun), filepath.Join(missing.Dir, "absent"))
+	require.ErrorContains(t, missing.Handler(io.Discard, nil)(t.Context(), sampleRun), filepath.Join(missing.Dir, "absent"))
 }
 
 // launch runs a job that opens the pipe "alive" as it starts. The pipe then ends
@@ -63,7 +65,7 @@ func launch(ctx context.Context, t *testing.T, j Job) (alive *os.File, result <-
 	path := filepath.Join(j.Dir, "alive")
 	require.NoError(t, syscall.Mkfifo(path, 0o600))
 	done := make(chan error, 1)
-	go func() { done <- j.Handler(io.Discard)(ctx, sampleRun) }()
+	go func() { done <- j.Handler(io.Discard, nil)(ctx, sampleRun) }()
 	alive, err := os.Open(path)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = alive.Close() })
@@ -116,4 +118,36 @@ func TestChildrenEndWithTheRun(t *testing.T) {
 	alive, result := launch(t.Context(), t, script(t, `exec 3>alive; (sleep 30; echo survived >&3) &`))
 	require.NoError(t, <-result)
 	require.Empty(t, lastWords(t, alive))
+}
+
+func TestTERMInterruptsOnlyIfTheAgentStopsToo(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		script string
+		stops  bool
+		want   string
+	}{
+		"dies of it":           {`kill $$`, true, job.ErrShutdown.Error()},
+		"exits with 143":       {`exit 143`, true, job.ErrShutdown.Error()},
+		"exits with 130":       {`exit 130`, true, job.ErrShutdown.Error()},
+		"fails in a drain":     {`exit 1`, true, "exit status 1"},
+		"the agent carries on": {`kill $$`, false, "signal: terminated"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			stopping := make(chan struct{})
+			if c.stops {
+				close(stopping)
+			}
+			require.ErrorContains(t, script(t, c.script).Handler(io.Discard, stopping)(t.Context(), sampleRun), c.want)
+		})
+	}
+}
+
+func TestTheAgentsTERMMayComeAfterTheCommands(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stopping := make(chan struct{})
+		time.AfterFunc(signalSpread-time.Millisecond, func() { close(stopping) })
+		require.True(t, command{stopping: stopping}.agentStops(t.Context()))
+	})
 }

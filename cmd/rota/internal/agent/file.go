@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -15,7 +16,7 @@ import (
 	"github.com/rota/rota/job"
 )
 
-// Load reads and validates a file of jobs.
+// Load reads and validates a file of jobs, and fills in their secrets from the environment.
 func Load(path string) ([]Job, error) {
 	text, err := source.Read(path)
 	if err != nil {
@@ -23,6 +24,9 @@ func Load(path string) ([]Job, error) {
 	}
 	jobs, err := Parse(text)
 	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if err := fillSecrets(jobs, os.Getenv); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	home, err := filepath.Abs(filepath.Dir(path))

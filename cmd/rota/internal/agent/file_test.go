@@ -157,11 +157,15 @@ func TestFieldsCoverTheWholeRun(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(everyField)
 	f.Add(withAnchors)
+	f.Add(`jobs: [{name: a, schedule: "@daily", secrets: [A], http: {url: "${A}/${A}", body: "${A}"}}]`)
 	f.Fuzz(func(t *testing.T, text string) {
 		jobs, err := Parse(text)
 		require.Equal(t, err == nil, len(jobs) > 0)
 		for _, j := range jobs {
 			require.NoError(t, j.Validate())
+		}
+		if err := fillSecrets(jobs, func(string) string { return "http://h:\x01%hidden" }); err != nil {
+			require.NotContains(t, err.Error(), `\x01%hidden`)
 		}
 	})
 }

@@ -22,8 +22,8 @@ type Request struct {
 	// Method is POST by default.
 	Method  string            `json:"method,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
-	// Body is sent as it stands. Default, for POST, PUT and PATCH: the run as JSON,
-	// unless the job has ElasticJobContext.
+	// Body is sent as it stands, but for secrets. Default, for POST, PUT and PATCH: the run
+	// as JSON, unless the job has ElasticJobContext.
 	Body *string `json:"body,omitempty"`
 }
 
@@ -34,6 +34,7 @@ const maxHeader = 2 << 10
 var (
 	methods    = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 	headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
+	errURL     = errors.New("http.url: is not well formed")
 
 	// client follows no redirect, so that URLs come only from the file. It reuses no
 	// connection, since net/http repeats a GET when a reused one breaks.
@@ -49,7 +50,7 @@ func (r *Request) check() error {
 	address, err := url.Parse(r.URL)
 	switch {
 	case err != nil:
-		return fmt.Errorf("http.url: %w", withoutURL(err))
+		return fmt.Errorf("%w: %w", errURL, withoutURL(err))
 	case address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "":
 		return errors.New("http.url: must start with http:// or https:// and a host")
 	case strings.Contains(address.RawQuery, " "):
@@ -68,11 +69,13 @@ func (r *Request) check() error {
 func (j Job) call(ctx context.Context, run job.Run) error {
 	request, err := j.request(ctx, run)
 	if err != nil {
-		return withoutURL(err)
+		return j.hidden.error(withoutURL(err))
 	}
 	var end tail
-	if err := send(request, &end); err != nil {
-		return end.explain(fmt.Errorf("%s %s: %w", request.Method, request.URL.Host, withCause(ctx, withoutURL(err))))
+	body := j.hidden.writer(&end)
+	if err := send(request, body); err != nil {
+		body.flush()
+		return end.explain(j.hidden.error(fmt.Errorf("%s %s: %w", request.Method, request.URL.Host, withCause(ctx, withoutURL(err)))))
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ func received(t *testing.T, j Job, run job.Run) (*http.Request, string) {
 	}))
 	defer server.Close()
 	j.HTTP.URL = server.URL
-	require.NoError(t, j.Handler(nil)(t.Context(), run))
+	require.NoError(t, j.Handler(nil, nil)(t.Context(), run))
 	return <-requests, <-bodies
 }
 
@@ -90,7 +90,7 @@ func TestHTTPFailures(t *testing.T) {
 	}))
 	defer server.Close()
 	call := func(path string) error {
-		err := Job{HTTP: &Request{URL: server.URL + path + "?key=secret", Method: "GET"}}.Handler(nil)(ctx, sampleRun)
+		err := Job{HTTP: &Request{URL: server.URL + path + "?key=secret", Method: "GET"}}.Handler(nil, nil)(ctx, sampleRun)
 		require.Error(t, err)
 		require.NotContains(t, err.Error(), "secret")
 		return err

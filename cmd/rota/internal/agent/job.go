@@ -4,11 +4,12 @@
 // What is run or called comes only from the file. What comes from etcd, which is
 // the run, is handed over as data: in variables, headers or JSON.
 //
-// A command and its process group end with the run, and with the agent however that
-// dies. A process that leaves the group, as a daemon does, is out of reach.
+// A command's processes end with the run, and with the agent however that dies; see
+// package process.
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -31,6 +32,13 @@ type Job struct {
 
 	HTTP *Request `json:"http,omitempty"`
 
+	// Secrets names variables of the agent's environment. Load puts their values in
+	// place of ${NAME} in Env and HTTP.
+	Secrets []string `json:"secrets,omitempty"`
+	// hidden has the secrets of the whole file, since a command inherits them all.
+	hidden   mask
+	unlisted []string
+
 	// ElasticJobContext also passes the run as ElasticJob does: as JSON, in a last
 	// argument or a shardingContext header.
 	ElasticJobContext bool `json:"elasticJobContext,omitempty"`
@@ -41,7 +49,7 @@ func (j Job) Validate() error {
 	if err := j.Spec.Validate(); err != nil {
 		return err
 	}
-	if err := j.checkWork(); err != nil {
+	if err := cmp.Or(j.checkSecrets(), j.withSampleSecrets().checkWork()); err != nil {
 		return fmt.Errorf("job %q: %w", j.Name, err)
 	}
 	return nil
@@ -72,10 +80,11 @@ func (j Job) checkWork() error {
 }
 
 // Handler returns the handler of a valid job. Commands' output goes to out, which
-// must be safe for concurrent use, in one Write for each line.
-func (j Job) Handler(out io.Writer) job.Handler {
+// must be safe for concurrent use, in one Write for each line. stopping is closed when
+// the node is told to stop.
+func (j Job) Handler(out io.Writer, stopping <-chan struct{}) job.Handler {
 	if j.HTTP != nil {
 		return j.call
 	}
-	return command{j, out}.run
+	return command{j, out, stopping}.run
 }

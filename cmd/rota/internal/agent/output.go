@@ -4,23 +4,30 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"time"
 	"unicode"
+	"unicode/utf8"
 )
 
 const (
 	// maxFailure is how much of an error's text Rota stores.
 	maxFailure = 2 << 10
-	// maxLine is where a line that has not ended is passed on anyway.
+	// maxLine is where a longer line is split.
 	maxLine = 64 << 10
+	// timeLayout is RFC 3339, of a fixed width.
+	timeLayout = "2006-01-02T15:04:05.000Z07:00"
 )
 
 // tail keeps the end of what is written to it.
 type tail struct{ kept []byte }
 
 func (t *tail) Write(p []byte) (int, error) {
-	t.kept = append(t.kept, p[max(0, len(p)-maxFailure):]...)
-	t.kept = t.kept[max(0, len(t.kept)-maxFailure):]
+	t.kept = append(t.kept, p...)
+	if extra := len(t.kept) - maxFailure; extra > 0 {
+		t.kept = slices.Delete(t.kept, 0, characterStart(t.kept, extra))
+	}
 	return len(p), nil
 }
 
@@ -37,7 +44,7 @@ func (t *tail) explain(err error) error {
 	return fmt.Errorf("%w: %s", err, text)
 }
 
-// printable drops what would steer a terminal, and mends broken UTF-8.
+// printable drops what would steer a terminal, and replaces broken UTF-8.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {
@@ -47,7 +54,8 @@ func printable(text string) string {
 	}, text)
 }
 
-// lines passes output on in whole lines, so that shards do not garble each other.
+// lines passes output on in whole lines, so that shards do not garble each other. Each
+// starts with the time and the prefix.
 type lines struct {
 	out     io.Writer
 	prefix  string
@@ -55,10 +63,14 @@ type lines struct {
 }
 
 func (l *lines) Write(p []byte) (int, error) {
-	for line := range bytes.Lines(p) {
-		l.pending = append(l.pending, line...)
-		if line[len(line)-1] == '\n' || len(l.pending) >= maxLine {
-			l.flush()
+	for part := range bytes.Lines(p) {
+		text, ended := bytes.CutSuffix(part, []byte("\n"))
+		l.pending = append(l.pending, text...)
+		for len(l.pending) > maxLine {
+			l.emit(characterStart(l.pending, maxLine))
+		}
+		if ended {
+			l.emit(len(l.pending))
 		}
 	}
 	return len(p), nil
@@ -66,8 +78,24 @@ func (l *lines) Write(p []byte) (int, error) {
 
 func (l *lines) flush() {
 	if len(l.pending) > 0 {
-		// A log that cannot be written is no reason to fail the run.
-		_, _ = fmt.Fprintf(l.out, "%s%s\n", l.prefix, bytes.TrimSuffix(l.pending, []byte("\n")))
-		l.pending = l.pending[:0]
+		l.emit(len(l.pending))
 	}
+}
+
+// emit passes on the first n pending bytes as a line.
+func (l *lines) emit(n int) {
+	// A log that cannot be written is no reason to fail the run.
+	_, _ = fmt.Fprintf(l.out, "%s %s%s\n", time.Now().Format(timeLayout), l.prefix, l.pending[:n])
+	l.pending = slices.Delete(l.pending, 0, n)
+}
+
+// characterStart returns where the character starts that text[at] is part of, or at if
+// the text is not UTF-8 there.
+func characterStart(text []byte, at int) int {
+	for i := at; i >= 0 && i > at-utf8.UTFMax; i-- {
+		if utf8.RuneStart(text[i]) {
+			return i
+		}
+	}
+	return at
 }

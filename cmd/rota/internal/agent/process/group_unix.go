@@ -1,6 +1,6 @@
-//go:build unix
+//go:build unix && !linux
 
-package agent
+package process
 
 import (
 	"fmt"
@@ -70,5 +70,3 @@ func (g *group) close() {
 	_ = g.guard.Process.Signal(syscall.SIGCONT)
 	_ = g.guard.Wait()
 }
-
-func readsArgumentsAsCode(string) bool { return false }

@@ -1,11 +1,8 @@
-package agent
+package process
 
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"unsafe"
 
@@ -53,9 +50,3 @@ func (g *group) terminate(command *os.Process) {
 func (g *group) kill(*os.Process) { _ = windows.TerminateJobObject(g.handle, 1) }
 
 func (g *group) close() { _ = windows.CloseHandle(g.handle) }
-
-// readsArgumentsAsCode is true of batch files: cmd.exe does not honour the quoting of exec.
-func readsArgumentsAsCode(path string) bool {
-	path = strings.ToLower(path)
-	return slices.Contains([]string{".bat", ".cmd"}, filepath.Ext(path)) || filepath.Base(path) == "cmd.exe"
-}

@@ -1,0 +1,117 @@
+package agent
+
+import (
+	"bytes"
+	"html"
+	"io"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// mask holds the texts to hide in output and errors.
+type mask [][]byte
+
+// minPart is the shortest part of a secret that is hidden by itself. Shorter ones, such
+// as "Bearer" or "postgres", are words.
+const minPart = 12
+
+// newMask hides each secret and its longer parts, as they are and as they are often quoted.
+func newMask(secrets []string) (m mask) {
+	var texts []string
+	for _, secret := range secrets {
+		parts := strings.FieldsFunc(secret, func(r rune) bool { return strings.ContainsRune(" \r\n/?&=:@", r) })
+		parts = slices.DeleteFunc(parts, func(part string) bool { return len(part) < minPart })
+		if address, err := url.Parse(secret); err == nil {
+			if password, _ := address.User.Password(); password != "" {
+				parts = append(parts, password)
+			}
+		}
+		for _, text := range append(parts, strings.TrimSpace(secret)) {
+			quoted := strconv.Quote(text)
+			texts = append(texts, text, quoted[1:len(quoted)-1], escapeJSON(text), escapeURL(text), url.QueryEscape(text), html.EscapeString(text))
+		}
+	}
+	slices.Sort(texts)
+	for _, text := range slices.Compact(texts) {
+		m = append(m, []byte(text))
+	}
+	return m
+}
+
+// error returns err with a masked text.
+func (m mask) error(err error) error {
+	var text strings.Builder
+	w := m.writer(&text)
+	_, _ = io.WriteString(w, err.Error())
+	w.flush()
+	return maskedError{text.String(), err}
+}
+
+type maskedError struct {
+	text  string
+	cause error
+}
+
+func (e maskedError) Error() string { return e.text }
+
+func (e maskedError) Unwrap() error { return e.cause }
+
+func (m mask) writer(out io.Writer) *maskWriter { return &maskWriter{mask: m, out: out} }
+
+// maskWriter writes *** in place of each stretch of secrets, however the writes split it.
+// It ignores the errors of out.
+type maskWriter struct {
+	mask mask
+	out  io.Writer
+	// held may be the start of a secret, and secret marks its bytes that are part of one.
+	held   []byte
+	secret []bool
+	// hiding means that the last byte to be passed on was secret.
+	hiding bool
+}
+
+func (w *maskWriter) Write(p []byte) (int, error) {
+	if len(w.mask) == 0 {
+		return w.out.Write(p)
+	}
+	w.held, w.secret = append(w.held, p...), append(w.secret, make([]bool, len(p))...)
+	settled := len(w.held)
+	for _, text := range w.mask {
+		for at := 0; ; at++ {
+			next := bytes.Index(w.held[at:], text)
+			if next < 0 {
+				break
+			}
+			at += next
+			for i := range text {
+				w.secret[at+i] = true
+			}
+		}
+		for at := max(0, len(w.held)-len(text)+1); at < settled; at++ {
+			if bytes.HasPrefix(text, w.held[at:]) {
+				settled = at
+			}
+		}
+	}
+	w.pass(settled)
+	return len(p), nil
+}
+
+// flush passes on what was held back.
+func (w *maskWriter) flush() { w.pass(len(w.held)) }
+
+func (w *maskWriter) pass(n int) {
+	shown := make([]byte, 0, n)
+	for i, secret := range w.secret[:n] {
+		if !secret {
+			shown = append(shown, w.held[i])
+		} else if !w.hiding {
+			shown = append(shown, "***"...)
+		}
+		w.hiding = secret
+	}
+	_, _ = w.out.Write(shown)
+	w.held, w.secret = slices.Delete(w.held, 0, n), slices.Delete(w.secret, 0, n)
+}
