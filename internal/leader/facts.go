@@ -19,17 +19,30 @@ type facts struct {
 
 	subTasks map[int64]*subTaskWait
 	runs     map[string]*unfinished
+	// readTook is how long the latest read of a round's sub-tasks took.
+	readTook time.Duration
+	// waiting counts the rounds that this step has asked about so far, by their progress.
+	waiting map[flow.Progress]int
 }
 
-// lookAgain is the longest time between two reads, unless many follow-ups need them.
+// lookAgain is the longest time between two reads, unless many rounds or follow-ups need them.
 const lookAgain = 2 * time.Second
 
 // subTaskWait is a round's wait for its sub-tasks.
 type subTaskWait struct {
-	began, next time.Time
+	began, read time.Time
 	asked       int
 	progress    flow.Progress
 	queue       string
+}
+
+// nextRead spaces reads so that they take about a tenth of the time, and add about as much
+// to the wait. A round behind older ones that wait too is read less often, or a backlog
+// would keep the leader from releasing anything.
+func (w *subTaskWait) nextRead(readTook time.Duration, older int) time.Time {
+	forAge := min(w.read.Sub(w.began)/10, lookAgain)
+	forCost := min(10*readTook, lookAgain) * time.Duration(older+1)
+	return w.read.Add(max(5*time.Millisecond, forAge, forCost))
 }
 
 // unfinished is what a job had left to do when it was last read.
@@ -41,7 +54,7 @@ type unfinished struct {
 }
 
 func (f *facts) decide(ctx context.Context, state flow.State, in flow.Input) flow.Decision {
-	f.ctx, in.Facts = ctx, f
+	f.ctx, f.waiting, in.Facts = ctx, map[flow.Progress]int{}, f
 	f.steps++
 	decision := state.Step(in)
 	for id, wait := range f.subTasks {
@@ -64,21 +77,21 @@ func (f *facts) SubTasks(round flow.Round) (flow.Progress, string) {
 	if wait == nil {
 		wait = &subTaskWait{began: now}
 	}
-	if !now.Before(wait.next) {
+	if wait.read.IsZero() || !now.Before(wait.nextRead(f.readTook, f.waiting[wait.progress])) {
 		left, err := SubTasksLeft(f.ctx, f.Store, round)
+		wait.read, f.readTook = time.Now(), time.Since(now)
 		if err == nil && left.Progress >= flow.Over {
 			return left.Progress, left.Queue
 		} else if err == nil {
 			wait.progress, wait.queue = left.Progress, left.Queue
 		}
-		// Looking takes about a tenth of the time, and adds about as much to the wait.
-		wait.next = time.Now().Add(min(max(5*time.Millisecond, 10*time.Since(now), now.Sub(wait.began)/10), lookAgain))
 	}
 	if f.subTasks == nil {
 		f.subTasks = map[int64]*subTaskWait{}
 	}
 	f.subTasks[id], wait.asked = wait, f.steps
-	f.wakeAt(f.name, wait.next)
+	f.wakeAt(f.name, wait.nextRead(f.readTook, f.waiting[wait.progress]))
+	f.waiting[wait.progress]++
 	return wait.progress, wait.queue
 }
 
