@@ -16,12 +16,23 @@ import (
 // it keeps a plain list of windows, and reasons hour by hour.
 type model struct {
 	catchUp job.CatchUp
-	pauses  map[string]*pause
+	// supersede is that of "fees".
+	supersede bool
+	pauses    map[string]*pause
 	// due is, by job or recurring task, the latest time up to which it must have run.
 	due map[string]time.Time
 	// ownRuns are the times for which "pay" must have a run of their own.
 	ownRuns    []time.Time
 	dismissals []dismissal
+	triggers   []keyedTrigger
+	// killed holds the IDs of the runs that the operator named.
+	killed []string
+}
+
+// keyedTrigger is one that was accepted, however often it was then sent again.
+type keyedTrigger struct {
+	key string
+	rota.Request
 }
 
 // pause is of the shard with a parameter, or of the whole job. It began after so many runs.
@@ -74,8 +85,8 @@ func spanOf(r rota.OpenRange) window {
 
 func hourOf(t time.Time) string { return t.UTC().Format("Jan 2 15:04") }
 
-func newModel(catchUp job.CatchUp) *model {
-	return &model{catchUp: catchUp, pauses: map[string]*pause{}, due: map[string]time.Time{}}
+func newModel(catchUp job.CatchUp, supersede bool) *model {
+	return &model{catchUp: catchUp, supersede: supersede, pauses: map[string]*pause{}, due: map[string]time.Time{}}
 }
 
 func (m *model) pause(name, param string, runs int) { m.pauses[name] = &pause{param, runs} }
@@ -114,7 +125,9 @@ func (m *model) timePassed(from, to time.Time, specs map[string]job.Spec, tasks 
 
 // check returns all that is wrong with what was seen.
 func (m *model) check(seen *observation) error {
-	errs := []error{checkIDs(seen.runs), checkNothingCoveredTwice(seen.runs), m.checkPauses(seen.runs), m.checkOwnRuns(seen.runs)}
+	errs := []error{
+		checkIDs(seen.runs), checkNothingCoveredTwice(seen.runs), m.checkPauses(seen.runs), m.checkOwnRuns(seen.runs), m.checkAskedFor(seen.runs),
+	}
 	for _, text := range seen.violations {
 		errs = append(errs, errors.New(text))
 	}
@@ -122,7 +135,7 @@ func (m *model) check(seen *observation) error {
 	for _, name := range slices.Concat(jobNames, []string{tenants}) {
 		open := slices.DeleteFunc(slices.Clone(failed), func(w window) bool { return w.job != name })
 		gap := m.firstGap(name, seen)
-		errs = append(errs, checkListing(open, seen.open[name], seen.runs), m.checkHealth(name, len(open), gap, seen))
+		errs = append(errs, checkListing(name, open, seen.open[name], seen.runs), m.checkHealth(name, len(open), gap, seen))
 	}
 	return errors.Join(errs...)
 }
@@ -195,6 +208,20 @@ func (m *model) checkOwnRuns(runs []rotatest.Run) error {
 	return nil
 }
 
+// checkAskedFor checks that no run was triggered or killed but those that the operator meant.
+func (m *model) checkAskedFor(runs []rotatest.Run) error {
+	for _, r := range runs {
+		asked := func(t keyedTrigger) bool { return t.Job == r.Job && t.First.Equal(r.ScheduledAt) }
+		switch {
+		case r.Run.Cause == job.Triggered && !slices.ContainsFunc(m.triggers, asked):
+			return fmt.Errorf("trigger: %s is a second run for one key", r.ID)
+		case errors.Is(r.Cause, job.ErrKilled) && !slices.Contains(m.killed, r.ID):
+			return fmt.Errorf("kill: %s was killed, and was not named", r.ID)
+		}
+	}
+	return nil
+}
+
 // failedWindows replays the runs and dismissals, and returns the windows that must be open.
 func (m *model) failedWindows(runs []rotatest.Run) (open []window) {
 	dismissals := m.dismissals
@@ -207,10 +234,12 @@ func (m *model) failedWindows(runs []rotatest.Run) (open []window) {
 		if i == len(runs) || !runs[i].Ended || runs[i].Since.IsZero() {
 			continue
 		}
-		switch w := windowOf(runs[i]); {
-		case runs[i].Err == nil:
+		switch r, w := runs[i], windowOf(runs[i]); {
+		case r.Err == nil && m.supersede && r.Job == fees && r.Run.Cause != job.Rerun && r.Run.Cause != job.Backfill:
+			open = slices.DeleteFunc(open, func(other window) bool { return other.worker == w.worker && !other.at.After(w.at) })
+		case r.Err == nil:
 			open = slices.DeleteFunc(open, w.covers)
-		case runs[i].Cause == nil && !slices.Contains(open, w):
+		case (r.Cause == nil || errors.Is(r.Cause, job.ErrKilled)) && !slices.Contains(open, w):
 			open = append(open, w)
 		}
 	}
@@ -219,7 +248,7 @@ func (m *model) failedWindows(runs []rotatest.Run) (open []window) {
 
 // checkListing compares the open windows with those that failed. Rota may list more only
 // if they were given up, and so have had no run.
-func checkListing(failed []window, listed []rota.OpenRange, runs []rotatest.Run) error {
+func checkListing(name string, failed []window, listed []rota.OpenRange, runs []rotatest.Run) error {
 	for _, w := range failed {
 		if !slices.ContainsFunc(listed, func(r rota.OpenRange) bool { return spanOf(r).covers(w) }) {
 			return fmt.Errorf("P10: %s failed, and is not listed as open", w)
@@ -227,6 +256,9 @@ func checkListing(failed []window, listed []rota.OpenRange, runs []rotatest.Run)
 	}
 	for _, r := range listed {
 		span := spanOf(r)
+		if name != report && !slices.ContainsFunc(failed, span.covers) {
+			return fmt.Errorf("P10: %s is listed as open, and has no failure that still counts", span)
+		}
 		for _, run := range runs {
 			w := windowOf(run)
 			if rotatest.Succeeded(run) && span.covers(w) && !slices.ContainsFunc(failed, func(f window) bool { return f.covers(w) || w.covers(f) }) &&

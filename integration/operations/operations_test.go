@@ -64,10 +64,10 @@ func newWorld(t *testing.T, seed uint64) *world {
 	catchUp := []job.CatchUp{job.CatchUpOnce, job.CatchUpAll}[seed%2]
 	w.specs = map[string]job.Spec{
 		pay:    {Name: pay, Schedule: hourly, CatchUp: catchUp, ShardParams: w.nextLayout()},
-		fees:   {Name: fees, Schedule: hourly, Shards: 2},
+		fees:   {Name: fees, Schedule: hourly, Shards: 2, Supersede: seed/2%2 == 1},
 		report: {Name: report, After: []string{pay}, Shards: 2},
 	}
-	w.model = newModel(catchUp)
+	w.model = newModel(catchUp, w.specs[fees].Supersede)
 	w.Cluster = rotatest.Options{Time: start, Patience: *patience}.Start(t, 0, nil)
 	t.Cleanup(func() {
 		if t.Failed() {

@@ -24,6 +24,8 @@ var operations = []struct {
 	{1, (*world).trigger},
 	{2, (*world).cancel},
 	{2, (*world).dismiss},
+	{1, (*world).dismissInVain},
+	{1, (*world).kill},
 	{1, (*world).editSchedule},
 	{2, (*world).resize},
 	{2, (*world).changeAfter},
@@ -150,12 +152,6 @@ func (w *world) backfill() {
 	from := to.Add(-time.Duration(w.random.IntN(4)) * time.Hour)
 	_, err := w.Client.Backfill(w.t.Context(), name, rota.Backfill{From: from, To: to})
 	w.did(err, "backfill %s from %s to %s", name, hourOf(from), hourOf(to))
-}
-
-func (w *world) trigger() {
-	name := w.anyJob()
-	_, err := w.Client.Trigger(w.t.Context(), name, rota.Trigger{})
-	w.did(err, "trigger %s", name)
 }
 
 // cancel cancels a follow-up that waits in a pause, or else a rerun that has just begun.
