@@ -30,6 +30,9 @@ first if any may have succeeded.
 
 With --failed it reruns every open window, oldest first; see "rota windows".
 
+For a queue it reruns the open windows of recurring tasks, and with --task those of
+one. To run a failed task that does not recur again, use "rota tasks QUEUE retry ID".
+
 ` + timesHelp,
 		Example: "  rota rerun settle --shard 17 --wait\n  rota rerun settle --all --at 02:00\n  rota rerun settle --failed --from 2027-01-01",
 		Args:    takesArgs(1, 1),
@@ -39,8 +42,10 @@ With --failed it reruns every open window, oldest first; see "rota windows".
 				return usagef(cmd, "give --all or --shard, not both")
 			case failed && (all || at.Given()):
 				return usagef(cmd, "--failed takes --from, --to and --shard, but not --at or --all")
-			case cmd.Flags().Changed("task") && (!failed || task == ""):
-				return usagef(cmd, "--task needs an ID, and --failed")
+			case cmd.Flags().Changed("task") && task == "":
+				return usagef(cmd, "--task is empty")
+			case task != "" && !failed:
+				return usagef(cmd, "--task reruns the open windows of one recurring task; add --failed")
 			case !failed && (from.Given() || to.Given()):
 				return usagef(cmd, "--from and --to need --failed; to run every fire of a range, use backfill")
 			}
@@ -55,6 +60,16 @@ With --failed it reruns every open window, oldest first; see "rota windows".
 	cmd.Flags().Var(&from, "from", "with --failed, only runs scheduled from this time on")
 	cmd.Flags().Var(&to, "to", "with --failed, only runs scheduled up to this time")
 	return operate(cmd, aJob, withWait|withYes|withJSON, func(o *operation) error {
+		status, err := o.job()
+		switch {
+		case err != nil:
+			return err
+		case status.Queue && (all || len(shards) > 0):
+			return exitf(exitUsage, "%q is a queue, so --all and --shard do not apply: it can rerun only the open windows of its recurring tasks\nTo rerun them all: %s",
+				o.name, o.command("rerun", "--failed"))
+		case !status.Queue && task != "":
+			return exitf(exitUsage, "%q is a job, and --task is for a queue; pick a job's runs with --shard", o.name)
+		}
 		if failed {
 			span, err := o.between(&from, &to)
 			if err != nil {
@@ -76,7 +91,9 @@ With --failed it reruns every open window, oldest first; see "rota windows".
 		return o.request(func() (rota.Request, error) {
 			request, err := o.client.Rerun(o.ctx, o.name, rerun)
 			if errors.Is(err, rota.ErrNotFound) {
-				if rerun.At.IsZero() {
+				if status.Queue {
+					err = fmt.Errorf("queue %q has no such open window; retry a failed task that does not recur with \"rota tasks\"", o.name)
+				} else if rerun.At.IsZero() {
 					err = fmt.Errorf("%s has no failed run left to rerun; to repeat another, give --at with --shard or --all", o.partOfJob(shards))
 				}
 				err = exitf(exitNotFound, "%w\nTo see what happened: %s", err, o.command("why"))

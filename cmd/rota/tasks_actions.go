@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -127,16 +128,29 @@ func (c *taskCall) reschedule() error {
 	})
 }
 
-func (c *taskCall) cancel() error { return c.remove("Cancel", "Cancelled", c.client.CancelTask) }
-func (c *taskCall) delete() error { return c.remove("Delete", "Deleted", c.client.DeleteTask) }
+func (c *taskCall) cancel() error { return c.remove("Cancel", "Cancelled", "", c.client.CancelTask) }
 func (c *taskCall) retry() error  { return c.each("Retrying", c.client.RetryTask) }
 
-func (c *taskCall) remove(verb, done string, edit func(ctx context.Context, queue, id string) error) error {
+// delete warns of the open windows that go with recurring tasks.
+func (c *taskCall) delete() error {
+	open, err := c.client.OpenWindows(c.ctx, c.name, rota.WindowFilter{})
+	if err != nil {
+		return err
+	}
+	warning := ""
+	open = slices.DeleteFunc(open, func(r rota.OpenRange) bool { return !slices.Contains(c.ids, r.TaskID) })
+	if n := countWindows(open); n > 0 {
+		warning = fmt.Sprintf(" That also drops %s, whose work stays undone; \"cancel\" would keep them.", display.Count(n, "open window"))
+	}
+	return c.remove("Delete", "Deleted", warning, c.client.DeleteTask)
+}
+
+func (c *taskCall) remove(verb, done, warning string, edit func(ctx context.Context, queue, id string) error) error {
 	// A mistyped queue is reported before the question.
 	if _, err := c.client.ListTasks(c.ctx, c.name, rota.TaskFilter{Prefix: c.ids[0], Limit: 1}); err != nil {
 		return err
 	}
-	if err := c.confirmf("%s %s on %q for good: %s?", verb, display.Count(len(c.ids), "task"), c.name, display.Quoted(c.ids)); err != nil {
+	if err := c.confirmf("%s %s on %q for good: %s?%s", verb, display.Count(len(c.ids), "task"), c.name, display.Quoted(c.ids), warning); err != nil {
 		return err
 	}
 	return c.each(done, edit)

@@ -29,6 +29,10 @@ func TestRerunningTheFailedRunsOfRecurringTasks(t *testing.T) {
 	assert.Contains(t, listed, "OPEN WINDOWS")
 	assert.Contains(t, listed, "bank is down")
 
+	assert.Contains(t, d.exits(exitUsage, "rerun", "list", "--all").err, "To rerun them all: rota rerun list --failed")
+	assert.Contains(t, d.exits(exitNotFound, "rerun", "list", "--failed", "--task", "dnue").err, `task "dnue" of "list" has no such open window`)
+	assert.Contains(t, d.exits(exitUnconfirmed, "tasks", "list", "delete", "dune").err, "also drops 1 open window")
+
 	assert.Contains(t, d.rota("rerun", "list", "--failed", "--task", "dune", "--wait"), "1 run succeeded")
 	d.untilFailedTasks("list", 2)
 	d.rota("tasks", "list", "retry", "acme")

@@ -121,7 +121,11 @@ func (o *operation) requireOpen(filter rota.WindowFilter) ([]rota.OpenRange, err
 		if counts, err := o.client.CountTasks(o.ctx, o.name); err == nil && counts.Failed > 0 {
 			hint += "\nA failed task that does not recur has no window; retry or delete it. To list failed tasks: " + o.command("tasks", "--state", "failed")
 		}
-		err = exitf(exitNotFound, "%q has no such open window\n%s", o.name, hint)
+		subject := fmt.Sprintf("%q", o.name)
+		if filter.TaskID != "" {
+			subject = fmt.Sprintf("task %q of %q", filter.TaskID, o.name)
+		}
+		err = exitf(exitNotFound, "%s has no such open window\n%s", subject, hint)
 	}
 	return open, err
 }
