@@ -39,6 +39,17 @@ func (c *Client) ResetShard(ctx context.Context, name string, shard int) error {
 	return c.order(ctx, name, shard, failover.Order{Kind: failover.Reset})
 }
 
+// unparkBroadcast forgets the crashes of a broadcast. Any other job has none stored that way.
+func (c *Client) unparkBroadcast(ctx context.Context, name string) error {
+	return c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
+		if starts, err := c.store.BroadcastStarts(ctx, name); err != nil || len(starts) == 0 {
+			return err
+		}
+		// The touch makes the nodes read them again.
+		return c.apply(ctx, registry.TouchJob(name, entry).And(registry.ClearBroadcastStarts(name)))
+	})
+}
+
 // order stores an order for the run that it names, or else for the shard's present one.
 func (c *Client) order(ctx context.Context, name string, shard int, order failover.Order) error {
 	kind, detail := order.Kind, names.Shards([]int{shard})

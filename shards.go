@@ -80,7 +80,7 @@ func (v *jobView) shardSnapshot(r *registry.StoredShard) status.Shard {
 	s := status.Shard{
 		Index: r.Index, Stored: r.State, Owned: alive, Node: node.Name, Paused: rules.Paused(),
 		Next: r.Next, Requested: r.Errand != nil, Retrying: r.Failed > 0, OpenWindows: v.openByShard[r.Index],
-		Due: rules.Due(r.Index, &r.Record, v.Requests, alive), Progress: rules.Progress(&r.Record, v.now),
+		Due: rules.Due(r.Index, &r.Record, v.Requests, alive), Progress: rules.Progress(&r.Record, v.now), CrashesCarried: r.Carried,
 	}
 	if rules.Spec.Broadcast || v.unmigrated {
 		s.LastFailed = r.Last.Outcome == job.Failed || r.Last.Outcome == job.Lost

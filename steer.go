@@ -80,7 +80,8 @@ func (c *Client) Pause(ctx context.Context, name string, shards ...int) error {
 }
 
 // Resume ends the job's pause, or the given shards' own. Fires that fell in it get no
-// run; the next run's window covers them. A given shard that is parked tries its run again.
+// run; the next run's window covers them. A given shard that is parked tries its run again,
+// and a parked broadcast goes on.
 func (c *Client) Resume(ctx context.Context, name string, shards ...int) error {
 	return c.resume(ctx, name, "resume", shards, false)
 }
@@ -100,7 +101,10 @@ func (c *Client) resume(ctx context.Context, name, action string, shards []int, 
 	for i := 0; i < len(shards) && err == nil; i++ {
 		err = c.order(ctx, name, shards[i], failover.Order{Kind: failover.Unpark})
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return c.unparkBroadcast(ctx, name)
 }
 
 // Override holds an operator's settings for a job. A zero field is left as it is.

@@ -66,6 +66,10 @@ func (q *inquiry) toCome(i int, r *registry.StoredShard) (story, bool) {
 	case ShardNoNode:
 		return q.noNode(), true
 	case ShardParked:
+		if r.Carried {
+			return story{VerdictBlocked, fmt.Sprintf("%s is parked: a node died during each of the %d runs before it.", subject, r.Seen()),
+				"Deploy a fix, or resume it to try again.", "resume"}, true
+		}
 		return story{VerdictBlocked, fmt.Sprintf("%s is parked: its node died during it, and during each of %d recoveries.", subject, failover.MaxRecoveries),
 			"Deploy a fix, or resume the shard to try again. `rota kill` gives the run up.", "resume"}, true
 	case ShardStuck:

@@ -55,17 +55,27 @@ func (s *Shard) recover(rules *Rules, now time.Time) {
 	case !r.mayHaveStarted(now):
 		r.Owed = r.Owed || !r.Next.IsZero() && !r.Next.After(now)
 	case rules.Spec.AtMostOnce:
+		r.countCrash()
+		suspicion, builds := r.Suspicion, r.Builds
 		s.close(rules, now, Attempt{Outcome: Lost, Started: r.Started, Error: "its node died during the run"}, nil)
+		r.Suspicion, r.Builds = suspicion, builds
+		r.Carried = true
 	default:
-		if !r.Alone {
-			r.refundTry()
-		}
-		r.Doubt, r.Suspicion = true, r.afterCrash()
+		r.Doubt = true
+		r.countCrash()
 		if r.Isolated() {
 			r.NotBefore = now.Add(RecoveryBackoff.Wait(1, rules.scatter(s.index, now.UnixNano())))
 		}
 	}
 	r.State, r.Started = Held, time.Time{}
+}
+
+// countCrash accounts for the death of the process during an attempt.
+func (r *Record) countCrash() {
+	if !r.blamed() {
+		r.refundTry()
+	}
+	r.Suspicion = r.afterCrash()
 }
 
 // parks reports whether the run has crashed too often to be tried by this build.

@@ -82,16 +82,16 @@ func (s *Shard) settle(env *Env) Action {
 	}
 
 	due := latest(r.Next.Add(jitter), r.NotBefore)
-	// These runs are written as started first: one so that it is never repeated, one
-	// so that only a crash during the run counts against it, and one for its caller to see.
-	writeFirst := rules.Spec.AtMostOnce || r.Doubt || r.Errand != nil
+	// These runs are written as started first: one so that it is never repeated, one for
+	// its caller to see, and the rest so that only a crash during the run counts against it.
+	writeFirst := rules.Spec.AtMostOnce || r.Errand != nil || r.Doubt || r.Carried || rules.Spec.Broadcast && r.Unproven()
 	started := r.Started
 	r.State, r.Started, r.Alone = Ready, time.Time{}, false
 	if writeFirst {
 		r.State = Held
 	}
 	switch {
-	case r.parks(env.Build):
+	case r.parks(env.Build) && !r.Next.IsZero():
 		r.State = Parked
 		return Action{}
 	case r.Next.IsZero() || rules.halts(r.cause()):

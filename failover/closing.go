@@ -49,6 +49,7 @@ func (s *Shard) close(rules *Rules, now time.Time, attempt Attempt, result *Byte
 	}
 	s.sign(rules, &note, result)
 	s.changeWindows(rules, &note)
+	r.Suspicion = Suspicion{}
 
 	switch r.Last, r.State = attempt, Held; {
 	case attempt.Outcome != Succeeded:

@@ -50,7 +50,11 @@ func (s *Shard) setNext(rules *Rules, next time.Time) {
 
 // dropRun forgets the named run, and all that the shard knew of it.
 func (s *Shard) dropRun() {
-	s.record.Pending, s.judged, s.queued = Pending{}, time.Time{}, false
+	var next Pending
+	if r := &s.record; r.Carried {
+		next.Suspicion, next.Builds = r.Suspicion, r.Builds
+	}
+	s.record.Pending, s.judged, s.queued = next, time.Time{}, false
 }
 
 // catchUp applies MaxLateness and the catch-up policy to a run that is due. The

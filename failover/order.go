@@ -47,7 +47,7 @@ func (s *Shard) obey(env *Env) {
 		}
 		now := env.Now.Truncate(tick)
 		r.breakTally()
-		r.Since, r.After = earliest(r.Since, now), now
+		r.Since, r.After, r.Suspicion = earliest(r.Since, now), now, Suspicion{}
 		s.dropRun()
 		s.name(rules)
 	}

@@ -253,10 +253,14 @@ func (l *ledger) checkLost(shard int, note *failover.Note) {
 func (l *ledger) checkRecord(r *failover.Record) {
 	going := r.State == failover.Running || r.State == failover.Stuck
 	var wrong string
+	var carried failover.Pending
+	if r.Carried {
+		carried.Suspicion, carried.Builds = r.Suspicion, r.Builds
+	}
 	switch {
 	case r.Since.IsZero() && r.After.IsZero():
 		wrong = "it does not say where the shard stands"
-	case r.Next.IsZero() && (r.Pending != failover.Pending{} || r.State != failover.Held):
+	case r.Next.IsZero() && (r.Pending != carried || r.State != failover.Held):
 		wrong = "it describes a run that it does not name"
 	case r.Errand == nil && !r.Next.IsZero() && (r.Since.IsZero() || !r.Next.After(r.Since)):
 		wrong = "Next is not after Since"
@@ -266,7 +270,7 @@ func (l *ledger) checkRecord(r *failover.Record) {
 		wrong = "Started does not match the state"
 	case r.Owner == "" && r.State != failover.Held:
 		wrong = "it is released but not held"
-	case r.Crashes > 0 && !r.Doubt, r.Checkpoint != "" && !going && !r.Pinned():
+	case r.Crashes > 0 && !r.Doubt && !r.Carried, r.Checkpoint != "" && !going && !r.Pinned():
 		wrong = "a run that has begun is not pinned"
 	case r.State == failover.Parked && r.Crashes <= failover.MaxRecoveries:
 		wrong = "it is parked too soon"

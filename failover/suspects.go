@@ -9,7 +9,10 @@ const (
 	// IsolationTime is how long a suspect runs before the next may start beside it. It
 	// doubles with each crash after the second, so it comes to outlast a slow killer.
 	IsolationTime = 5 * time.Second
-	maxDoublings  = 15
+	// carriedIsolationTime takes its place if either suspect is Carried. A crash beside the
+	// other would lose that run, or be blamed on it.
+	carriedIsolationTime = time.Minute
+	maxDoublings         = 15
 	// headStart is how long other suspects wait for the likeliest one, which may still be
 	// in its RecoveryBackoff.
 	headStart = 2500 * time.Millisecond
@@ -128,12 +131,17 @@ func (s *Suspects[K]) due(w *suspect[K], now time.Time) bool {
 	if !w.suspicion.Isolated() {
 		return true
 	}
-	if !w.suspicion.Newest && w.elapsed(now) < headStart {
+	// A carried suspect could be skipped as too late, and then wait anew for each fire.
+	if !w.suspicion.Newest && !w.suspicion.Carried && w.elapsed(now) < headStart {
 		return false
 	}
 	for other := range s.running {
 		doublings := max(w.suspicion.Seen(), other.suspicion.Seen()) - isolateAfter
-		if other.elapsed(now) < IsolationTime<<min(doublings, maxDoublings) {
+		wait := IsolationTime
+		if w.suspicion.Carried || other.suspicion.Carried {
+			wait = carriedIsolationTime
+		}
+		if other.elapsed(now) < wait<<min(doublings, maxDoublings) {
 			return false
 		}
 	}

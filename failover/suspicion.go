@@ -33,6 +33,9 @@ type Suspicion struct {
 	// Newest means that no other suspect started after this attempt. That makes it the
 	// likeliest cause of a crash, so it is then tried first.
 	Newest bool `json:"newest,omitempty"`
+	// Carried means that the crashes were seen by the runs before this one, which are not
+	// recovered: those of an at-most-once job or a broadcast.
+	Carried bool `json:"carried,omitempty"`
 }
 
 // Overlap says which other suspects have run in the process during an attempt.
@@ -60,10 +63,14 @@ func (s Suspicion) During(o Overlap) Suspicion {
 	return s
 }
 
+// blamed reports whether a crash during this attempt counts against it. A carried suspect
+// starts by its schedule and cannot be tried first, so beside a long one it is never alone.
+func (s Suspicion) blamed() bool { return s.Alone || s.Carried && s.Newest }
+
 // afterCrash accounts for the death of the process during an attempt.
 func (s Suspicion) afterCrash() Suspicion {
 	switch {
-	case s.Alone || !s.Isolated():
+	case s.blamed() || !s.Isolated():
 		s.Crashes++
 	case s.Guilty():
 		s.Uncounted++

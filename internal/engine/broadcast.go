@@ -18,6 +18,7 @@ type mirror struct {
 	// shown is what the last copy was sent under. It is zero while one is owed.
 	shown   mirrored
 	sending *registry.Session
+	starts  starts
 }
 
 type mirrored struct {
@@ -74,10 +75,11 @@ func (e *Engine) selected(selector map[string]string) bool {
 	return true
 }
 
-// stepAlone steps a broadcast's shard, answering its reads and writes at once.
+// stepAlone steps a broadcast's shard, answering nearly all its reads and writes at once.
 func (s *shard) stepAlone(t *turn) failover.Action {
 	m := s.mirror
 	for {
+		s.readStarts(t)
 		switch action := s.step(t); action.Kind {
 		case failover.Read:
 			// A node owes nothing from before it started.
@@ -89,16 +91,24 @@ func (s *shard) stepAlone(t *turn) failover.Action {
 			s.machine.Loaded(record, math.MaxInt64)
 		case failover.Store:
 			s.saving, s.savers = append(s.saving, s.savers...), nil
-			s.stored(t, action.Write, 0)
-			m.record, m.shown = action.Write.Record, mirrored{}
-			for _, note := range action.Write.Notes {
-				if note.Tally == "" && len(m.notes) < failover.TallySize {
-					m.notes = append(m.notes, note)
-				}
+			if !s.storeStart(action.Write) {
+				s.storedAlone(t, action.Write)
 			}
 		default:
+			m.starts.ran = m.starts.ran || action.Kind == failover.Start && !m.starts.stored.Started.IsZero()
 			s.show(t)
 			return action
+		}
+	}
+}
+
+func (s *shard) storedAlone(t *turn, w *failover.Write) {
+	m := s.mirror
+	s.stored(t, w, 0)
+	m.record, m.shown = w.Record, mirrored{}
+	for _, note := range w.Notes {
+		if note.Tally == "" && len(m.notes) < failover.TallySize {
+			m.notes = append(m.notes, note)
 		}
 	}
 }

@@ -40,6 +40,8 @@ type Shard struct {
 	// means that somebody asked for that run, and Retrying that an attempt at it has failed.
 	Next                time.Time
 	Requested, Retrying bool
+	// CrashesCarried is as failover.Suspicion.Carried.
+	CrashesCarried bool
 	// Due is when it should next start an attempt, or zero.
 	Due time.Time
 	// Progress is the time up to which it will make no scheduled run.
@@ -76,6 +78,9 @@ func fixed(text string) func(*Shard) string { return func(*Shard) string { retur
 var shardRules = []shardRule{
 	{KindCorruptShard, Invalid, true, inState(StateInvalid), func(s *Shard) string { return s.Corrupt }},
 	{KindParked, Parked, true, inState(StateParked), func(s *Shard) string {
+		if s.CrashesCarried {
+			return "its runs keep killing their node; deploy a fix, or resume it to try again"
+		}
 		return fmt.Sprintf("the run for %s keeps killing its node; resume the shard or kill the run", stamp(s.Next))
 	}},
 	{KindStuckRun, Stuck, true, inState(StateStuck), func(s *Shard) string {
@@ -107,9 +112,16 @@ var shardRules = []shardRule{
 		},
 	},
 	{KindNoNode, NoNode, false, inState(StateNoNode), fixed("it has no node")},
-	{KindRetrying, Retrying, false, inState(StateRetrying), func(s *Shard) string {
-		return fmt.Sprintf("the run for %s has failed an attempt, and will be retried", stamp(s.Next))
-	}},
+	{
+		KindRetrying, Retrying, false,
+		// It lasts through the later attempts, or a run whose attempts are slow would mostly be ok.
+		func(s *Shard, v ShardVerdict, _ time.Time) bool {
+			return s.Retrying && (v.State == StateRetrying || v.State == StateRunning || v.State == StateWaiting)
+		},
+		func(s *Shard) string {
+			return fmt.Sprintf("the run for %s has failed an attempt, and is being retried", stamp(s.Next))
+		},
+	},
 	{KindPaused, Paused, false, func(s *Shard, _ ShardVerdict, _ time.Time) bool { return s.Paused }, fixed("it is paused")},
 }
 
