@@ -9,6 +9,7 @@ package alert
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 	"unicode"
@@ -120,8 +121,14 @@ func (m Message) Text() string {
 	return strings.Join(lines, "\n")
 }
 
-// quiet swaps in look-alikes for what starts a mention: @all, <@user> and <!channel>.
-var quiet = strings.NewReplacer("@", "＠", "<!", "<！").Replace
+var (
+	mentionMarks = strings.NewReplacer("@", "＠", "<!", "<！")
+	atTag        = regexp.MustCompile(`(?i)<([/\pC\pZ]*at)`)
+)
+
+// quiet swaps in look-alikes for what starts a mention: @all, <@user>, <!channel>, and
+// Feishu's <at user_id="all">.
+func quiet(text string) string { return atTag.ReplaceAllString(mentionMarks.Replace(text), "＜$1") }
 
 // clip makes a user's text one quiet line of at most limit bytes and an ellipsis.
 func clip(text string, limit int) string {

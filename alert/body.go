@@ -9,6 +9,7 @@ import (
 	"strings"
 	"text/template"
 	"time"
+	"unicode/utf8"
 )
 
 // Format names the service behind a webhook.
@@ -21,6 +22,8 @@ const (
 	Slack    Format = "slack"
 	DingTalk Format = "dingtalk"
 	WeCom    Format = "wecom"
+	// Feishu is also for Lark.
+	Feishu Format = "feishu"
 )
 
 const robotBody = `{"msgtype": "text", "text": {"content": {{json .Text}}}}`
@@ -29,6 +32,7 @@ var presets = map[Format]string{
 	Slack:    `{"text": {{slack .Text | json}}, "mrkdwn": false}`,
 	DingTalk: robotBody,
 	WeCom:    robotBody,
+	Feishu:   `{"msg_type": "text", "content": {"text": {{json .Text}}}}`,
 }
 
 var functions = template.FuncMap{
@@ -52,6 +56,9 @@ func encodeJSON(m Message) ([]byte, error) {
 // parseTemplate tries the template on awkward text, so that one which pastes text in
 // without json is refused now and not during an incident.
 func parseTemplate(text string) (encoder, error) {
+	if !utf8.ValidString(text) {
+		return nil, errors.New("it is not UTF-8 text")
+	}
 	body, err := template.New("body").Funcs(functions).Parse(strings.TrimPrefix(text, "\uFEFF"))
 	if err != nil {
 		return nil, err
@@ -87,19 +94,4 @@ func quieted(m Message) Message {
 		}
 	}
 	return m
-}
-
-// checkReply reads a 2xx reply, in which DingTalk and WeCom report their errors.
-func (f Format) checkReply(body []byte) error {
-	var reply struct {
-		Code    *int   `json:"errcode"`
-		Message string `json:"errmsg"`
-	}
-	switch err := json.Unmarshal(body, &reply); {
-	case err == nil && reply.Code != nil && *reply.Code != 0:
-		return fmt.Errorf("errcode %d: %s", *reply.Code, reply.Message)
-	case (err != nil || reply.Code == nil) && (f == DingTalk || f == WeCom):
-		return errors.New("the reply has no errcode, so this is not a webhook of " + string(f))
-	}
-	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 )
 
 // WebhookConfig sets up a Webhook. Only URL is required.
@@ -19,6 +20,9 @@ type WebhookConfig struct {
 	URL string
 	// Format picks the body, and how the reply is read. Default JSON.
 	Format Format
+	// Secret signs each request, for a DingTalk or Feishu robot that asks for that. No
+	// error holds it.
+	Secret string
 	// Template replaces the Format's body. It is a text/template over a Message, with
 	// the functions json and slack, and must make JSON. See docs/monitoring.md.
 	Template string
@@ -28,11 +32,12 @@ type WebhookConfig struct {
 
 // Webhook is a Sender that posts JSON. It is safe for concurrent use.
 type Webhook struct {
-	format Format
-	encode encoder
+	format    Format
+	templated bool
+	client    *http.Client
 	// These are closures so that printing a Webhook shows no secret.
-	post   func(context.Context, []byte) (*http.Response, error)
-	redact func(string) string
+	prepare func(Message) (request, error)
+	redact  func(string) string
 }
 
 // NewWebhook checks the config. It sends nothing.
@@ -41,25 +46,36 @@ func NewWebhook(config WebhookConfig) (*Webhook, error) {
 	if err != nil || target.Hostname() == "" || target.Scheme != "http" && target.Scheme != "https" {
 		return nil, errors.New("alert: the webhook is not a well-formed http:// or https:// URL")
 	}
-	w := &Webhook{format: cmp.Or(Format(strings.ToLower(strings.TrimSpace(string(config.Format)))), JSON), encode: encodeJSON, redact: redactor(target)}
-	preset, known := presets[w.format]
-	if !known && w.format != JSON {
-		return nil, fmt.Errorf("alert: the format %q is not %s, %s, %s or %s", config.Format, JSON, Slack, DingTalk, WeCom)
+	format := cmp.Or(Format(strings.ToLower(strings.TrimSpace(string(config.Format)))), JSON)
+	preset, known := presets[format]
+	if !known && format != JSON {
+		return nil, fmt.Errorf("alert: the format %q is not %s, %s, %s, %s or %s", config.Format, JSON, Slack, DingTalk, WeCom, Feishu)
 	}
+	secret, sign := strings.TrimSpace(config.Secret), signers[format]
+	if secret != "" && sign == nil {
+		return nil, fmt.Errorf("alert: there is a secret, but the format is %s; only %s and %s are signed", format, DingTalk, Feishu)
+	}
+	encode := encodeJSON
 	if text := cmp.Or(config.Template, preset); text != "" {
-		if w.encode, err = parseTemplate(text); err != nil {
+		if encode, err = parseTemplate(text); err != nil {
 			return nil, fmt.Errorf("alert: the template: %w", err)
 		}
 	}
-	// A redirect can turn the POST into a GET, whose success would mean nothing.
-	client := &http.Client{Transport: config.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	w.post = func(ctx context.Context, body []byte) (*http.Response, error) {
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), bytes.NewReader(body))
-		if err != nil {
-			return nil, err
-		}
-		request.Header.Set("Content-Type", "application/json; charset=utf-8")
-		return client.Do(request)
+	w := &Webhook{
+		format: format, templated: config.Template != "", redact: redactor(target, secret),
+		// A redirect can turn the POST into a GET, whose success would mean nothing.
+		client: &http.Client{Transport: config.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+		prepare: func(message Message) (request, error) {
+			body, err := encode(message)
+			r := request{url: *target, body: body}
+			if err != nil || secret == "" {
+				return r, err
+			}
+			return sign(r, secret, time.Now())
+		},
+	}
+	if _, err := w.prepare(Message{Namespace: "default", Alerts: []Alert{{Kind: Unreachable, Resolved: true}}}); err != nil {
+		return nil, fmt.Errorf("alert: the template: %w", err)
 	}
 	return w, nil
 }
@@ -68,19 +84,28 @@ func NewWebhook(config WebhookConfig) (*Webhook, error) {
 func (w *Webhook) Send(ctx context.Context, message Message) error {
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
-	if err := w.send(ctx, message); err != nil {
+	r, err := w.prepare(message)
+	if err != nil {
+		return fmt.Errorf("webhook: the template: %w", err)
+	}
+	if err := w.post(ctx, r); err != nil {
 		// It is not wrapped, as the cause holds the URL.
-		return errors.New("webhook: " + clip(w.redact(err.Error()), 300))
+		text := err.Error()
+		if r.signature != "" {
+			text = strings.NewReplacer(r.signature, "***", url.QueryEscape(r.signature), "***").Replace(text)
+		}
+		return errors.New("webhook: " + clip(w.redact(text), 300))
 	}
 	return nil
 }
 
-func (w *Webhook) send(ctx context.Context, message Message) error {
-	body, err := w.encode(message)
+func (w *Webhook) post(ctx context.Context, r request) error {
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, r.url.String(), bytes.NewReader(r.body))
 	if err != nil {
-		return fmt.Errorf("the template: %w", err)
+		return err
 	}
-	response, err := w.post(ctx, body)
+	post.Header.Set("Content-Type", "application/json; charset=utf-8")
+	response, err := w.client.Do(post)
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		return withURL.Err
 	} else if err != nil {
@@ -94,14 +119,14 @@ func (w *Webhook) send(ctx context.Context, message Message) error {
 	case err != nil:
 		return err
 	}
-	return w.format.checkReply(reply)
+	return w.format.checkReply(reply, w.templated)
 }
 
-// redactor hides the parts of a URL, which servers and resolvers like to quote.
-func redactor(u *url.URL) func(string) string {
+// redactor hides the secret, and the parts of a URL, which servers and resolvers like to quote.
+func redactor(u *url.URL, secret string) func(string) string {
 	const shortest = 6 // Shorter parts, such as "send", are words and not secrets.
 	password, _ := u.User.Password()
-	secrets := []string{u.Hostname(), u.Path, u.EscapedPath(), u.RawQuery, u.User.Username(), password}
+	secrets := []string{secret, u.Hostname(), u.Path, u.EscapedPath(), u.RawQuery, u.User.Username(), password}
 	parts := strings.FieldsFunc(u.Path+"/"+u.EscapedPath()+"/"+u.RawQuery, func(r rune) bool { return strings.ContainsRune("/&=", r) })
 	for _, values := range u.Query() {
 		parts = append(parts, values...)

@@ -21,13 +21,14 @@ func TestBodies(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		bodies <- body
-		_, _ = io.WriteString(w, `{"errcode": 0, "errmsg": "ok"}`)
+		_, _ = io.WriteString(w, `{"errcode": 0, "code": 0}`)
 	}))
 	defer server.Close()
 	const text = `"Rota, namespace shop:\nFAILED a&b, 1 run: \"x\" <！channel> <＠all>"`
 	for config, want := range map[WebhookConfig]string{
 		{Format: DingTalk}: `{"msgtype": "text", "text": {"content": ` + text + `}}`,
 		{Format: "WeCom "}: `{"msgtype": "text", "text": {"content": ` + text + `}}`,
+		{Format: Feishu}:   `{"msg_type": "text", "content": {"text": ` + text + `}}`,
 		{Format: Slack}:    `{"mrkdwn": false, "text": "Rota, namespace shop:\nFAILED a&amp;b, 1 run: \"x\" &lt;！channel&gt; &lt;＠all&gt;"}`,
 		{}: `{"namespace": "shop", "text": ` + text + `, "alerts": [
 			{"kind": "failed", "job": "a&b", "count": 1, "at": "0001-01-01T00:00:00Z", "detail": "\"x\"\n<!channel> <@all>"}]}`,
@@ -74,6 +75,9 @@ func TestBadConfigs(t *testing.T) {
 		{URL: "127.0.0.1/SECRET"}:                                    "not a well-formed",
 		{URL: url + "%zz"}:                                           "not a well-formed",
 		{URL: url, Format: "teams"}:                                  `"teams" is not json`,
+		{URL: url, Secret: "SECRET"}:                                 "only dingtalk and feishu are signed",
+		{URL: url, Secret: "SECRET", Format: Feishu, Template: "[]"}: "a JSON object",
+		{URL: url, Template: "\"caf\xe9\""}:                          "not UTF-8",
 		{URL: url, Template: "{{"}:                                   "the template",
 		{URL: url, Template: "{{json .Txet}}"}:                       "Txet",
 		{URL: url, Template: `{"a": "{{.Text}}"}`}:                   "does not make JSON",
@@ -87,7 +91,7 @@ func TestBadConfigs(t *testing.T) {
 }
 
 func FuzzTextStaysText(f *testing.F) {
-	for _, seed := range []string{"<!here> @all", "<\x00!here>", "\xff\x1b[2J\u202e", `"}, "at": {"isAtAll": true}`, strings.Repeat("@名", 999)} {
+	for _, seed := range []string{"<!here> @all", "<\x00!here>", `<at user_id="all"></at>`, "<<\x00\nAT id=all>", "\xff\x1b[2J\u202e", `"}, "at": {"isAtAll": true}`, strings.Repeat("@名", 999)} {
 		f.Add(seed)
 	}
 	encode, err := parseTemplate(presets[WeCom])
@@ -101,6 +105,8 @@ func FuzzTextStaysText(f *testing.F) {
 		require.Len(t, got, 2)
 		require.True(t, utf8.ValidString(a.String()))
 		require.Less(t, len(a.String()), 800)
-		require.NotRegexp(t, `@|<!|\p{Cc}`, a.String())
+		require.NotRegexp(t, `(?i)@|<!|< ?at|\p{Cc}`, a.String())
+		require.True(t, utf8.Valid(body))
+		require.NotRegexp(t, `(?i)@|<!|<\s*at`, quieted(Message{Alerts: []Alert{a}}).Alerts[0].Detail)
 	})
 }

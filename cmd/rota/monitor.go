@@ -18,6 +18,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/alert"
+	"github.com/rota/rota/cmd/rota/internal/agent/source"
 	"github.com/rota/rota/rotaprom"
 )
 
@@ -25,7 +26,7 @@ import (
 type monitor struct {
 	conn                  *connection
 	url, format, template string
-	metrics               string
+	secret, metrics       string
 	test                  bool
 	alerts                alert.Config
 	collector             rotaprom.Options
@@ -62,7 +63,8 @@ be read. Alerts are printed, and posted to the webhook if there is one.`,
 	m.conn = connectionFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&m.url, "webhook", "", "`URL` to post alerts to; the variable keeps it out of process lists [$ROTA_WEBHOOK]")
-	flags.StringVar(&m.format, "format", "json", "the webhook's kind: json, slack, dingtalk or wecom")
+	flags.StringVar(&m.format, "format", "json", "the webhook's kind: json, slack, dingtalk, wecom or feishu")
+	flags.StringVar(&m.secret, "webhook-secret", "", "`secret` with which to sign for dingtalk or feishu [$ROTA_WEBHOOK_SECRET]")
 	flags.StringVar(&m.template, "template", "", "`file` with a Go template for the webhook's body")
 	flags.BoolVar(&m.test, "test", false, "post one test message, and exit")
 	flags.StringVar(&m.metrics, "metrics", "", "`address` on which to serve /metrics, such as :9464")
@@ -84,18 +86,22 @@ func (m *monitor) prepare(cmd *cobra.Command) (err error) {
 	m.out, m.collector.MaxAge = cmd.OutOrStdout(), m.alerts.Interval
 	m.alerts.Logger = stderrLogger(cmd)
 
-	config := alert.WebhookConfig{URL: cmp.Or(m.url, os.Getenv("ROTA_WEBHOOK")), Format: alert.Format(m.format)}
+	config := alert.WebhookConfig{
+		URL:    cmp.Or(m.url, os.Getenv("ROTA_WEBHOOK")),
+		Secret: cmp.Or(m.secret, os.Getenv("ROTA_WEBHOOK_SECRET")),
+		Format: alert.Format(m.format),
+	}
 	if config.URL == "" {
-		if m.test || m.template != "" || cmd.Flags().Changed("format") || cmd.Flags().Changed("webhook") {
+		if m.test || m.template != "" || config.Secret != "" || cmd.Flags().Changed("format") || cmd.Flags().Changed("webhook") {
 			return errors.New("there is no webhook to post to; set --webhook or ROTA_WEBHOOK")
 		}
 		return nil
 	}
 	if m.template != "" {
-		text, err := os.ReadFile(m.template)
-		if err != nil {
+		if config.Template, err = source.Read(m.template); err != nil {
 			return fmt.Errorf("--template: %w", err)
-		} else if config.Template = string(text); len(text) == 0 {
+		}
+		if config.Template == "" {
 			return fmt.Errorf("--template: %s is empty", m.template)
 		}
 	}

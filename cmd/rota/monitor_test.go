@@ -41,7 +41,7 @@ func startChatRobot(t *testing.T, refusals int) *chatRobot {
 			return
 		}
 		robot.posts += string(body)
-		_, _ = io.WriteString(w, `{"errcode": 0}`)
+		_, _ = io.WriteString(w, `{"errcode": 0, "code": 0}`)
 	}))
 	t.Cleanup(server.Close)
 	robot.url = server.URL + "/robot/send?access_token=SECRET"
@@ -103,6 +103,13 @@ func TestMonitorTriesATemplateWithTheURLFromTheEnvironment(t *testing.T) {
 	require.True(t, robot.heard(`{"title": "shop"}`))
 }
 
+func TestMonitorSignsWithTheSecretFromTheEnvironment(t *testing.T) {
+	robot := startChatRobot(t, 0)
+	t.Setenv("ROTA_WEBHOOK_SECRET", "SECRET")
+	require.Zero(t, invoke(t, "monitor", "--test", "--webhook", robot.url, "--format", "feishu").wait())
+	require.True(t, robot.heard(`"msg_type":"text","sign":"`))
+}
+
 func TestMonitorRefusesBadFlags(t *testing.T) {
 	t.Parallel()
 	robot := startChatRobot(t, 0)
@@ -111,6 +118,7 @@ func TestMonitorRefusesBadFlags(t *testing.T) {
 		"no webhook":         {"--format=slack"},
 		"must be positive":   {"--interval=0"},
 		"well-formed":        {"--webhook=SECRET"},
+		"are signed":         {"--webhook", robot.url, "--webhook-secret=SECRET"},
 		"missing.tmpl":       {"--webhook", robot.url, "--template=missing.tmpl"},
 	} {
 		monitor := invoke(t, append([]string{"monitor"}, args...)...)
