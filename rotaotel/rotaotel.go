@@ -9,6 +9,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"reflect"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -31,11 +34,17 @@ func Middleware(provider trace.TracerProvider) job.Middleware {
 	return func(next job.Handler) job.Handler {
 		return func(ctx context.Context, run job.Run) error {
 			// A span in the context is that of Node.Run, which would make one endless trace.
-			ctx, span := tracer.Start(ctx, run.Job, trace.WithNewRoot(), trace.WithAttributes(attributes(run)...))
-			// Deferred directly, End records a panic's value and lets it go on.
-			defer span.End()
+			ctx, span := tracer.Start(ctx, valid(run.Job), trace.WithNewRoot(), trace.WithAttributes(attributes(run)...))
+			// Deferred directly, End would record a panic's value as it is.
+			defer func() { span.End() }()
 			err := errNoReturn
-			defer func() { conclude(ctx, span, err) }()
+			defer func() {
+				conclude(ctx, span, err)
+				if value := recover(); value != nil {
+					recordException(span, reflect.TypeOf(value), fmt.Sprint(value))
+					panic(value)
+				}
+			}()
 			err = next(ctx, run)
 			return err
 		}
@@ -46,17 +55,17 @@ var errNoReturn = errors.New("the handler panicked")
 
 func attributes(run job.Run) []attribute.KeyValue {
 	all := []attribute.KeyValue{
-		attribute.String("rota.job", run.Job),
-		attribute.String("rota.run.id", run.ID),
-		attribute.String("rota.cause", cmp.Or(string(run.Cause), "schedule")),
-		attribute.String("rota.scheduled_at", run.ScheduledAt.UTC().Format(time.RFC3339Nano)),
+		text("rota.job", run.Job),
+		text("rota.run.id", run.ID),
+		text("rota.cause", cmp.Or(string(run.Cause), "schedule")),
+		text("rota.scheduled_at", run.ScheduledAt.UTC().Format(time.RFC3339Nano)),
 		attribute.Int("rota.shard", run.Shard),
 		attribute.Int("rota.shards", run.Shards),
 		attribute.Int("rota.attempt", run.Attempt),
 		attribute.Bool("rota.recovered", run.Recovered),
 	}
 	if run.TaskID != "" {
-		all = append(all, attribute.String("rota.task.id", run.TaskID))
+		all = append(all, text("rota.task.id", run.TaskID))
 	}
 	return all
 }
@@ -68,13 +77,15 @@ func conclude(ctx context.Context, span trace.Span, err error) {
 	case errors.Is(err, errNoReturn):
 		span.SetStatus(codes.Error, err.Error())
 	case errors.Is(cause, job.ErrShutdown), errors.Is(cause, job.ErrLeaseLost):
-		span.SetAttributes(attribute.String("rota.interrupted", cause.Error()))
+		span.SetAttributes(text("rota.interrupted", cause.Error()))
+	case cause == nil && errors.Is(err, job.ErrShutdown) && askedToYield(ctx):
+		span.SetAttributes(text("rota.interrupted", err.Error()))
 	case errors.Is(err, job.ErrYield) && askedToYield(ctx) && !errors.Is(cause, job.ErrKilled) && !errors.Is(cause, job.ErrOverrun):
-		span.SetAttributes(attribute.String("rota.interrupted", err.Error()))
+		span.SetAttributes(text("rota.interrupted", err.Error()))
 	default:
 		// The handler often says only "context canceled", and the cause says why.
-		span.RecordError(err)
-		span.SetStatus(codes.Error, cmp.Or(cause, err).Error())
+		recordException(span, reflect.TypeOf(err), err.Error())
+		span.SetStatus(codes.Error, valid(cmp.Or(cause, err).Error()))
 	}
 }
 
@@ -86,3 +97,18 @@ func askedToYield(ctx context.Context) bool {
 		return false
 	}
 }
+
+// recordException adds the event that span.RecordError would, with a valid message.
+func recordException(span trace.Span, kind reflect.Type, message string) {
+	name := kind.String()
+	if kind.PkgPath() != "" {
+		name = kind.PkgPath() + "." + kind.Name()
+	}
+	span.AddEvent("exception", trace.WithAttributes(text("exception.type", name), text("exception.message", message)))
+}
+
+func text(key, value string) attribute.KeyValue { return attribute.String(key, valid(value)) }
+
+// valid is for all text in a span. Protocol Buffers refuse a string that is not UTF-8, and
+// the OTLP exporter then drops the whole batch.
+func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

@@ -10,6 +10,7 @@ package rotaprom
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -47,7 +48,8 @@ func (l labels) of(name string, most int) string {
 		return OtherJobs
 	}
 	l[name] = true
-	return name
+	// One label that is not UTF-8 would fail the whole scrape.
+	return strings.ToValidUTF8(name, "\uFFFD")
 }
 
 func gauge(desc *prometheus.Desc, value float64, labels ...string) prometheus.Metric {
