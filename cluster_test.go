@@ -42,6 +42,7 @@ type cluster struct {
 	*rota.Client
 	ctx       context.Context
 	endpoints []string
+	setup     etcdtest.Setup
 	namespace string
 	etcd      *clientv3.Client
 
@@ -63,8 +64,8 @@ func newCluster(t *testing.T) *cluster {
 }
 
 func clusterOn(t *testing.T, etcd *etcdtest.Cluster) *cluster {
-	c := &cluster{T: t, ctx: t.Context(), endpoints: etcd.Endpoints(), namespace: fmt.Sprint("test-", namespaces.Add(1))}
-	c.etcd = etcdtest.Client(t, c.endpoints)
+	c := &cluster{T: t, ctx: t.Context(), endpoints: etcd.Endpoints(), setup: etcd.Setup, namespace: fmt.Sprint("test-", namespaces.Add(1))}
+	c.etcd = c.setup.Client(t, c.endpoints)
 	var err error
 	c.Client, err = rota.NewClient(c.etcd, c.namespace)
 	require.NoError(t, err)
@@ -100,7 +101,7 @@ type node struct {
 
 func (c *cluster) node(name string, adjust ...func(*rota.Config)) *node {
 	link := &etcdtest.Link{}
-	n := c.nodeOn(etcdtest.Client(c.T, c.endpoints, link.Options()...), name, adjust...)
+	n := c.nodeOn(c.setup.Client(c.T, c.endpoints, link.Options()...), name, adjust...)
 	n.link = link
 	return n
 }

@@ -17,12 +17,14 @@ type Link struct {
 	txn     atomic.Pointer[TxnHook]
 	// Calls counts the client's calls, but for keep-alives and watches.
 	Calls atomic.Int64
+	// Logins counts those calls that check a password.
+	Logins atomic.Int64
 }
 
 // TxnHook stands in for a transaction. send passes it to etcd.
 type TxnHook func(ctx context.Context, txn *etcdserverpb.TxnRequest, send func(context.Context) error) error
 
-// Cut makes calls and open watches hang, as behind a partition, until Cut(false).
+// Cut makes calls and open streams hang, as behind a partition, until Cut(false).
 func (l *Link) Cut(cut bool) {
 	l.cut.Store(cut)
 	l.silence.Add(1)
@@ -49,6 +51,9 @@ func (l *Link) unary(ctx context.Context, method string, req, reply any, cc *grp
 	invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
 ) error {
 	l.Calls.Add(1)
+	if _, ok := req.(*etcdserverpb.AuthenticateRequest); ok {
+		l.Logins.Add(1)
+	}
 	if l.cut.Load() {
 		return Hang(ctx)
 	}
@@ -69,10 +74,26 @@ func (l *Link) stream(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.Clien
 		return nil, Hang(ctx)
 	}
 	stream, err := open(ctx, desc, cc, method, opts...)
-	if err != nil || desc.StreamName != "Watch" {
-		return stream, err
+	if err != nil {
+		return nil, err
 	}
-	return &watchStream{stream, l, silence}, nil
+	if desc.StreamName == "Watch" {
+		return &watchStream{stream, l, silence}, nil
+	}
+	return &requestStream{stream, l}, nil
+}
+
+// requestStream is a stream, such as one of keep-alives, that etcd answers request by request.
+type requestStream struct {
+	grpc.ClientStream
+	link *Link
+}
+
+func (r *requestStream) SendMsg(m any) error {
+	if r.link.cut.Load() {
+		return Hang(r.Context())
+	}
+	return r.ClientStream.SendMsg(m)
 }
 
 type watchStream struct {

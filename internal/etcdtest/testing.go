@@ -32,18 +32,44 @@ func Main(m *testing.M, shared **Cluster) int {
 	return 0
 }
 
-// New starts a cluster that lasts as long as the test.
+// New starts a cluster in the default set-up that lasts as long as the test.
 func New(t testing.TB, members int, flags ...string) *Cluster {
-	c, err := Start(members, flags...)
+	return Default().New(t, members, flags...)
+}
+
+// New starts a cluster that lasts as long as the test.
+func (s Setup) New(t testing.TB, members int, flags ...string) *Cluster {
+	c, err := s.Start(members, flags...)
 	require.NoError(t, err)
 	t.Cleanup(c.Close)
 	return c
 }
 
-// Client returns a client that lasts as long as the test.
+// Client returns a client for the default set-up that lasts as long as the test.
 func Client(t testing.TB, endpoints []string, options ...grpc.DialOption) *clientv3.Client {
-	client, err := Dial(endpoints, options...)
+	return Default().Client(t, endpoints, options...)
+}
+
+// Client returns a client that lasts as long as the test.
+func (s Setup) Client(t testing.TB, endpoints []string, options ...grpc.DialOption) *clientv3.Client {
+	client, err := s.Dial(endpoints, options...)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return client
+}
+
+// Root returns a client with all rights, for what a test does in an administrator's place.
+func (c *Cluster) Root(t testing.TB) *clientv3.Client {
+	client, err := c.Setup.dialRoot(c.Endpoints())
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// SkipWith skips a test that cannot apply if the default set-up has any of the features.
+func SkipWith(t testing.TB, reason string, features ...Feature) {
+	t.Helper()
+	if Default().Has(features...) {
+		t.Skipf("not with %s: %s", Default(), reason)
+	}
 }
