@@ -166,7 +166,7 @@ func TestDeletingNeedsNoNode(t *testing.T) {
 	c.await(2)
 	require.NoError(t, a.stop())
 	require.NoError(t, c.DeleteJob(c.ctx, "work"))
-	require.Equal(t, 2, c.keys("")-c.keys("seq/")-c.keys("audit/"), "only the format and the signal are left")
+	require.Equal(t, 3, c.keys("")-c.keys("seq/")-c.keys("audit/"), "only the format, the token base and the signal are left")
 }
 
 func TestWideJobCarriesOnFromItsSheets(t *testing.T) {

@@ -170,7 +170,8 @@ func TestAStopLetsShortRunsEndAndMovesLongOnes(t *testing.T) {
 
 func TestASilentOrCompactedWatchIsNoticed(t *testing.T) {
 	t.Parallel()
-	c := clusterOn(t, etcdtest.New(t, 1))
+	etcd := etcdtest.New(t, 1)
+	c, root := clusterOn(t, etcd), etcd.Root(t)
 	a := c.node("a").with(often("work", 2), nil).start()
 	b := c.node("b").with(often("work", 2), nil).start()
 	b.owns(1)
@@ -178,9 +179,9 @@ func TestASilentOrCompactedWatchIsNoticed(t *testing.T) {
 	// b misses the deletion of the leader and its registration, and history forgets them.
 	b.link.SilenceWatches()
 	a.crash()
-	resp, err := c.etcd.Put(c.ctx, "elsewhere", "")
+	resp, err := root.Put(c.ctx, "elsewhere", "")
 	require.NoError(t, err)
-	_, err = c.etcd.Compact(c.ctx, resp.Header.Revision)
+	_, err = root.Compact(c.ctx, resp.Header.Revision)
 	require.NoError(t, err)
 
 	b.owns(2)

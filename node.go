@@ -33,6 +33,9 @@ func NewNode(client *clientv3.Client, config Config) (*Node, error) {
 	if client == nil {
 		return nil, errNoClient
 	}
+	if err := registry.CheckClient(client); err != nil {
+		return nil, fmt.Errorf("rota: %w", err)
+	}
 	host, _ := os.Hostname() // Only a label.
 	config = config.withDefaults(host)
 	if err := config.validate(); err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/client/v3/namespace"
 	"go.uber.org/zap"
 
 	"github.com/rota/rota"
@@ -76,15 +75,4 @@ func TestTLSAndAUserWithRightsToItsPrefixOnly(t *testing.T) {
 	other, err := rota.NewClient(c.etcd, "payroll")
 	require.NoError(t, err)
 	require.ErrorContains(t, other.Pause(ctx, "work"), "permission denied")
-}
-
-func TestAClientWrappedInAnEtcdNamespace(t *testing.T) {
-	c := newCluster(t)
-	c.etcd.KV = namespace.NewKV(c.etcd.KV, "team/")
-	c.etcd.Watcher = namespace.NewWatcher(c.etcd.Watcher, "team/")
-	c.etcd.Lease = namespace.NewLease(c.etcd.Lease, "team/")
-	c.nodeOn(c.etcd, "a").with(often("work", 2), nil).serving(orders, nil)
-	c.submit(job.Task{ID: "order-7"})
-	c.await(1, task("order-7"))
-	c.await(4, of("work"))
 }

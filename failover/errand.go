@@ -2,6 +2,7 @@ package failover
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -100,4 +101,29 @@ func (s *Shard) vacates(env *Env) bool {
 	rules, r := env.Rules, &s.record
 	return rules.Deleting || rules.resizeUnderWay() && (rules.Cut.IsZero() || rules.atCut(r)) &&
 		!env.Requests.Await(rules.Generation, s.index, rules.Spec.Shards, r)
+}
+
+// Restored tells a broadcast's shard that etcd's revision has gone back, and which requests etcd
+// now has. Its record is in memory, so its place would otherwise stay ahead of all new requests.
+func (s *Shard) Restored(requests Requests) {
+	r := &s.record
+	r.Served = requests.placeAfterRestore(r.Served)
+	if r.Errand != nil {
+		errand := *r.Errand
+		errand.Place = requests.placeAfterRestore(errand.Place)
+		r.Errand = &errand
+	}
+}
+
+// placeAfterRestore finds a place again by its request's ID, which is a time.
+func (qs Requests) placeAfterRestore(old Place) (place Place) {
+	for _, q := range qs {
+		switch {
+		case q.ID == old.ID:
+			return Place{q.Revision, q.ID, old.Runs}
+		case q.ID < old.ID:
+			place = Place{q.Revision, q.ID, math.MaxInt}
+		}
+	}
+	return place
 }

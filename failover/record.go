@@ -30,8 +30,8 @@ const (
 type Record struct {
 	// Owner is the lease of the owning node, or "" after a release.
 	Owner string `json:"owner,omitempty"`
-	// Token is the revision of the write that acquired the shard. That write
-	// cannot know its own revision and stores 0.
+	// Token is the owner's fencing token. It follows from the revision of the write that
+	// acquired the shard. That write cannot know its own revision and stores 0.
 	Token int64 `json:"token,omitempty"`
 	State State `json:"state,omitempty"`
 

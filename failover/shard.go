@@ -149,14 +149,14 @@ func (s *Shard) unowned(next phase) {
 	*s = Shard{index: s.index, phase: next, record: s.record, revision: s.revision, refused: s.refused}
 }
 
-// Stored says that the write landed, at this revision.
-func (s *Shard) Stored(revision int64) {
+// Stored says that the write landed. If it acquired the shard, that is now held with this token.
+func (s *Shard) Stored(token int64) {
 	if s.io == releasing {
 		s.unowned(unread)
 		return
 	}
 	if s.phase != owned {
-		s.phase, s.record.Token, s.stale = owned, revision, false
+		s.phase, s.record.Token, s.stale = owned, token, false
 	}
 	s.io, s.orderToDelete, s.offered = quiet, false, false
 	if s.notes = s.notes[s.sentNotes:]; len(s.notes) == 0 {

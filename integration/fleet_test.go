@@ -48,13 +48,15 @@ type fleet struct {
 	setup
 	t              *testing.T
 	dir, namespace string
-	// direct and operator reach etcd with no proxy.
+	// direct, which has all rights, and operator reach etcd with no faults in between.
 	direct   *clientv3.Client
 	operator *rota.Client
 	// ledger, rests and listings belong to the test's goroutine.
 	ledger   *ledger.Reader
 	rests    []ledger.Rest
 	listings []ledger.Listing
+	// tokenShift is added to a replica's tokens, by its name.
+	tokenShift map[string]int64
 
 	mu       sync.Mutex
 	replicas []*replica
@@ -84,8 +86,8 @@ func newFleet(t *testing.T, s setup) *fleet {
 			_ = os.RemoveAll(dir)
 		}
 	})
-	f.direct = etcdtest.Client(t, s.etcd.Endpoints())
-	f.operator, err = rota.NewClient(f.direct, f.namespace)
+	f.direct = s.etcd.Root(t)
+	f.operator, err = rota.NewClient(etcdtest.Client(t, s.etcd.Endpoints()), f.namespace)
 	require.NoError(t, err)
 	return f
 }
@@ -100,12 +102,13 @@ func startFleet(t *testing.T, replicas int, s setup) *fleet {
 	return f
 }
 
-// links are a client's three ways to etcd: one to each member, or all to a lone one.
+// links are a client's three ways to etcd: one to each member, or all to a lone one and its learner.
 type links [3]*proxy.Proxy
 
 func (f *fleet) newLinks() (l links) {
+	endpoints := f.etcd.Endpoints()
 	for i := range l {
-		p, err := proxy.Start(f.etcd.Members[i%len(f.etcd.Members)].Endpoint)
+		p, err := proxy.Start(endpoints[i%len(endpoints)])
 		require.NoError(f.t, err)
 		f.t.Cleanup(p.Close)
 		l[i] = p

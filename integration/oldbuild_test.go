@@ -57,6 +57,12 @@ var buildOld = sync.OnceValues(func() (program string, err error) {
 })
 
 func oldProgram(t *testing.T) string {
+	etcdtest.SkipWith(t, "the old release's replica has no credentials, and cannot join through a proxy or a learner", etcdtest.Default()...)
+	server, err := etcdtest.Binary()
+	require.NoError(t, err)
+	if version, _ := etcdtest.Version(server); version == "3.5.12" {
+		t.Skip("the old release does not always join on etcd", version)
+	}
 	program, err := buildOld()
 	if errors.Is(err, errNoHistory) {
 		t.Skip(err)

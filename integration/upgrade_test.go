@@ -166,7 +166,10 @@ func TestGoingBackToFormat1(t *testing.T) {
 	require.NoError(t, err)
 	f.operator, err = rota.NewClient(f.direct, f.namespace)
 	require.NoError(t, err)
-	f.joinOld()
+	// The old release's tokens are lower, so users clear their record of tokens. To the
+	// checker, that is the same as tokens that go on from here.
+	cleared := time.Now().UnixMicro()
+	f.tokenShift = map[string]int64{f.joinOld().name: cleared}
 	require.NoError(t, f.newOldClient().call("Resume", "source"))
 	f.rest()
 

@@ -22,6 +22,14 @@ func (f *fleet) events() []ledger.Event {
 
 func (f *fleet) history() ledger.History {
 	h := ledger.History{Seed: f.seed, LeaseTTL: f.ttl, DrainTimeout: f.drain, Events: f.events(), Rests: f.rests, Listings: f.listings}
+	if f.tokenShift != nil {
+		h.Events = slices.Clone(h.Events)
+		for i, e := range h.Events {
+			if e.Run.Token != 0 {
+				h.Events[i].Run.Token += f.tokenShift[e.Process]
+			}
+		}
+	}
 	for _, w := range f.jobs {
 		h.Jobs = append(h.Jobs, w.Spec)
 	}

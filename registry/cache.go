@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"context"
 	"sync"
 	"time"
@@ -17,7 +18,9 @@ type Cache struct {
 	entries map[string]Entry
 	// revision is that of the last list or event; 0 before the first list.
 	revision int64
-	feeds    map[*Feed]struct{}
+	// epoch is that of the last list.
+	epoch *epoch
+	feeds map[*Feed]struct{}
 }
 
 // Cluster returns a cache of what every node follows: jobs, plans, orders,
@@ -39,21 +42,23 @@ func (s *Store) newCache(from, to string) *Cache {
 // Run keeps the cache up to date until ctx ends.
 func (c *Cache) Run(ctx context.Context) {
 	c.store.follow(ctx, c.from, c.to, func() (int64, error) {
+		epoch := c.store.epoch.Load()
 		entries, revision, err := c.store.list(ctx, c.from, c.to)
 		if err == nil {
-			c.replace(entries, revision)
+			c.replace(entries, revision, epoch)
 		}
 		return revision, err
 	}, c.deliver)
 }
 
-func (c *Cache) replace(entries map[string]Entry, revision int64) {
+func (c *Cache) replace(entries map[string]Entry, revision int64, epoch *epoch) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for f := range c.feeds {
 		f.relist(c.entries, entries, revision)
+		f.pending.Restored = f.pending.Restored || c.epoch != nil && c.epoch != epoch
 	}
-	c.entries, c.revision = entries, revision
+	c.entries, c.revision, c.epoch = entries, revision, epoch
 }
 
 func (c *Cache) deliver(events []*clientv3.Event) {
@@ -102,7 +107,8 @@ func (c *Cache) Subscribe() *Feed {
 
 func (f *Feed) relist(before, after map[string]Entry, revision int64) {
 	for key, e := range after {
-		if before[key].Revision != e.Revision {
+		// After a restore, one revision can have had two values.
+		if before[key].Revision != e.Revision || !bytes.Equal(before[key].Value, e.Value) {
 			f.pending.note(key, e)
 		}
 	}

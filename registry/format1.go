@@ -88,5 +88,7 @@ type WindowsReader func(ctx context.Context, job string, each func(StoredWindows
 // WithWindows returns a store of the same namespace that reads all open windows through another
 // function. A client uses that until the migration, as format 1 has no records of them.
 func (s *Store) WithWindows(read WindowsReader) *Store {
-	return &Store{client: s.client, prefix: s.prefix, report: s.report, patient: s.patient, windows: read}
+	other := &Store{client: s.client, prefix: s.prefix, report: s.report, patient: s.patient, windows: read}
+	other.epoch.Store(newEpoch())
+	return other
 }

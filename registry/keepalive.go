@@ -15,10 +15,15 @@ const keepAliveEvery = 500 * time.Millisecond
 // keepAlive renews the lease and reports when the guard lapses.
 //
 // The client's own loop stays with one member, even a frozen one. Here each
-// renewal is a call of its own, which goes to the next member in turn, and does
-// not wait for the one before. So its deadline can be long enough for any link.
+// renewal does not wait for the one before, and goes to another member if that one is
+// unanswered. So its deadline can be long enough for any link.
 func (s *Session) keepAlive() {
-	ticker := time.NewTicker(keepAliveEvery)
+	defer s.renewer.close()
+	first := keepAliveEvery
+	if s.config.guest && s.store.logsIn() {
+		first = s.config.TTL / 6 // Most guests have left by then, and are spared a login.
+	}
+	ticker := time.NewTicker(first)
 	defer ticker.Stop()
 	for {
 		select {
@@ -29,6 +34,10 @@ func (s *Session) keepAlive() {
 				s.config.Lapsed(s)
 			}
 		case <-ticker.C:
+			if first != keepAliveEvery {
+				first = keepAliveEvery
+				ticker.Reset(keepAliveEvery)
+			}
 			if s.config.Working() {
 				s.wg.Go(s.renew)
 			}
@@ -40,11 +49,11 @@ func (s *Session) renew() {
 	ctx, cancel := context.WithTimeout(s.ctx, min(s.config.TTL, 10*time.Second))
 	defer cancel()
 	defer time.AfterFunc(keepAliveEvery, s.store.reconnect).Stop()
-	sent := time.Now()
+	sent, newest := time.Now(), s.epoch.newest.Load()
 	var resp *clientv3.LeaseKeepAliveResponse
 	for _, lease := range *s.leases.Load() {
 		var err error
-		if resp, err = s.store.client.KeepAliveOnce(ctx, lease); err != nil {
+		if resp, err = s.renewLease(ctx, lease); err != nil {
 			if errors.Is(err, rpctypes.ErrLeaseNotFound) && s.isGone(ctx, lease) && slices.Contains(*s.leases.Load(), lease) {
 				s.End()
 			}
@@ -53,6 +62,22 @@ func (s *Session) renew() {
 	}
 	s.revision.Store(resp.GetRevision())
 	s.renewed(sent, resp.TTL, resp.GetRaftTerm())
+	_ = s.store.checkRevision(ctx, s.epoch, newest, resp.GetRevision()) // The next keep-alive checks again.
+}
+
+// renewLease sends one keep-alive. With no password a new stream is cheap, and better
+// behind a proxy, which goes on renewing a lease for a frozen node while its stream is open.
+func (s *Session) renewLease(ctx context.Context, lease clientv3.LeaseID) (resp *clientv3.LeaseKeepAliveResponse, err error) {
+	send := s.store.client.KeepAliveOnce
+	if s.store.logsIn() {
+		send = s.renewer.renew
+	}
+	for range max(s.store.endpoints(), 1) {
+		if resp, err = send(ctx, lease); !fromLearner(err) {
+			break
+		}
+	}
+	return resp, err
 }
 
 // isGone asks through raft, by a put that needs the lease. A keep-alive is answered

@@ -34,14 +34,15 @@ const (
 	pulseDir       = "pulse/"
 	releasedKey    = "released"
 
-	reportsDir  = "reports/"
-	resultsDir  = "results/"
-	seqDir      = "seq/"
-	shardsDir   = "shards/"
-	standbyDir  = "standby/"
-	tasksDir    = "tasks/"
-	triggersDir = "triggers/"
-	workingDir  = "working/"
+	reportsDir   = "reports/"
+	resultsDir   = "results/"
+	seqDir       = "seq/"
+	shardsDir    = "shards/"
+	standbyDir   = "standby/"
+	tasksDir     = "tasks/"
+	tokenBaseKey = "token-base"
+	triggersDir  = "triggers/"
+	workingDir   = "working/"
 )
 
 // ShardID names a shard of a job, in whichever generation.

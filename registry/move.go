@@ -2,11 +2,14 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
+
+var errForeignKey = errors.New("the lease holds a key that the client cannot reach")
 
 // followElections moves the session's keys to a new lease after each etcd election.
 //
@@ -36,7 +39,7 @@ func (s *Session) move() error {
 	from, to := s.lease(), granted.ID
 	s.leases.Store(&[]clientv3.LeaseID{from, to})
 	_, err = persist(s.ctx, s.store, reading, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {
-		return s.store.client.KeepAliveOnce(ctx, to)
+		return s.renewLease(ctx, to)
 	})
 	if err != nil {
 		return err
@@ -44,9 +47,20 @@ func (s *Session) move() error {
 
 	s.moving.Lock()
 	defer s.moving.Unlock()
+	keys, err := s.store.attachedKeys(s.ctx, from)
+	if err != nil {
+		return err
+	}
+	outer, ok := outerPrefix(keys, s.store.prefix+s.seqKey(0))
+	if !ok {
+		return errUnregistered
+	}
 	// Old servers may answer before they have applied the last write, so ask until none are left.
-	for moved := true; moved; {
-		if moved, err = s.store.moveKeys(s.ctx, from, to); err != nil {
+	for len(keys) > 0 {
+		if err := s.store.moveKeys(s.ctx, keys, outer, from, to); err != nil {
+			return err
+		}
+		if keys, err = s.store.attachedKeys(s.ctx, from); err != nil {
 			return err
 		}
 	}
@@ -54,21 +68,38 @@ func (s *Session) move() error {
 	return nil
 }
 
-// moveKeys reports whether it found any.
-func (s *Store) moveKeys(ctx context.Context, from, to clientv3.LeaseID) (bool, error) {
+// outerPrefix returns what the client's Lease shows before each key and its KV hides. It is
+// empty unless only the KV is wrapped in an etcd namespace. known is one of the keys, as the KV names it.
+func outerPrefix(keys [][]byte, known string) (string, bool) {
+	for _, key := range keys {
+		if outer, ok := strings.CutSuffix(string(key), known); ok {
+			return outer, true
+		}
+	}
+	return "", false
+}
+
+func (s *Store) attachedKeys(ctx context.Context, lease clientv3.LeaseID) ([][]byte, error) {
 	attached, err := persist(ctx, s, reading, func(ctx context.Context) (*clientv3.LeaseTimeToLiveResponse, error) {
-		return s.client.TimeToLive(ctx, from, clientv3.WithAttachedKeys())
+		return s.client.TimeToLive(ctx, lease, clientv3.WithAttachedKeys())
 	})
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	if attached.GrantedTTL == 0 {
-		return false, errEnded // It is gone, and may have taken keys along.
+		return nil, errEnded // It is gone, and may have taken keys along.
 	}
-	for keys := range slices.Chunk(attached.Keys, maxOps/2) {
+	return attached.Keys, nil
+}
+
+func (s *Store) moveKeys(ctx context.Context, all [][]byte, outer string, from, to clientv3.LeaseID) error {
+	for keys := range slices.Chunk(all, maxOps/2) {
 		var ops []clientv3.Op
 		for _, key := range keys {
-			key := string(key)
+			key, ours := strings.CutPrefix(string(key), outer)
+			if !ours {
+				return errForeignKey
+			}
 			move := clientv3.OpPut(key, "", clientv3.WithIgnoreValue(), clientv3.WithLease(to))
 			if strings.HasPrefix(key, s.prefix+pulseDir) {
 				move = clientv3.OpDelete(key) // Written again, an old reading would pass for a new one.
@@ -78,8 +109,8 @@ func (s *Store) moveKeys(ctx context.Context, from, to clientv3.LeaseID) (bool, 
 				[]clientv3.Cmp{clientv3.Compare(clientv3.LeaseValue(key), "=", from)}, []clientv3.Op{move}, nil))
 		}
 		if _, err := s.txn(ctx, writing, ops...); err != nil {
-			return false, err
+			return err
 		}
 	}
-	return len(attached.Keys) > 0, nil
+	return nil
 }

@@ -30,7 +30,7 @@ func (s *Session) serveReads() {
 				keys, place[r.key] = append(keys, r.key), len(keys)
 			}
 		}
-		entries, err := s.store.get(s.ctx, keys...)
+		entries, err := s.getWithTokenBase(keys)
 		if err != nil {
 			s.end(err)
 			return

@@ -285,6 +285,7 @@ func (l staleLeader) KeepAliveOnce(context.Context, clientv3.LeaseID) (*clientv3
 }
 
 func TestOneMembersWordDoesNotEndASession(t *testing.T) {
+	etcdtest.SkipWith(t, "keep-alives then bypass the client's Lease, which this test replaces", etcdtest.Password, etcdtest.PrefixUser)
 	f := newFixture(t)
 	stale := staleLeader{f.client.Lease, make(chan struct{}, 1)}
 	f.client.Lease = stale

@@ -67,10 +67,13 @@ type Session struct {
 	moving sync.RWMutex
 	// elected is raised when raftTerm grows.
 	elected chan struct{}
+	renewer *renewer
 
-	ctx context.Context
-	end context.CancelCauseFunc
-	wg  sync.WaitGroup
+	// ctx ends with epoch, at the latest.
+	epoch *epoch
+	ctx   context.Context
+	end   context.CancelCauseFunc
+	wg    sync.WaitGroup
 
 	// guard and raftTerm are written under renewal, which also orders resets of lapse.
 	raftTerm uint64
@@ -79,6 +82,9 @@ type Session struct {
 	lapse    *time.Timer
 	// revision is the newest that a keep-alive has seen.
 	revision atomic.Int64
+	// tokenBase is the highest that was read or stored.
+	tokenBase       atomic.Int64
+	tokenBaseRaised atomic.Bool
 
 	writes *queue[*write]
 	reads  *queue[pendingRead]
@@ -136,17 +142,18 @@ func (s *Store) grant(ctx context.Context, ttl time.Duration) (grant, error) {
 }
 
 func (s *Store) open(ctx context.Context, config SessionConfig) (*Session, error) {
+	epoch := s.epoch.Load()
 	granted, err := s.grant(ctx, config.TTL)
 	if err != nil {
 		return nil, err
 	}
 	session := &Session{
 		store: s, config: config, id: fmt.Sprintf("%016x", int64(granted.ID)),
-		raftTerm: granted.GetRaftTerm(), elected: make(chan struct{}, 1),
-		writes: newQueue[*write](maxOps - reserved), reads: newQueue[pendingRead](maxOps),
+		raftTerm: granted.GetRaftTerm(), elected: make(chan struct{}, 1), renewer: newRenewer(s.client), epoch: epoch,
+		writes: newQueue[*write](maxOps - reserved), reads: newQueue[pendingRead](maxOps - 1), // One read is of the token base.
 	}
 	session.leases.Store(&[]clientv3.LeaseID{granted.ID})
-	session.ctx, session.end = context.WithCancelCause(context.Background())
+	session.ctx, session.end = context.WithCancelCause(epoch.ctx)
 	session.guard.Store(&failover.Guard{})
 	session.lapse = time.NewTimer(config.TTL)
 	session.renewed(granted.sent, granted.TTL, 0)

@@ -43,9 +43,6 @@ func storedShard(key string, e Entry) StoredShard {
 	if err == nil && record.Since.IsZero() && record.After.IsZero() {
 		err = fmt.Errorf("%w: %s: it does not say where the shard stands", ErrCorrupt, key)
 	}
-	if record.Token == 0 {
-		record.Token = e.Revision
-	}
 	index, _ := strconv.Atoi(key[strings.LastIndexByte(key, '/')+1:])
 	return StoredShard{record, index, e.Revision, err}
 }

@@ -54,9 +54,7 @@ func (o *owner) store(writes map[int]*failover.Write) (landed int) {
 			mu.Lock()
 			defer mu.Unlock()
 			if revision != 0 {
-				if o.want[shard], landed = w.Record, landed+1; w.Acquire {
-					o.want[shard].Token = revision
-				}
+				o.want[shard], landed = w.Record, landed+1
 			}
 		})
 	}

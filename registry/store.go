@@ -25,6 +25,7 @@ type Store struct {
 	windows WindowsReader
 	// usual is a moving average of the time that a small call takes, in nanoseconds.
 	usual atomic.Int64
+	epoch atomic.Pointer[epoch]
 }
 
 // Reporter hears that an activity keeps failing, and with a nil error that it
@@ -35,6 +36,7 @@ type Reporter func(activity string, err error)
 // reporter to tell, a call fails at once on an error that waiting will not mend.
 func NewStore(client *clientv3.Client, namespace string, report Reporter) *Store {
 	s := &Store{client: client, prefix: root + names.Escape(namespace) + "/", report: report, patient: report != nil}
+	s.epoch.Store(newEpoch())
 	if report == nil {
 		s.report = func(string, error) {}
 	}
@@ -88,7 +90,13 @@ func (s *Store) txn(ctx context.Context, a activity, ops ...clientv3.Op) (*clien
 
 func (s *Store) txnIf(ctx context.Context, a activity, compares []clientv3.Cmp, ops []clientv3.Op) (*clientv3.TxnResponse, error) {
 	return persist(ctx, s, a, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-		return s.client.Txn(ctx).If(compares...).Then(ops...).Commit()
+		epoch := s.epoch.Load()
+		newest := epoch.newest.Load()
+		resp, err := s.client.Txn(ctx).If(compares...).Then(ops...).Commit()
+		if err != nil {
+			return nil, err
+		}
+		return resp, s.checkRevision(ctx, epoch, newest, resp.Header.Revision)
 	})
 }
 

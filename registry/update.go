@@ -13,6 +13,8 @@ type Update struct {
 	Revision int64
 	// Relisted means that signals may have been missed.
 	Relisted bool
+	// Restored means that etcd's revision has gone back since the last update.
+	Restored bool
 	// Live means that the watch has spoken, and so delivers without delay.
 	Live bool
 

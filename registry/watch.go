@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"reflect"
+	"math/rand/v2"
 	"strconv"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"google.golang.org/grpc/metadata"
 )
 
 const (
@@ -18,76 +17,99 @@ const (
 	// given up after maxProbes go unanswered.
 	probeEvery = 500 * time.Millisecond
 	maxProbes  = 4
+
+	// A new watch gets no events until etcd's next catch-up pass, up to 100 ms away. The
+	// first answer shows that it has caught up, so it is asked early and often.
+	earlyProbeEvery = 10 * time.Millisecond
+	catchUp         = 110 * time.Millisecond
+	// askAgain is the time between progress requests while they go unanswered. A proxy logs each.
+	askAgain = time.Minute
 )
 
 var (
 	errSilent = errors.New("the watch went silent")
 	errClosed = errors.New("the watch was closed")
-
-	// streams numbers watches. A watcher shares a stream among watches with the
-	// same metadata, and a new watch must not inherit one to a frozen member.
-	streams atomic.Int64
 )
 
-// watch delivers the events in [from, to) after the given revision, until ctx
-// ends or it can no longer vouch that it has missed nothing. The first delivery
-// may be empty.
-func (s *Store) watch(ctx context.Context, from, to string, seen int64, deliver func([]*clientv3.Event)) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	ctx = clientv3.WithRequireLeader(
-		metadata.AppendToOutgoingContext(ctx, "rota-watch", strconv.FormatInt(streams.Add(1), 10)))
+// patience is how long a watch may be silent.
+func (s *Store) patience() time.Duration {
+	return (maxProbes+1)*probeEvery + 4*time.Duration(s.usual.Load())
+}
 
-	// A stream that never got its watch stays open until its watcher is closed, so
-	// each watch has its own. A watcher that the caller has wrapped, as package
-	// namespace does, must be used as it is.
-	watcher := clientv3.NewWatcher(s.client)
-	defer watcher.Close() //nolint:errcheck // It repeats the stream's error.
-	if reflect.TypeOf(watcher) != reflect.TypeOf(s.client.Watcher) {
-		watcher = s.client.Watcher
-	}
+// watch delivers a stream's events after the given revision, until the stream ends or
+// it can no longer vouch that it has missed nothing. The first delivery may be empty.
+//
+// The usual sign of life is the answer to a progress request, which also tells the client where
+// to resume. A grpc-proxy drops those requests, and some versions of etcd ignore them from time
+// to time. Then the sign of life is that etcd creates another watch on the same stream.
+func (s *Store) watch(stream *watchStream, seen int64, deliver func([]*clientv3.Event)) error {
+	var creating sync.WaitGroup
+	defer creating.Wait()
+	defer stream.close()
+	ctx, created := stream.ctx, make(chan struct{}, 1)
 
-	// Watch and RequestProgress block for as long as a member is frozen, so
-	// silence is timed apart from them.
-	patience := (maxProbes+1)*probeEvery + 4*time.Duration(s.usual.Load())
-	silence := time.AfterFunc(patience, func() { cancel(errSilent) })
+	// RequestProgress blocks for as long as a member is frozen, so silence is timed apart from it.
+	silence := time.AfterFunc(s.patience(), func() { stream.cancel(errSilent) })
 	defer silence.Stop()
-	// A new watch gets no events until etcd's next catch-up pass, up to 100 ms
-	// away. The first answer shows that it has caught up, so ask early.
-	probe := time.NewTicker(10 * time.Millisecond)
+	probe := time.NewTicker(earlyProbeEvery)
 	defer probe.Stop()
 
-	// etcd answers no probe for a watch that starts in the future, so this one
-	// starts at a revision already seen.
-	responses := watcher.Watch(ctx, s.prefix+from, clientv3.WithRange(s.prefix+to), clientv3.WithRev(seen))
-	for live, probes := false, 0; ; {
+	// unanswered is when the first progress request since the last answer was sent, and asked the latest.
+	var unanswered, asked time.Time
+	for live := false; ; {
+		var events []*clientv3.Event
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-probe.C:
-			if probes++; probes == 12 {
+			ignored := !unanswered.IsZero() && time.Since(unanswered) > catchUp
+			if ignored {
 				probe.Reset(probeEvery)
+				creating.Go(func() { s.probeByWatch(stream, created) })
 			}
-			if err := watcher.RequestProgress(ctx); err != nil {
-				return cmp.Or(context.Cause(ctx), err)
+			if !ignored || time.Since(asked) > askAgain {
+				asked = time.Now()
+				unanswered = cmp.Or(unanswered, asked)
+				if err := stream.watcher.RequestProgress(ctx); err != nil {
+					return cmp.Or(context.Cause(ctx), err)
+				}
 			}
-		case resp, open := <-responses:
+			continue
+		case <-created:
+		case resp, open := <-stream.responses:
 			if err := resp.Err(); err != nil || !open {
 				return cmp.Or(context.Cause(ctx), err, errClosed)
 			}
-			silence.Stop()
-			events := resp.Events
-			for len(events) > 0 && events[0].Kv.ModRevision <= seen {
-				events = events[1:]
+			if resp.IsProgressNotify() {
+				unanswered = time.Time{}
 			}
-			if len(events) > 0 || !live {
-				deliver(events)
-			}
-			live = true
-			s.report(watching, nil)
-			silence.Reset(patience)
-			probe.Reset(probeEvery)
+			events = resp.Events
 		}
+		silence.Stop()
+		for len(events) > 0 && events[0].Kv.ModRevision <= seen {
+			events = events[1:]
+		}
+		if len(events) > 0 {
+			raise(&stream.epoch.newest, events[len(events)-1].Kv.ModRevision)
+		}
+		if len(events) > 0 || !live {
+			deliver(events)
+		}
+		live = true
+		s.report(watching, nil)
+		silence.Reset(s.patience())
+		probe.Reset(probeEvery)
+	}
+}
+
+// probeByWatch notifies created if etcd creates a watch on the stream, and then cancels that
+// watch. Its key is new each time, so that a proxy cannot answer in etcd's place.
+func (s *Store) probeByWatch(stream *watchStream, created chan struct{}) {
+	ctx, cancel := context.WithCancel(stream.ctx)
+	defer cancel()
+	key := s.prefix + "probe/" + strconv.FormatUint(rand.Uint64(), 36)
+	if resp := <-stream.watcher.Watch(ctx, key, clientv3.WithCreatedNotify()); resp.Created && resp.Err() == nil {
+		notify(created)
 	}
 }
 
@@ -96,13 +118,22 @@ const watching = "watch etcd"
 // follow keeps a reader up to date with a range until ctx ends: it lists, watches
 // from there, and lists again whenever the watch fails.
 func (s *Store) follow(ctx context.Context, from, to string, list func() (int64, error), deliver func([]*clientv3.Event)) {
+	unopened := 0
 	for pause := time.Duration(0); sleep(ctx, pause); {
+		epoch := s.epoch.Load()
 		revision, err := list()
 		if err != nil {
 			return
 		}
+		raise(&epoch.newest, revision)
+		// Opening may need a login, which is slow while many nodes log in. Giving up would only add one.
+		stream, err := s.openWatch(ctx, watchRange{from, to, revision, epoch}, time.Duration(1+min(unopened, 3))*s.patience())
 		began := time.Now()
-		err = s.watch(ctx, from, to, revision, deliver)
+		if err == nil {
+			unopened, err = 0, s.watch(stream, revision, deliver)
+		} else {
+			unopened++
+		}
 		// One failure is routine, as after a compaction. More in a row are not.
 		if time.Since(began) > 10*time.Second {
 			pause = 0

@@ -41,7 +41,7 @@ func (e *Engine) belong(joining, staying context.Context) error {
 			e.leaseLost(session) // serve saw the end first.
 		}
 		if lost {
-			e.log.Warn("lost the lease", zap.String("lease", session.ID()))
+			e.log.Warn("lost the lease", zap.String("lease", session.ID()), zap.Error(context.Cause(session.Context())))
 		}
 		session.Close()
 		e.setSession(nil)
@@ -124,6 +124,11 @@ func (e *Engine) serve(ctx context.Context, session *registry.Session, info regi
 		// A leader stores times too.
 		if e.checkClock(ctx, session) {
 			wg.Go(func() { e.showClock(ctx, session) })
+			wg.Go(func() {
+				if session.RaiseTokenBase(ctx, e.clock.Read().Wall) == nil {
+					e.sweep(false)
+				}
+			})
 			e.contend(ctx, session, rejoined)
 		}
 	})

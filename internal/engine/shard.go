@@ -131,7 +131,7 @@ func (s *shard) lock() turn {
 		return t
 	}
 	t.Self, t.guard = session.ID(), session.Guard()
-	t.Wanted = willing && t.view.broadcast == nil && t.clock.MayWork() && !e.benched.Load()
+	t.Wanted = willing && t.view.broadcast == nil && t.clock.MayWork() && session.MayAcquire() && !e.benched.Load()
 	// The guard is checked by a time read after any wait for the lock.
 	if t.MayStart = t.guard.AllowsStart(time.Now()); !t.MayStart {
 		e.blocked.Store(true)

@@ -22,7 +22,7 @@ func (s *shard) read() {
 }
 
 func (s *shard) store(w *failover.Write) {
-	life := s.life
+	life, tokenBase := s.life, s.keys.TokenBase()
 	s.saving, s.savers = append(s.saving, s.savers...), nil
 	s.keys.Store(w, func(revision int64, why failover.Refusal) {
 		t := s.lock()
@@ -31,18 +31,18 @@ func (s *shard) store(w *failover.Write) {
 		case revision == 0:
 			s.machine.Refused(why)
 		default:
-			s.stored(&t, w, revision)
+			s.stored(&t, w, tokenBase+revision)
 		}
 		w.Recycle()
 		s.leave(&t)
 	})
 }
 
-func (s *shard) stored(t *turn, w *failover.Write, revision int64) {
+func (s *shard) stored(t *turn, w *failover.Write, token int64) {
 	if w.Record.Owner == "" {
 		s.changedHands(job.Released, t)
 	}
-	s.machine.Stored(revision)
+	s.machine.Stored(token)
 	if w.Acquire {
 		s.changedHands(job.Acquired, t)
 	}
