@@ -80,11 +80,14 @@ func TestFailedShardHoldsOnlyItsOwnFireUntilARerun(t *testing.T) {
 	c := newCluster(t)
 	var first atomic.Int64
 	handler, mend := failing(func(run job.Run) bool {
-		return run.Shard == 1 && (first.CompareAndSwap(0, run.ScheduledAt.UnixMilli()) || first.Load() == run.ScheduledAt.UnixMilli())
+		// A whole second is the hard case for Why, which may take it for any fire in that second.
+		at := run.ScheduledAt.UnixMilli()
+		return run.Shard == 1 && at%1000 == 0 && (first.CompareAndSwap(0, at) || first.Load() == at)
 	})
 	c.node("a").with(often("settle", 2), handler).with(after("sum", 1, "settle"), nil).start()
-	c.await(3, of("sum"))
+	c.until("a run has failed", func() bool { return first.Load() != 0 })
 	held := time.UnixMilli(first.Load())
+	c.await(3, of("sum"), func(r ran) bool { return r.ScheduledAt.After(held) })
 	forHeld := func(r ran) bool { return r.ScheduledAt.Equal(held) }
 	require.Empty(t, c.all(of("sum"), forHeld))
 

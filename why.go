@@ -13,7 +13,7 @@ import (
 
 // Question picks a fire to explain. The zero value is the latest, for all shards.
 type Question struct {
-	// At stands for the last fire up to the end of that second.
+	// At stands for the fire at that time, or else for the last one up to the end of that second.
 	At    time.Time
 	Shard *int
 }
@@ -159,8 +159,10 @@ func (q *inquiry) until() time.Time {
 	return q.Question.At.Add(time.Second - 1)
 }
 
+// consider keeps the fire that was asked about exactly, or else the latest.
 func (q *inquiry) consider(fire time.Time) {
-	if fire.After(q.at) && !fire.After(q.until()) {
+	exact := func(t time.Time) bool { return !t.IsZero() && t.Equal(q.Question.At) }
+	if exact(fire) || !exact(q.at) && fire.After(q.at) && !fire.After(q.until()) {
 		q.at = fire.UTC()
 	}
 }
