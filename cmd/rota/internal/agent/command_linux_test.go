@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -108,4 +110,25 @@ func TestACommandMayStartASession(t *testing.T) {
 	j.Command = append([]string{"setsid"}, j.Command...)
 	_, result := launch(t.Context(), t, j)
 	require.EqualError(t, <-result, "exit status 3")
+}
+
+// Each process starts the next in a new session, and exits. The chain ends by itself.
+func TestKillingCatchesUpWithAChainOfForks(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancelCause(t.Context())
+	const next = `trap '' TERM; [ $1 -lt 5000 ] || { echo survived >&3; exit; }; setsid sh work.sh $(($1 + 1)) &`
+	alive, result := launch(ctx, t, withWork(t, `trap '' TERM; exec 3>alive; sh work.sh 0; sleep 30`, next))
+	cancel(job.ErrLeaseLost)
+	require.ErrorIs(t, <-result, job.ErrLeaseLost)
+	requireGone(t, alive)
+}
+
+func TestACommandStartsWithNothingOfItsGuard(t *testing.T) {
+	t.Parallel()
+	var out strings.Builder
+	j := script(t, `readlink /proc/$$/fd/0; echo "${GOMAXPROCS-unset} $BYTES"`)
+	j.Env = map[string]string{"BYTES": "caf\xe9"}
+	require.NoError(t, j.Handler(&out, nil)(t.Context(), sampleRun))
+	want := "/dev/null\n" + cmp.Or(os.Getenv("GOMAXPROCS"), "unset") + " caf\xe9\n"
+	require.Equal(t, want, strings.ReplaceAll(withoutTimes(t, out.String()), "ns/pay/1/t pay[1] ", ""))
 }

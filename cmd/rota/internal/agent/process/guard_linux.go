@@ -120,10 +120,13 @@ func watch(input *bufio.Reader, exits <-chan os.Signal, reaped func(int, syscall
 		}
 	}()
 	var again <-chan time.Time
-	for round := 0; reap(reaped); {
+	for round, warned := 0, false; reap(reaped); {
 		select {
 		case <-exits:
-			continue
+			if kill != nil {
+				continue
+			}
+			// What has ended may have left a new child.
 		case <-terminate:
 			// A stopped process would not see TERM.
 			signalAll(below(isAny), syscall.SIGTERM, syscall.SIGCONT)
@@ -131,10 +134,10 @@ func watch(input *bufio.Reader, exits <-chan os.Signal, reaped func(int, syscall
 		case <-kill:
 			kill = nil
 		case <-again:
+			round++
 		}
-		left := below(isAny)
-		signalAll(left, syscall.SIGKILL)
-		if round++; round == slowRound && len(left) > 0 {
+		if left := killBelow(isAny); round >= slowRound && len(left) > 0 && !warned {
+			warned = true
 			fmt.Fprintf(os.Stderr, "%s: process %d outlives KILL, perhaps as another user's; its run lasts until it ends\n", guardName, left[0].pid)
 		}
 		again = time.After(pause(round))
@@ -144,8 +147,8 @@ func watch(input *bufio.Reader, exits <-chan os.Signal, reaped func(int, syscall
 // slowRound is the round of KILL from which there is one a second.
 const slowRound = 8
 
-// pause is the time between two rounds of KILL. More than one is needed for a process
-// that moves to a new group during a round.
+// pause is the longest time between two rounds of KILL. More than one is needed for a
+// process that moves to a new group during a round.
 func pause(round int) time.Duration { return 4 * time.Millisecond << min(round, slowRound) }
 
 // reap collects the children that have ended, and reports whether any are left.

@@ -82,10 +82,9 @@ func (a *orphanAdopter) killOnce(since uint64) bool {
 		return false
 	}
 	me, _ := readProc("self")
-	orphans := below(func(p proc) bool {
+	orphans := killBelow(func(p proc) bool {
 		pids := localPIDs([]proc{p})
 		return p.born >= since && p.session != me.session && len(pids) == 1 && !a.guards[pids[0]]
 	})
-	signalAll(orphans, syscall.SIGKILL)
 	return len(orphans) > 0
 }

@@ -41,29 +41,49 @@ func readProc(name string) (p proc, ok bool) {
 
 func isAny(proc) bool { return true }
 
-// below returns the children of this process that are chosen, and their descendants.
+// below returns the children of this process that are chosen, and their descendants. It asks
+// about each child as soon as it finds it, from the highest PID down, so the newest first.
 func below(chosen func(proc) bool) (found []proc) {
 	me, ok := readProc("self")
 	if !ok {
 		return nil
 	}
-	entries, _ := os.ReadDir("/proc")
-	children := map[int][]proc{}
-	for _, entry := range entries {
-		if name := entry.Name(); name[0] >= '1' && name[0] <= '9' {
-			if p, ok := readProc(name); ok && p.pid != me.pid {
-				children[p.parent] = append(children[p.parent], p)
-			}
-		}
+	dir, err := os.Open("/proc")
+	if err != nil {
+		return nil
 	}
-	for _, child := range children[me.pid] {
-		if chosen(child) {
-			found = append(found, child)
+	defer func() { _ = dir.Close() }()
+	names, _ := dir.Readdirnames(0)
+	children := map[int][]proc{}
+	for _, name := range slices.Backward(names) {
+		if name[0] < '1' || name[0] > '9' {
+			continue
+		}
+		switch p, ok := readProc(name); {
+		case !ok || p.pid == me.pid:
+		case p.parent != me.pid:
+			children[p.parent] = append(children[p.parent], p)
+		case chosen(p):
+			found = append(found, p)
 		}
 	}
 	for i := 0; i < len(found); i++ {
 		found = append(found, children[found[i].pid]...)
 	}
+	return found
+}
+
+// killBelow kills what below returns. It does not wait for the end of the search to kill
+// a child, which by then may have forked and exited.
+func killBelow(chosen func(proc) bool) []proc {
+	found := below(func(child proc) bool {
+		if !chosen(child) {
+			return false
+		}
+		signalAll([]proc{child}, syscall.SIGKILL)
+		return true
+	})
+	signalAll(found, syscall.SIGKILL)
 	return found
 }
 
