@@ -57,6 +57,8 @@ func TestCommandFailsWithTheEndOfItsOutput(t *testing.T) {
 	missing := Job{Command: []string{"./absent"}, Dir: t.TempDir()}
 	require.ErrorIs(t, missing.Probe(), os.ErrNotExist)
 	require.ErrorContains(t, missing.Handler(io.Discard, nil)(t.Context(), sampleRun), filepath.Join(missing.Dir, "absent"))
+	missing = Job{Command: []string{"true"}, Dir: filepath.Join(missing.Dir, "absent")}
+	require.ErrorContains(t, missing.Handler(io.Discard, nil)(t.Context(), sampleRun), missing.Dir)
 }
 
 // launch runs a job that opens the pipe "alive" as it starts. The pipe then ends

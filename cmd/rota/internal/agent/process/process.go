@@ -7,6 +7,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -36,6 +37,10 @@ func Run(ctx context.Context, cmd *exec.Cmd, out io.Writer, grace func() time.Du
 	}
 	if cmd.Err != nil {
 		return Result{Err: cmd.Err}
+	}
+	// A start in a missing folder would blame the program.
+	if _, err := os.Stat(cmp.Or(cmd.Dir, ".")); err != nil {
+		return Result{Err: err}
 	}
 	reader, writer, err := os.Pipe()
 	if err != nil {
