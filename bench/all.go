@@ -18,6 +18,7 @@ func allCommand() *cobra.Command {
 				strings.Fields("jobs --members 3 --delay 10ms --loads 1000x1 --systems rota,cron"),
 				{"scale"},
 				strings.Fields("failover --trials 2"),
+				{"idle"},
 				{"calls"},
 				strings.Fields("tasks --window 5s --lead 4s"),
 				{"timers"},

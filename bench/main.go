@@ -10,6 +10,7 @@
 //	go run . scale
 //	go run . calls
 //	go run . failover
+//	go run . idle
 //	go run . tasks
 //	go run . timers
 //
@@ -46,7 +47,7 @@ func main() {
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{Use: "bench", Short: "Measure Rota beside its peers", SilenceUsage: true, SilenceErrors: true}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(allCommand(), jobsCommand(), scaleCommand(), callsCommand(), failoverCommand(), tasksCommand(), timersCommand(), &cobra.Command{
+	root.AddCommand(allCommand(), jobsCommand(), scaleCommand(), callsCommand(), failoverCommand(), idleCommand(), tasksCommand(), timersCommand(), &cobra.Command{
 		Use: replica.Verb, Hidden: true, RunE: func(*cobra.Command, []string) error { return replica.Serve() },
 	})
 	return root

@@ -36,6 +36,7 @@ func TestTinyRuns(t *testing.T) {
 		"failover --load 2x3 --ttl 3s --trials 1 --scenarios kill":    "| 1 | 2 |",
 		"scale --scenarios fleet --nodes 4 --shards 40 --trials 1":    "| 4 nodes, 10 jobs x 4: a join settles in |",
 		"calls --jobs 3 --trials 1 --faces library":                   "| Why |",
+		"idle --nodes 2 --window 1s":                                  "| 2 | yes |",
 		"tasks --systems rota --scenarios burst --burst 50 --lead 2s": "| 100% | 0 | 0 |",
 	} {
 		t.Run(args, func(t *testing.T) {
