@@ -27,6 +27,7 @@ func TestNodesJoinAndStayOnEachSetup(t *testing.T) {
 		t.Run(setup.String(), func(t *testing.T) {
 			t.Parallel()
 			c := clusterOn(t, setup.New(t, 1))
+			c.etcd = setup.Client(t, c.endpoints[:1]) // The test's own reads do not get past an old learner.
 			a := c.node("a").with(slowly("work", 2), nil).serving(job.Queue{Name: orders.Name, Partitions: 1}, nil)
 			b := c.node("b").with(slowly("work", 2), nil).start()
 			b.owns(1)
@@ -154,6 +155,7 @@ func TestANodeThatRunsThroughARestoreStartsAfresh(t *testing.T) {
 	require.NoError(t, restore())
 	c.until("the node has joined again", func() bool { h := a.Health(); return h.Lease != lease && h.Err() == nil })
 	require.Greater(t, trigger("work").Token, lost.Token)
+	trigger("refresh")
 	resp, err := c.etcd.Get(c.ctx, c.key("filler"), clientv3.WithCountOnly())
 	require.NoError(t, err)
 	require.Zero(t, resp.Count, "the restore took nothing back")

@@ -3,6 +3,8 @@ package registry
 import (
 	"context"
 	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // timeRequestKey asks the nodes that show their clocks to do so now. It sorts among the
@@ -37,7 +39,12 @@ func (s *Session) RemovePulse(ctx context.Context) error {
 func (s *Session) tryOnce(ctx context.Context, o op) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_, err := s.store.client.Do(ctx, o.etcd(s.store.prefix, s.lease()))
+	return s.store.do(ctx, o, s.lease())
+}
+
+// do makes one write, and does not repeat it unless a learner refused it.
+func (s *Store) do(ctx context.Context, o op, lease clientv3.LeaseID) error {
+	_, err := pastLearner(s.client, func() (clientv3.OpResponse, error) { return s.client.Do(ctx, o.etcd(s.prefix, lease)) })
 	return err
 }
 

@@ -32,8 +32,22 @@ func (s *Store) endpoints() int {
 	return len(s.client.Endpoints())
 }
 
-// fromLearner reports whether an error is a learner's refusal. The client passes a refused
-// call on to the next member, but not a stream. The error's code differs between versions.
-func fromLearner(err error) bool {
-	return err != nil && rpctypes.ErrorDesc(err) == rpctypes.ErrorDesc(rpctypes.ErrGRPCNotSupportedForLearner)
+// maxRefusals is how often in a row a call may meet a learner. Other calls take turns in between.
+const maxRefusals = 16
+
+// pastLearner repeats a call at once while a learner refuses it.
+// To leave that to the next try is not enough: whatever call comes between ends at a member
+// that votes, and so can make it the learner's turn each time.
+func pastLearner[T any](client *clientv3.Client, call func() (T, error)) (T, error) {
+	value, err := call()
+	for tries := 1; FromLearner(err) && len(client.Endpoints()) > 1 && tries < maxRefusals; tries++ {
+		value, err = call()
+	}
+	return value, err
+}
+
+// FromLearner reports whether an error is a learner's refusal. The client passes on a call that
+// a learner of 3.6 or later refuses, but no stream. Older ones refuse with another code.
+func FromLearner(err error) bool {
+	return err != nil && rpctypes.ErrorDesc(err) == "etcdserver: rpc not supported for learner"
 }

@@ -67,23 +67,18 @@ func (s *Session) renew() {
 
 // renewLease sends one keep-alive. With no password a new stream is cheap, and better
 // behind a proxy, which goes on renewing a lease for a frozen node while its stream is open.
-func (s *Session) renewLease(ctx context.Context, lease clientv3.LeaseID) (resp *clientv3.LeaseKeepAliveResponse, err error) {
+func (s *Session) renewLease(ctx context.Context, lease clientv3.LeaseID) (*clientv3.LeaseKeepAliveResponse, error) {
 	send := s.store.client.KeepAliveOnce
 	if s.store.logsIn() {
 		send = s.renewer.renew
 	}
-	for range max(s.store.endpoints(), 1) {
-		if resp, err = send(ctx, lease); !fromLearner(err) {
-			break
-		}
-	}
-	return resp, err
+	return pastLearner(s.store.client, func() (*clientv3.LeaseKeepAliveResponse, error) { return send(ctx, lease) })
 }
 
 // isGone asks through raft, by a put that needs the lease. A keep-alive is answered
 // by one member, and an etcd leader that has just woken knows no lease granted since.
 func (s *Session) isGone(ctx context.Context, lease clientv3.LeaseID) bool {
-	_, err := s.store.client.Do(ctx, op{putLeased, seqDir + s.id + "/probe", encode(0)}.etcd(s.store.prefix, lease))
+	err := s.store.do(ctx, op{putLeased, seqDir + s.id + "/probe", encode(0)}, lease)
 	return errors.Is(err, rpctypes.ErrLeaseNotFound)
 }
 

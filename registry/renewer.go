@@ -141,7 +141,9 @@ func (r *renewer) open(ctx context.Context, stream *leaseStream) error {
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, cancel)()
 	var err error
-	stream.Lease_LeaseKeepAliveClient, err = etcdserverpb.NewLeaseClient(stream.conn).LeaseKeepAlive(life)
+	stream.Lease_LeaseKeepAliveClient, err = pastLearner(r.client, func() (etcdserverpb.Lease_LeaseKeepAliveClient, error) {
+		return etcdserverpb.NewLeaseClient(stream.conn).LeaseKeepAlive(life)
+	})
 	return err
 }
 

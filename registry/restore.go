@@ -33,7 +33,9 @@ func (s *Store) checkRevision(ctx context.Context, e *epoch, newest, answered in
 		raise(&e.newest, answered)
 		return nil
 	}
-	resp, err := s.client.Get(ctx, s.prefix+formatKey, clientv3.WithPrefix(), clientv3.WithCountOnly())
+	resp, err := pastLearner(s.client, func() (*clientv3.GetResponse, error) {
+		return s.client.Get(ctx, s.prefix+formatKey, clientv3.WithCountOnly())
+	})
 	if err == nil && resp.Header.Revision < newest && s.epoch.CompareAndSwap(e, newEpoch()) {
 		e.end(errRestored)
 	}

@@ -116,7 +116,7 @@ func (s *Store) openWatch(ctx context.Context, r watchRange, patience time.Durat
 				return got.stream, nil
 			}
 			failed, err = failed+1, got.err
-			if fromLearner(err) {
+			if FromLearner(err) {
 				tryOthers()
 			}
 		case <-slow:

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/registry"
 )
 
 // connection holds the flags of every verb that talks to etcd.
@@ -143,6 +144,10 @@ func reach(ctx context.Context, config clientv3.Config) (*clientv3.Client, error
 	ctx, cancel := context.WithTimeout(ctx, config.DialTimeout)
 	defer cancel()
 	etcd, err := clientv3.New(config)
+	// The login goes to any endpoint, and fails if that is a learner older than 3.6.
+	for registry.FromLearner(err) && len(config.Endpoints) > 1 && ctx.Err() == nil {
+		etcd, err = clientv3.New(config)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -65,6 +65,17 @@ func (e *Engine) refreshBroadcasts() {
 	}
 }
 
+// rewindBroadcasts follows a restore of etcd. Other shards read their records again.
+func (e *Engine) rewindBroadcasts() {
+	for _, s := range e.allShards() {
+		t := s.lock()
+		if s.mirror != nil && !s.retired {
+			s.machine.Restored(t.Requests)
+		}
+		s.leave(&t)
+	}
+}
+
 // selected reports whether this node carries a selector's labels.
 func (e *Engine) selected(selector map[string]string) bool {
 	for key, value := range selector {

@@ -109,6 +109,10 @@ func (e *Engine) absorb(u registry.Update) {
 		e.editJob(id.Job, func(j *jobState) { j.setOrder(id.Index, entry) })
 	}
 
+	if u.Restored {
+		e.log.Warn("etcd's revision went back, as after a restore from a backup")
+		e.rewindBroadcasts()
+	}
 	if left || u.Relisted {
 		e.sweep(true)
 		return

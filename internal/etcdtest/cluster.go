@@ -134,7 +134,8 @@ func (c *Cluster) startMember(name string, addresses, flags []string) (*Member, 
 	if c.Setup.Has(Proxy) {
 		m.Endpoint = addresses[2]
 		m.commands = append(m.commands, []string{
-			"grpc-proxy", "start", "--endpoints=" + addresses[0], "--listen-addr=" + m.Endpoint, "--data-dir=" + m.data + ".proxy",
+			"grpc-proxy", "start", "--endpoints=" + addresses[0], "--data-dir=" + m.data + ".proxy",
+			"--listen-addr=" + m.Endpoint, "--advertise-client-url=" + m.Endpoint, // It dials the second to check its own health.
 		})
 	}
 	return m, m.Start()

@@ -109,7 +109,15 @@ func (s Setup) dialAs(user string, endpoints []string, options ...grpc.DialOptio
 		config.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
 		config.TLS.RootCAs.AppendCertsFromPEM(cert)
 	}
-	return clientv3.New(config)
+	client, err := clientv3.New(config)
+	if err != nil && s.Has(Learner) {
+		// The client's first login went to a learner older than 3.6, whose refusal it does not pass on.
+		config.Endpoints = endpoints[:1]
+		if client, err = clientv3.New(config); err == nil {
+			client.SetEndpoints(endpoints...)
+		}
+	}
+	return client, err
 }
 
 // enableAuth creates both users.
