@@ -49,6 +49,7 @@ type Run struct {
 	Checkpoint string
 	// Token grows with every change of the shard's owner. A database that
 	// refuses tokens lower than the highest it has seen shuts out a former owner.
+	// It needs 64 bits, and keeps growing after etcd is restored from a backup.
 	Token int64
 }
 

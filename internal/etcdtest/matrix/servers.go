@@ -1,0 +1,55 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+const serverModule = "go.etcd.io/etcd/server/v3"
+
+// fromModule builds a release. "go install" refuses to, as etcd's go.mod has replace directives.
+func fromModule(version string) func() (string, error) {
+	return func() (string, error) {
+		return cached(version, "etcd",
+			[]string{"go", "mod", "init", "etcd"},
+			[]string{"go", "get", serverModule + "@" + version},
+			[]string{"go", "build", "-mod=mod", "-o", "etcd", serverModule})
+	}
+}
+
+// fromDebian unpacks Debian 12's etcd 3.4. That installs nothing and needs no root.
+func fromDebian() (string, error) {
+	return cached("v3.4", "usr/bin/etcd",
+		[]string{"apt-get", "download", "etcd-server=3.4.*"},
+		[]string{"sh", "-c", "dpkg-deb --extract etcd-server_*.deb ."})
+}
+
+// cached returns a server from the cache. If it is not there yet, the steps run in an
+// empty folder, and must leave it at the path result.
+func cached(version, result string, steps ...[]string) (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(cache, "rota-etcd", version)
+	server := filepath.Join(dir, "etcd")
+	if _, err := os.Stat(server); err == nil {
+		return server, nil
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	work, err := os.MkdirTemp(dir, "work-")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(work) }()
+	fmt.Printf("=== making %s\n", server)
+	for _, step := range steps {
+		if err := command(work, step[0], step[1:]...).Run(); err != nil {
+			return "", fmt.Errorf("%v: %w; you can also put an etcd %s at %s", step, err, version, server)
+		}
+	}
+	return server, os.Rename(filepath.Join(work, result), server)
+}
