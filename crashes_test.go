@@ -69,3 +69,20 @@ func TestABroadcastThatIsInterruptedByACleanStopIsNoSuspect(t *testing.T) {
 	require.NoError(t, a.stop())
 	require.Zero(t, c.keys("crashes/"))
 }
+
+func TestABroadcastCountsACrashWhoseLeaseEndsAfterTheRestart(t *testing.T) {
+	c := newCluster(t)
+	spec := job.Spec{Name: "cache", Schedule: "@yearly", Broadcast: true}
+	old := c.node("old").with(once("other"), nil).start()
+	c.put("crashes/cache/"+old.Health().Lease, `{"crashes":3,"alone":true,"builds":"v1","started":"2020-01-01T00:00:00Z"}`)
+	c.node("new", func(config *rota.Config) { config.Build = "v1" }).with(spec, nil).start()
+	c.awaitState("cache", 0, rota.ShardIdle)
+	old.crash()
+	c.awaitState("cache", 0, rota.ShardParked)
+	why, err := c.Why(c.ctx, "cache", rota.Question{})
+	require.NoError(t, err)
+	require.Contains(t, why.Reasons[0].Text, "its runs keep killing their node")
+
+	require.NoError(t, c.Resume(c.ctx, "cache"))
+	c.awaitState("cache", 0, rota.ShardIdle)
+}
