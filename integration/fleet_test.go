@@ -107,8 +107,10 @@ type links [3]*proxy.Proxy
 
 func (f *fleet) newLinks() (l links) {
 	endpoints := f.etcd.Endpoints()
+	secure, err := f.etcd.Setup.TLSConfig()
+	require.NoError(f.t, err)
 	for i := range l {
-		p, err := proxy.Start(endpoints[i%len(endpoints)])
+		p, err := proxy.StartTLS(endpoints[i%len(endpoints)], secure)
 		require.NoError(f.t, err)
 		f.t.Cleanup(p.Close)
 		l[i] = p

@@ -2,8 +2,6 @@ package etcdtest
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
@@ -100,15 +98,11 @@ func (s Setup) dialRoot(endpoints []string, options ...grpc.DialOption) (*client
 }
 
 func (s Setup) dialAs(user string, endpoints []string, options ...grpc.DialOption) (*clientv3.Client, error) {
-	config := clientv3.Config{Endpoints: endpoints, Logger: zap.NewNop(), DialOptions: options, Username: user, Password: user}
-	if s.Has(TLS) {
-		cert, err := certificate()
-		if err != nil {
-			return nil, err
-		}
-		config.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
-		config.TLS.RootCAs.AppendCertsFromPEM(cert)
+	secure, err := s.TLSConfig()
+	if err != nil {
+		return nil, err
 	}
+	config := clientv3.Config{Endpoints: endpoints, TLS: secure, Logger: zap.NewNop(), DialOptions: options, Username: user, Password: user}
 	client, err := clientv3.New(config)
 	if err != nil && s.Has(Learner) {
 		// The client's first login went to a learner older than 3.6, whose refusal it does not pass on.

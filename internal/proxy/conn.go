@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/tls"
 	"io"
 	"net"
 	"time"
@@ -46,6 +47,9 @@ func (p *Proxy) serve(client net.Conn) {
 	if err != nil {
 		_ = client.Close()
 		return
+	}
+	if p.tls != nil {
+		client, server = tls.Server(client, p.tls), tls.Client(server, p.tls)
 	}
 	c := conn{Proxy: p}
 	c.life, c.end = context.WithCancel(p.ctx)

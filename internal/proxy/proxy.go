@@ -1,11 +1,12 @@
 // Package proxy puts network faults between a gRPC client and a server on loopback.
 //
-// It knows HTTP/2 framing, though no more, so it cannot carry TLS. Faults apply to
+// It knows HTTP/2 framing, though no more, and must end TLS to see that. Faults apply to
 // all of a proxy's connections, old and new.
 package proxy
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -30,9 +31,11 @@ var Cut = Faults{DropRequests: true, DropReplies: true}
 type Proxy struct {
 	listener net.Listener
 	target   string
-	ctx      context.Context
-	stop     context.CancelFunc
-	wg       sync.WaitGroup
+	// tls, if set, serves both sides.
+	tls  *tls.Config
+	ctx  context.Context
+	stop context.CancelFunc
+	wg   sync.WaitGroup
 
 	state     atomic.Pointer[state]
 	abandoned atomic.Int64
@@ -45,12 +48,15 @@ type state struct {
 }
 
 // Start returns a proxy to the target, which need not be listening yet.
-func Start(target string) (*Proxy, error) {
+func Start(target string) (*Proxy, error) { return StartTLS(target, nil) }
+
+// StartTLS is Start with TLS to the client and to the server, unless config is nil.
+func StartTLS(target string, config *tls.Config) (*Proxy, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{listener: listener, target: target}
+	p := &Proxy{listener: listener, target: target, tls: config}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.state.Store(&state{replaced: make(chan struct{})})
 	p.wg.Go(func() {
