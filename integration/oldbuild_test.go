@@ -37,14 +37,16 @@ var buildOld = sync.OnceValues(func() (program string, err error) {
 	if oldBuildDir, err = os.MkdirTemp("", "rota-old-"); err != nil {
 		return "", err
 	}
-	client, err := filepath.Abs("testdata/old_client_test.go")
+	root, err := filepath.Abs("..")
 	if err != nil {
 		return "", err
 	}
 	program = filepath.Join(oldBuildDir, "replica")
 	for _, args := range [][]string{
 		{"tar", "-xf", "-"},
-		{"cp", client, "integration"},
+		{"cp", filepath.Join(root, "integration/testdata/old_client_test.go"), "integration"},
+		// Today's libraries are downloaded and compiled already.
+		{"cp", filepath.Join(root, "go.mod"), filepath.Join(root, "go.sum"), "."},
 		{"go", "test", "-c", "-vet=off", "-ldflags=-s -w", "-o", program, "./integration"},
 	} {
 		cmd := exec.Command(args[0], args[1:]...)

@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f examples/service/Dockerfile -t rota-service .
-FROM golang:1.26 AS build
+FROM golang:1.27 AS build
 WORKDIR /src
 COPY . .
 RUN CGO_ENABLED=0 go build -o /service ./examples/service && CGO_ENABLED=0 go build -o /rota ./cmd/rota
