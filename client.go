@@ -22,8 +22,10 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrTooLate means that a task's handler has started, or may have.
 	ErrTooLate = failover.ErrTooLate
-	// ErrFull means that tasks are refused, as etcd is three quarters full.
+	// ErrFull means that etcd has no room for the work and what it may grow to.
 	ErrFull = registry.ErrFull
+	// ErrTooLarge means that a change passes etcd's limit on one request, so repeating it is no use.
+	ErrTooLarge = registry.ErrTooLarge
 )
 
 // Client inspects and steers the jobs of one namespace, and submits its tasks. It
@@ -135,7 +137,7 @@ func (c *Client) withJob(ctx context.Context, name string, operation func(contex
 		for {
 			entry, err := c.store.Job(ctx, name)
 			if err == nil && !entry.Exists() {
-				err = ErrNotFound
+				err = c.whyAbsent(ctx, name)
 			} else if err == nil {
 				err = operation(ctx, entry)
 			}
@@ -146,6 +148,14 @@ func (c *Client) withJob(ctx context.Context, name string, operation func(contex
 			}
 		}
 	})
+}
+
+// whyAbsent returns ErrNotFound, with the reason if the job is declared but cannot be stored.
+func (c *Client) whyAbsent(ctx context.Context, name string) error {
+	if refusal, err := c.store.Refusal(ctx, name, registry.Entry{}); err == nil && refusal != "" {
+		return fmt.Errorf("%w; a node registers it, but %s", ErrNotFound, refusal)
+	}
+	return ErrNotFound
 }
 
 // errConflict makes withJob start over.

@@ -59,11 +59,11 @@ type Config struct {
 	// Build names this program's version. A parked run is tried again by a build
 	// that has not tried it. Default: a digest of the executable's build information.
 	Build string
-	// NoCompaction stops the leader from compacting etcd when more than half its
-	// quota is in use, or soon will be. Compaction is cluster-wide.
+	// NoCompaction stops the leader from compacting etcd. Compaction is cluster-wide, so the
+	// leader keeps five minutes of history unless Rota's own writes are about to fill etcd.
 	NoCompaction bool
 	// EtcdQuota is the quota, in bytes, of an etcd before 3.6, which does not tell
-	// its own. Default 2 GiB, as in etcd.
+	// its own, or of one that tells it only to root. Default 2 GiB, as in etcd.
 	EtcdQuota int64
 	// Now is the wall clock that schedules follow. Default time.Now.
 	Now func() time.Time

@@ -48,7 +48,7 @@ func (c *Client) Doctor(ctx context.Context) (checks []Check, err error) {
 			return err
 		}
 		ofJobs, err := c.checkJobs(ctx, nodes)
-		checks = slices.Concat(checks, []Check{space()}, ofFormat, ofNodes, ofJobs)
+		checks = slices.Concat(checks, space(), ofFormat, ofNodes, ofJobs)
 		return err
 	})
 	return checks, err

@@ -53,6 +53,7 @@ const (
 	ReasonUpstreamFailed  = ReasonKind(status.KindUpstreamFailed)
 	ReasonFollowUpStopped = ReasonKind(status.KindFollowUpStopped)
 	ReasonResizeBlocked   = ReasonKind(status.KindResizeBlocked)
+	ReasonWriteRefused    = ReasonKind(status.KindWriteRefused)
 	ReasonProgressAhead   = ReasonKind(status.KindProgressAhead)
 	ReasonOpenWindows     = ReasonKind(status.KindOpenWindows)
 	ReasonLastRunFailed   = ReasonKind(status.KindLastRunFailed)
@@ -93,7 +94,7 @@ func (v *jobView) decide(j *JobStatus) {
 // snapshot gathers all that the verdict depends on.
 func (v *jobView) snapshot(j *JobStatus) status.Snapshot {
 	s := status.Snapshot{
-		Now: v.now, Invalid: j.Invalid, Paused: j.Paused, Broadcast: j.Spec.Broadcast, Shards: make([]status.Shard, len(v.Shards)),
+		Now: v.now, Invalid: j.Invalid, Refusal: v.Refusal, Paused: j.Paused, Broadcast: j.Spec.Broadcast, Shards: make([]status.Shard, len(v.Shards)),
 		FollowUp: status.FollowUp{Blocked: v.Blocked, Stall: v.Stall},
 	}
 	if len(v.Windows) > 0 {

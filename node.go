@@ -124,6 +124,10 @@ type Health struct {
 	// Shards counts the shards that it owns, and Running its handlers in progress.
 	Shards  int `json:"shards"`
 	Running int `json:"running"`
+	// Compactions counts those of etcd that it has made as leader, and EarlyCompactions those
+	// among them that left less than five minutes of history.
+	Compactions      int `json:"compactions,omitempty"`
+	EarlyCompactions int `json:"earlyCompactions,omitempty"`
 	// Problems say why the node cannot work, such as etcd being unreachable or full.
 	Problems []string `json:"problems,omitempty"`
 	// Warnings need an operator but do not stop the node, such as a parked shard.

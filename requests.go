@@ -90,7 +90,8 @@ func (c *Client) storeRequest(ctx context.Context, name string, entry registry.E
 	build func(context.Context, *jobView) (*failover.Request, error), also func(Request) registry.Edit,
 ) (Request, error) {
 	v := c.view(name, &registry.StoredJob{Entry: entry}, nil)
-	switch waiting, err := c.store.CountRequests(ctx, name); {
+	waiting, err := c.store.CountRequests(ctx, name)
+	switch {
 	case err != nil:
 		return Request{}, err
 	case v.invalid != nil:
@@ -133,6 +134,11 @@ func (c *Client) storeRequest(ctx context.Context, name string, entry registry.E
 		}
 		edit = edit.And(touch)
 	}
+	landed, err := c.admitRequest(ctx, edit, q, v.rules.Spec.Shards, waiting)
+	if err != nil {
+		return Request{}, err
+	}
+	defer landed()
 	return request, c.act(ctx, edit, string(q.Cause), name, describe(q))
 }
 

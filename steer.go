@@ -140,7 +140,10 @@ func (c *Client) Override(ctx context.Context, name string, override Override) e
 		}
 		maps.Copy(merged, fields)
 		next := j.WithOverride(merged, now)
-		return next, cmp.Or(c.check(ctx, name, next), next.CheckPauses(j))
+		if err := cmp.Or(c.check(ctx, name, next), next.CheckPauses(j)); err != nil {
+			return j, err
+		}
+		return next, c.admitOverride(ctx, j, next)
 	})
 }
 

@@ -34,7 +34,7 @@ func (c *Client) PutTasks(ctx context.Context, queue string, tasks []job.Task) e
 		if err != nil {
 			return err
 		}
-		puts, size := make([]taskPut, len(tasks)), 0
+		puts := make([]taskPut, len(tasks))
 		seen := make(map[string]bool, len(tasks))
 		for i, task := range tasks {
 			if err := task.Validate(); err != nil {
@@ -48,12 +48,13 @@ func (c *Client) PutTasks(ctx context.Context, queue string, tasks []job.Task) e
 				return fmt.Errorf("task %q: %w", task.ID, err)
 			}
 			seen[task.ID] = true
-			size += len(queue) + len(task.ID) + len(task.Param) + len(task.Schedule)
 			puts[i] = taskPut{q.Task(task.ID), &tasks[i], fresh}
 		}
-		if err := c.admission.Admit(ctx, c.store, q.Spec.Quota, len(tasks), size); err != nil {
+		landed, err := c.admitTasks(ctx, q, puts)
+		if err != nil {
 			return err
 		}
+		defer landed()
 		// Each transaction then wakes one partition's owner, not all.
 		slices.SortStableFunc(puts, func(a, b taskPut) int { return cmp.Compare(a.id.Partition, b.id.Partition) })
 		accepted, err := c.storeTasks(ctx, q, puts, at)

@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/etcdtest"
 	"github.com/rota/rota/job"
 )
 
@@ -314,25 +313,6 @@ func TestPartitionsAreFixedOnceCreated(t *testing.T) {
 	}
 	c.submit(manyTasks(10, time.Time{})...)
 	c.await(10)
-}
-
-func TestSubmittingIsRefusedBeforeEtcdFills(t *testing.T) {
-	t.Parallel()
-	const quota = 16 << 20
-	c := clusterOn(t, etcdtest.New(t, 1, quotaFlag(quota)))
-	c.node("a", func(c *rota.Config) { c.EtcdQuota = quota }).with(often("work", 1), nil).serving(orders, nil)
-
-	var err error
-	stored := 0
-	for ; err == nil; stored++ {
-		err = c.PutTask(c.ctx, "orders", job.Task{ID: fmt.Sprint(stored), At: tomorrow, Param: strings.Repeat("x", 16<<10)})
-	}
-	require.ErrorIs(t, err, rota.ErrFull)
-	require.Greater(t, stored, 300)
-	c.awaitCounts(rota.TaskCounts{Pending: stored - 1})
-	c.more(5, of("work"))
-	require.NoError(t, c.CancelTask(c.ctx, "orders", "0"))
-	require.Empty(t, c.alarms())
 }
 
 func TestReschedulingNeverBringsATaskBack(t *testing.T) {

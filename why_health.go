@@ -28,6 +28,9 @@ func (q *inquiry) advise(r Reason) (f Finding, ok bool) {
 		if paused := q.rules.PausedShards(q.rules.Spec.Shards); len(paused) > 0 {
 			f.Advice, f.Command = "Resume them, or go back to the present layout:", q.command("resume", q.name, "--shard", names.Ranges(paused))
 		}
+	case ReasonWriteRefused:
+		f.Advice = "Make the spec or its override smaller, or make room in etcd. If you raise etcd's limit on a request, restart the nodes."
+		f.Command = q.command("doctor", "")
 	case ReasonFollowUpStopped:
 		f.Advice = "Ask `rota why` about that time, or about the job or queue that it waits for."
 	case ReasonFailedTasks:

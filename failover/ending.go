@@ -18,6 +18,8 @@ type Ending struct {
 	Asked bool
 	// Result is nil unless it set one.
 	Result *Bytes
+	// Stored, if set, is stored in place of the error's own text.
+	Stored string
 }
 
 // maxError is how much of an error's text is stored.
@@ -43,8 +45,8 @@ func (e Ending) yielded() bool { return e.Asked && errors.Is(e.Err, job.ErrYield
 
 // Text returns the error as it is stored, with its cause in front.
 func (e Ending) Text() string {
-	if e.Err == nil {
-		return ""
+	if e.Err == nil || e.Stored != "" {
+		return e.Stored
 	}
 	text := e.Err.Error()
 	if e.Cause != nil && !errors.Is(e.Err, e.Cause) {

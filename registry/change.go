@@ -28,6 +28,13 @@ type change struct {
 	ops    []op
 	// released, if set, tells waiting nodes to read this shard again.
 	released *ShardID
+	// former, if set, is the size of a value that the change replaces or removes.
+	former former
+}
+
+type former struct {
+	key   string
+	bytes int
 }
 
 // guard requires a key to be at a revision; 0 means absent.
@@ -90,6 +97,8 @@ type batch struct {
 	// etcdOps is where etcd builds the operations, which are large.
 	etcdOps *[maxOps]clientv3.Op
 
+	// most limits a batch of several changes.
+	most    size
 	bytes   int
 	guarded map[guard]struct{}
 	written map[string]struct{}
@@ -102,7 +111,7 @@ type batch struct {
 const reserved = 2
 
 func newBatch(prefix string) *batch {
-	return &batch{prefix: prefix, guarded: map[guard]struct{}{}, written: map[string]struct{}{}}
+	return &batch{prefix: prefix, most: size{maxBytes, maxOps - reserved}, guarded: map[guard]struct{}{}, written: map[string]struct{}{}}
 }
 
 var scratch = sync.Pool{New: func() any { return new([maxOps]clientv3.Op) }}
@@ -116,7 +125,7 @@ func (b *batch) reset() {
 	clear(b.guarded)
 	clear(b.written)
 	clear(b.ops)
-	*b = batch{prefix: b.prefix, guards: b.guards[:0], ops: b.ops[:0], guarded: b.guarded, written: b.written}
+	*b = batch{prefix: b.prefix, most: b.most, guards: b.guards[:0], ops: b.ops[:0], guarded: b.guarded, written: b.written}
 }
 
 // add merges c into the batch if it fits. The first change always does.
@@ -135,9 +144,9 @@ func (b *batch) add(c *change) bool {
 		bytes += framing + len(b.prefix) + len(o.key) + len(o.value)
 		alone = alone || o.kind == removeDir
 	}
-	if len(b.ops) > 0 && (b.closed || alone || b.bytes+bytes > maxBytes ||
+	if len(b.ops)+len(b.guards) > 0 && (b.closed || alone || b.bytes+bytes > b.most.bytes ||
 		len(b.ops) >= enoughOps && b.bytes <= smallBytes && b.bytes+bytes > smallBytes ||
-		len(b.guards)+guards > maxOps-reserved || len(b.ops)+len(c.ops) > maxOps-reserved) {
+		len(b.guards)+guards > b.most.ops || len(b.ops)+len(c.ops) > b.most.ops) {
 		return false
 	}
 
@@ -156,6 +165,8 @@ func (b *batch) add(c *change) bool {
 	b.ops, b.bytes, b.closed = append(b.ops, c.ops...), b.bytes+bytes, alone
 	return true
 }
+
+func (b *batch) size() size { return size{b.bytes, max(len(b.ops), len(b.guards))} }
 
 // etcd returns the transaction's parts, with room for the reserved ones.
 func (b *batch) etcd(lease clientv3.LeaseID) ([]clientv3.Cmp, []clientv3.Op) {

@@ -74,9 +74,20 @@ func (t *Term) Resign(ctx context.Context) error {
 // Apply makes the edits, each by itself. It returns the revision of each, or 0
 // where it was refused.
 func (t *Term) Apply(ctx context.Context, edits []Edit) ([]int64, error) {
+	revisions, _, err := t.TryApply(ctx, edits)
+	return revisions, err
+}
+
+// TryApply is Apply for a caller that would repeat a refused edit. It also reports
+// whether one was too large, which no repeat can change.
+func (t *Term) TryApply(ctx context.Context, edits []Edit) (revisions []int64, tooLarge bool, _ error) {
 	changes := make([]change, len(edits))
 	for i, e := range edits {
-		changes[i] = change{guards: append(slices.Clip(e.guards), guard{leaderKey, t.revision}), ops: e.ops}
+		changes[i] = change{guards: append(slices.Clip(e.guards), guard{leaderKey, t.revision}), ops: e.ops, former: e.former}
 	}
-	return t.session.apply(ctx, changes...)
+	p := t.session.submit(0, len(changes), func(i int) change { return changes[i] })
+	if err := t.session.wait(ctx, p.done); err != nil {
+		return nil, false, err
+	}
+	return p.revisions, slices.Contains(p.tooLarge, true), nil
 }

@@ -88,6 +88,9 @@ func (g *Guest) apply(ctx context.Context, n int, build func(i int) change) ([]i
 		}
 		return nil, fmt.Errorf("the write may or may not have been stored: %w", err)
 	}
+	if slices.Contains(p.tooLarge, true) {
+		return nil, ErrTooLarge
+	}
 	return p.revisions, nil
 }
 

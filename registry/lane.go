@@ -3,11 +3,14 @@ package registry
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"sync/atomic"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/rota/rota/internal/quota"
 )
 
 var errUnregistered = errors.New("the node's registration is gone")
@@ -20,7 +23,29 @@ type lane struct {
 	key     string
 	batch   *batch
 	// stored is the sequence key's value, and issued the last number given to a batch.
-	stored, issued int
+	stored sequence
+	issued int
+}
+
+// sequence is a lane's last batch, with what all its batches have written. The leader
+// adds those up, so knowing Rota's part of etcd costs no write of its own.
+type sequence struct {
+	number int
+	quota.Writes
+}
+
+func (s sequence) String() string {
+	if s.number == 0 {
+		return "0"
+	}
+	return fmt.Sprintf("[%d,%d,%d]", s.number, s.Added, s.Replaced)
+}
+
+func parseSequence(value []byte) (s sequence, err error) {
+	if string(value) != "0" {
+		_, err = fmt.Sscanf(string(value), "[%d,%d,%d]", &s.number, &s.Added, &s.Replaced)
+	}
+	return s, err
 }
 
 // seqKey numbers lanes from 1. Format 1 began at 0, which tells its sessions apart.
@@ -34,8 +59,14 @@ func (l *lane) run() {
 			return
 		}
 		sent, left := l.pack(writes)
-		s.spend(l.batch.bytes)
+		allowed, spent := s.pace(sent)
+		if len(allowed) < len(sent) {
+			l.batch.reset()
+			sent, allowed = l.pack(allowed)
+			left = slices.Concat(allowed, left)
+		}
 		again, err := l.commit(sent)
+		s.throttle.landed(spent)
 		if err != nil {
 			s.end(err)
 			return
@@ -47,6 +78,11 @@ func (l *lane) run() {
 }
 
 func (l *lane) pack(writes []*write) (sent, left []*write) {
+	l.batch.most = l.session.limits.forBatch()
+	// etcd counts more for each operation than a batch does.
+	if headroom := l.session.store.headroom.Load(); headroom > 0 {
+		l.batch.most.bytes = int(min(int64(l.batch.most.bytes), headroom/2))
+	}
 	for i, w := range writes {
 		if w.build != nil {
 			w.change, w.build = w.build(w.index), nil
@@ -54,6 +90,7 @@ func (l *lane) pack(writes []*write) (sent, left []*write) {
 		if !l.batch.add(&w.change) {
 			return writes[:i], writes[i:]
 		}
+		w.space = w.change.writes(l.session.store)
 	}
 	return writes, nil
 }
@@ -61,7 +98,22 @@ func (l *lane) pack(writes []*write) (sent, left []*write) {
 // commit settles the packed batch. It is all or nothing, so when a guard does not
 // hold, it refuses the writes that rely on it and returns the others.
 func (l *lane) commit(writes []*write) (again []*write, err error) {
-	revision, err := l.land()
+	if len(writes) == 0 {
+		return nil, nil
+	}
+	limits := &l.session.limits
+	if limits.exceededBy(l.batch.size()) {
+		return l.refuse(writes), nil
+	}
+	var space quota.Writes
+	for _, w := range writes {
+		space = space.Plus(w.space)
+	}
+	revision, err := l.land(space)
+	if isTooLarge(err) && l.batch.bytes > 0 {
+		limits.learn(l.batch.size(), err)
+		return l.refuse(writes), nil
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -86,31 +138,43 @@ func (l *lane) commit(writes []*write) (again []*write, err error) {
 	return again, nil
 }
 
+// refuse settles a batch that is too large. It returns several writes, to be packed into smaller ones.
+func (l *lane) refuse(writes []*write) (again []*write) {
+	if len(writes) > 1 {
+		return writes
+	}
+	w := writes[0]
+	l.session.noteTooLarge(&w.change, l.batch.size())
+	w.done(w.index, 0, tooLarge)
+	return nil
+}
+
 // land returns the revision at which the batch landed, or 0 if it never will.
-func (l *lane) land() (int64, error) {
+func (l *lane) land(space quota.Writes) (int64, error) {
 	l.session.moving.RLock()
 	defer l.session.moving.RUnlock()
 	compares, ops := l.batch.etcd(l.session.lease())
 	l.issued++
 	number := l.issued
-	revision, unsure, err := l.send(number, compares, ops)
-	if err != nil || revision != 0 || !unsure {
-		return revision, err
+	revision, unsure, refusal := l.send(number, space, compares, ops)
+	// Members can have different limits, so another may have taken what one found too large.
+	if refusal != nil && !isTooLarge(refusal) || revision != 0 || !unsure {
+		return revision, refusal
 	}
 	// A copy that timed out may still be on its way, and a guard that fails now
 	// may hold by then, as when a former owner's lease expires. Move the sequence
 	// on with an empty batch; if the copy got there first, it has landed after all.
 	l.issued++
-	revision, _, err = l.send(l.issued, nil, nil)
-	if l.stored != number {
-		revision = 0
+	revision, _, err := l.send(l.issued, quota.Writes{}, nil, nil)
+	if err == nil && l.stored.number != number {
+		return 0, refusal
 	}
 	return revision, err
 }
 
 // send repeats one transaction until etcd answers. It returns the revision at
 // which the sequence moved, or 0 if it has not, and whether a try went unanswered.
-func (l *lane) send(number int, compares []clientv3.Cmp, ops []clientv3.Op) (revision int64, unsure bool, err error) {
+func (l *lane) send(number int, space quota.Writes, compares []clientv3.Cmp, ops []clientv3.Op) (revision int64, unsure bool, err error) {
 	s := l.session
 	registration := s.store.prefix + s.registration(s.id)
 	if s.config.guest {
@@ -118,8 +182,10 @@ func (l *lane) send(number int, compares []clientv3.Cmp, ops []clientv3.Op) (rev
 	}
 	compares = append(compares,
 		clientv3.Compare(clientv3.CreateRevision(registration), ">", 0),
-		clientv3.Compare(clientv3.Value(l.key), "=", strconv.Itoa(l.stored)))
-	ops = append(ops, clientv3.OpPut(l.key, strconv.Itoa(number), clientv3.WithLease(s.lease())))
+		clientv3.Compare(clientv3.Value(l.key), "=", l.stored.String()))
+	own := quota.Stored(len(l.key) + len("[1000,1000000,1000000]"))
+	next := sequence{number, l.stored.Plus(space).Plus(quota.Writes{Added: own, Replaced: own})}
+	ops = append(ops, clientv3.OpPut(l.key, next.String(), clientv3.WithLease(s.lease())))
 
 	var tries atomic.Int64
 	resp, err := persist(s.ctx, s.store, writing, func(ctx context.Context) (*clientv3.TxnResponse, error) {
@@ -132,21 +198,21 @@ func (l *lane) send(number int, compares []clientv3.Cmp, ops []clientv3.Op) (rev
 		return 0, unsure, err
 	}
 	if resp.Succeeded {
-		l.stored = number
+		l.stored = next
 		return resp.Header.Revision, unsure, nil
 	}
-	sequence := entryAt(resp, 1)
-	stored, err := strconv.Atoi(string(sequence.Value))
+	entry := entryAt(resp, 1)
+	stored, err := parseSequence(entry.Value)
 	// A sequence that went back means a restore from backup: what the node
 	// believes to be stored no longer is.
-	if err != nil || !entryAt(resp, 0).Exists() || stored < l.stored || stored > l.issued {
+	if err != nil || !entryAt(resp, 0).Exists() || stored.number < l.stored.number || stored.number > l.issued {
 		return 0, unsure, errUnregistered
 	}
 	if stored == l.stored {
 		return 0, unsure, nil
 	}
 	l.stored = stored
-	return sequence.Revision, unsure, nil
+	return entry.Revision, unsure, nil
 }
 
 // brokenGuards returns those of the guards that do not hold now.

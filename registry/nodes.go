@@ -2,6 +2,10 @@ package registry
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -30,13 +34,30 @@ type PageID struct {
 // Declare stores pages of declarations, by number. Each is a JSON object from
 // job name to spec: one value could not hold them all, and one key each would
 // make a large fleet's registry many times larger.
+//
+// A page that is too large is stored without its largest specs, whose jobs get a Refusal.
 func (s *Session) Declare(ctx context.Context, pages map[int]string) error {
-	changes := make([]change, 0, len(pages))
-	for number, page := range pages {
-		changes = append(changes, change{ops: []op{{putLeased, declaredDir + s.id + "/" + strconv.Itoa(number), []byte(page)}}})
+	for len(pages) > 0 {
+		numbers, sent := slices.Collect(maps.Keys(pages)), pages
+		p := s.submit(0, len(numbers), func(i int) change {
+			return change{ops: []op{{putLeased, declaredDir + s.id + "/" + strconv.Itoa(numbers[i]), []byte(sent[numbers[i]])}}}
+		})
+		if err := s.wait(ctx, p.done); err != nil {
+			return err
+		}
+		pages = nil
+		for i, number := range numbers {
+			var specs map[string]json.RawMessage
+			if !p.tooLarge[i] || json.Unmarshal([]byte(sent[number]), &specs) != nil || len(specs) == 0 {
+				continue
+			}
+			largest := slices.MaxFunc(slices.Collect(maps.Keys(specs)), func(a, b string) int { return len(specs[a]) - len(specs[b]) })
+			s.noteRefusal(largest, fmt.Sprintf("its spec cannot be declared: %v (%d KiB)", ErrTooLarge, len(specs[largest])>>10))
+			delete(specs, largest)
+			set(&pages, number, string(encode(specs)))
+		}
 	}
-	_, err := s.apply(ctx, changes...)
-	return err
+	return nil
 }
 
 // LastDeclared returns the revision of the newest page, which a cache must reach

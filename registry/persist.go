@@ -108,14 +108,16 @@ func persist[T any](ctx context.Context, s *Store, a activity, call func(context
 }
 
 // hopeless reports whether to give up on an error. A node waits for an operator to
-// mend anything, while a client has a caller to tell.
+// fix anything but a request that is too large, while a client has a caller to tell.
 func (s *Store) hopeless(err error) bool {
+	if isTooLarge(err) {
+		return true
+	}
 	if s.patient {
 		return false
 	}
 	return s.client.Ctx().Err() != nil || slices.ContainsFunc([]error{
 		rpctypes.ErrNoSpace, rpctypes.ErrPermissionDenied, rpctypes.ErrAuthFailed, rpctypes.ErrUserEmpty,
-		rpctypes.ErrRequestTooLarge, rpctypes.ErrTooManyOps,
 	}, func(final error) bool { return errors.Is(err, final) })
 }
 

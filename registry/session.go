@@ -86,10 +86,13 @@ type Session struct {
 	tokenBase       atomic.Int64
 	tokenBaseRaised atomic.Bool
 
-	writes *queue[*write]
-	reads  *queue[pendingRead]
-	sheets sheets
-	brake  brake
+	writes   *queue[*write]
+	reads    *queue[pendingRead]
+	sheets   sheets
+	throttle throttle
+	// limits and refusals come of writes that were too large.
+	limits   limits
+	refusals refusals
 }
 
 // Join takes a lease and registers under it, trying until ctx ends. It returns

@@ -25,7 +25,9 @@ type Store struct {
 	windows WindowsReader
 	// usual is a moving average of the time that a small call takes, in nanoseconds.
 	usual atomic.Int64
-	epoch atomic.Pointer[epoch]
+	// headroom is the quota.Space.Headroom of the last look, or 0.
+	headroom atomic.Int64
+	epoch    atomic.Pointer[epoch]
 }
 
 // Reporter hears that an activity keeps failing, and with a nil error that it

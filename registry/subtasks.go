@@ -11,6 +11,7 @@ import (
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
 	"github.com/rota/rota/internal/names"
+	"github.com/rota/rota/job"
 )
 
 // A sub-task's keys are results/<job>/<fire>/<shard>.<kind>/<queue>/<ID>. A success with
@@ -113,8 +114,12 @@ func (s *Session) FanOut(f FanOut) error {
 		c.guards, c.ops = append(c.guards, guard{keys[i], marks[i].Revision}), append(c.ops, op{put, keys[i], mark})
 		changes = append(changes, c)
 	}
-	if _, err = s.apply(s.ctx, changes...); err != nil {
+	p := s.submit(0, len(changes), func(i int) change { return changes[i] })
+	if err := s.wait(s.ctx, p.done); err != nil {
 		return err
+	}
+	if slices.Contains(p.tooLarge, true) {
+		return job.Permanent(ErrTooLarge)
 	}
 	// Any other refusal means that the task is there already.
 	entry, err := s.store.Job(s.ctx, f.Queue.Spec.Name)

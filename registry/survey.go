@@ -25,6 +25,8 @@ type StoredJob struct {
 	// that it has given up and that are not in Windows yet.
 	Blocked int
 	Stall   flow.Stall
+	// Refusal, if set, says why a write for the job cannot be made.
+	Refusal string
 }
 
 // Survey reads all jobs with their records and requests, though not at one revision.
@@ -44,6 +46,14 @@ func (s *Store) Survey(ctx context.Context) (map[string]*StoredJob, error) {
 		}
 	}
 	if err := s.readBlocked(ctx, jobs); err != nil {
+		return nil, err
+	}
+	err = s.scan(ctx, unstoredDir, func(key string, e Entry) {
+		if j := jobs[names.Unescape(key[len(unstoredDir):])]; j != nil {
+			j.Refusal = refusalOf(j.Entry, e)
+		}
+	})
+	if err != nil {
 		return nil, err
 	}
 	var sheets overlay
@@ -75,6 +85,9 @@ func (s *Store) SurveyJob(ctx context.Context, name string, entry Entry) (j *Sto
 		return nil, err
 	}
 	if j.Shards, err = s.Shards(ctx, name); err != nil {
+		return nil, err
+	}
+	if j.Refusal, err = s.Refusal(ctx, name, entry); err != nil {
 		return nil, err
 	}
 	// Before the windows, as what is given up moves from the state to them.

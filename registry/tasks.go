@@ -120,6 +120,8 @@ type TaskWrite struct {
 	Result *SubResult
 	// Windows, if set, is the task's record of open windows, which is stored with it.
 	Windows *StoredWindows
+	// TooLarge is set by Session.StoreTasks if it is no use trying again.
+	TooLarge bool
 }
 
 func (w *TaskWrite) change() change {
@@ -127,6 +129,14 @@ func (w *TaskWrite) change() change {
 	c := change{guards: append(make([]guard, 0, 2), guard{key, w.Was.Revision}), ops: []op{{kind: remove, key: key}}}
 	if w.Task != nil {
 		c.ops[0] = op{put, key, encode(w.Task)}
+	}
+	if was := w.Was.Task; was != nil {
+		c.former = former{key, taskBytes(was)}
+	}
+	if recurs(w.Task) && !recurs(w.Was.Task) {
+		c.ops = append(c.ops, op{put, w.ID.recurringKey(), []byte("{}")})
+	} else if !recurs(w.Task) && (recurs(w.Was.Task) || w.Was.Err != nil) {
+		c.ops = append(c.ops, op{kind: remove, key: w.ID.recurringKey()})
 	}
 	if w.IfQueue != 0 {
 		c.guards = append(c.guards, guard{jobKey(w.ID.Queue), w.IfQueue})
@@ -162,6 +172,9 @@ func (s *Session) StoreTasks(patience time.Duration, writes ...TaskWrite) ([]int
 	p := s.submit(patience, len(writes), func(i int) change { return writes[i].change() })
 	if err := s.wait(s.ctx, p.done); err != nil {
 		return nil, err
+	}
+	for i := range writes {
+		writes[i].TooLarge = p.tooLarge[i]
 	}
 	return p.revisions, nil
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/rota/rota/internal/quota"
 )
 
 // lanes is how many transactions a node may have in flight.
@@ -14,8 +16,10 @@ type write struct {
 	// build is called on a lane, so that encoding stays off the caller's path.
 	build  func(index int) change
 	change change
+	// space is what the change does to etcd's. The lane sets it.
+	space quota.Writes
 	// done gets the revision at which the change landed, or 0 and the index of
-	// a guard that did not hold. Either answer is definite.
+	// a guard that did not hold, or tooLarge. Every answer is definite.
 	done func(index int, revision int64, broken int)
 	// index lets many writes share their functions.
 	index int
@@ -34,22 +38,25 @@ func (s *Session) startLanes() {
 type pending struct {
 	// revisions holds, once done is closed, where each landed, or 0 if a guard did not hold.
 	revisions []int64
-	left      atomic.Int64
-	done      chan struct{}
+	// tooLarge is set likewise for each that etcd can never take.
+	tooLarge []bool
+	left     atomic.Int64
+	done     chan struct{}
 }
 
 func (p *pending) settled() bool { return p.left.Load() == 0 }
 
 // submit queues n changes, each atomic by itself. A lane builds each when its turn comes.
 func (s *Session) submit(patience time.Duration, n int, build func(i int) change) *pending {
-	p := &pending{revisions: make([]int64, n), done: make(chan struct{})}
+	p := &pending{revisions: make([]int64, n), tooLarge: make([]bool, n), done: make(chan struct{})}
 	if p.left.Store(int64(n)); n == 0 {
 		close(p.done)
 		return p
 	}
 	block, writes := make([]write, n), make([]*write, n)
-	done := func(i int, revision int64, _ int) {
-		if p.revisions[i] = revision; p.left.Add(-1) == 0 {
+	done := func(i int, revision int64, broken int) {
+		p.revisions[i], p.tooLarge[i] = revision, broken == tooLarge
+		if p.left.Add(-1) == 0 {
 			close(p.done)
 		}
 	}

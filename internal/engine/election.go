@@ -16,6 +16,7 @@ func (e *Engine) contend(ctx context.Context, session *registry.Session, rejoine
 	config := leader.Config{
 		Store: e.store, Cluster: e.cluster, Warnings: e.warnings, Strategies: e.config.Strategies,
 		Now: func() time.Time { return e.clock.Read().Wall }, Compact: e.config.Compact, Quota: e.config.Quota,
+		Compacted: e.compacted,
 	}
 	joined := time.Now()
 	for ctx.Err() == nil {

@@ -49,8 +49,10 @@ type Engine struct {
 	clock   *clock.Clock
 	catalog catalog
 	graph   graph
-	// admission keeps fan-outs from filling etcd.
+	// admission keeps fan-outs and growing tasks from filling etcd.
 	admission registry.Admission
+	// compactions counts those that the node has made as leader, and earlyCompactions a part of them.
+	compactions, earlyCompactions atomic.Int64
 
 	log    *zap.Logger
 	logs   *relay.Relay[func()]

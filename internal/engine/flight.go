@@ -37,6 +37,8 @@ type flight struct {
 	// call is set while the handler runs, and end after that.
 	call *taskCall
 	end  func(failover.Task) *failover.Task
+	// failure is the text that end stores for the handler's error.
+	failure string
 	// result is what a sub-task leaves if it has succeeded.
 	result *registry.SubResult
 	// suspect means that it has a place among the node's suspects, and overlap is their last answer.
@@ -182,6 +184,10 @@ func claim(session *registry.Session, flights []*flight) {
 	}
 	revisions, err := session.StoreTasks(0, writes...)
 	settle(flights, func(i int, f *flight, now time.Time) {
+		if writes[i].TooLarge {
+			f.land(time.Time{})
+			return
+		}
 		if err != nil || revisions[i] == 0 {
 			f.land(now.Add(readAhead + afterRefusal))
 			return
@@ -200,6 +206,7 @@ func claim(session *registry.Session, flights []*flight) {
 // storeEnds records how handlers returned. If the lease ends first, the task's next
 // owner finds it running and recovers it.
 func storeEnds(session *registry.Session, flights []*flight) {
+	defer flights[0].partition.engine.admitErrors(session, flights)()
 	writes := make([]registry.TaskWrite, len(flights))
 	for i, f := range flights {
 		writes[i] = registry.TaskWrite{ID: f.id, Was: f.stored, Task: f.end(*f.stored.Task), Result: f.result}

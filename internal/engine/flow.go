@@ -129,16 +129,16 @@ func (a *attempt) fanOut(ctx context.Context, queue string, tasks []job.Task) er
 }
 
 func (a *attempt) submit(ctx context.Context, session *registry.Session, batch registry.FanOut, tasks []job.Task, reports bool) error {
-	e, s, q, size := a.engine, a.shard, batch.Queue, 0
+	e, s := a.engine, a.shard
 	for _, task := range tasks {
 		fresh := failover.SubTask(task, batch.Run.Fire, reports)
 		// Marks do not last, so nothing tells whether an earlier run had this sub-task.
 		fresh.Doubt = failover.Repeats(a.run.Cause)
 		batch.IDs, batch.Tasks = append(batch.IDs, task.ID), append(batch.Tasks, fresh)
-		size += 2*(len(q.Spec.Name)+len(batch.Run.SubTaskID(task.ID))) + len(task.Param)
 	}
 	batch.Now = e.clock.Read().Wall
-	if err := e.admission.Admit(ctx, e.store, q.Spec.Quota, 2*len(tasks), size); err != nil {
+	landed, err := e.admission.Admit(ctx, e.store, batch.Work(e.store))
+	if err != nil {
 		return err
 	}
 	// A batch that its caller gave up on must settle before the next. Otherwise it
@@ -146,11 +146,13 @@ func (a *attempt) submit(ctx context.Context, session *registry.Session, batch r
 	select {
 	case s.fanning <- struct{}{}:
 	case <-ctx.Done():
+		landed()
 		return context.Cause(ctx)
 	}
 	done := make(chan error, 1)
 	go func() {
 		done <- session.FanOut(batch)
+		landed()
 		<-s.fanning
 	}()
 	select {

@@ -14,6 +14,7 @@ type Status struct {
 	Renewed, WritesFailing, Leader bool
 	Standby                        bool
 	Shards, Running                int
+	Compactions, EarlyCompactions  int
 	Problems, Warnings             []string
 }
 
@@ -22,6 +23,7 @@ func (e *Engine) Status() Status {
 	status := Status{
 		Leader: e.term.Load() != nil, Shards: int(e.owned.Load()), Running: int(e.running.Load()),
 		WritesFailing: e.problems.Has(registry.Writing), Warnings: e.warnings.List(),
+		Compactions: int(e.compactions.Load()), EarlyCompactions: int(e.earlyCompactions.Load()),
 	}
 	// In this order, as the node has its session before it gives up the standby's.
 	standby, session := e.standby.Load(), e.session.Load()

@@ -2,11 +2,13 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/quota"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/registry"
 )
@@ -64,7 +66,11 @@ func (c *taskCall) finish(ending failover.Ending) {
 	}
 	e.tasks.mu.Lock()
 	defer e.tasks.mu.Unlock()
-	f.finish(func(t failover.Task) *failover.Task { return t.End(f.view.rules, ending, now.Wall, rand.Float64()) })
+	f.failure = ending.Text()
+	f.finish(func(t failover.Task) *failover.Task {
+		ending.Stored = f.failure
+		return t.End(f.view.rules, ending, now.Wall, rand.Float64())
+	})
 }
 
 // finish frees the flight's worker, and queues its last write.
@@ -87,9 +93,13 @@ func (f *flight) update(change func(failover.Task) *failover.Task) error {
 	session := f.partition.session
 	for f.isMine() {
 		next := change(*f.stored.Task)
-		revisions, err := session.StoreTasks(0, registry.TaskWrite{ID: f.id, Was: f.stored, Task: next, Result: f.result})
+		writes := []registry.TaskWrite{{ID: f.id, Was: f.stored, Task: next, Result: f.result}}
+		revisions, err := session.StoreTasks(0, writes...)
 		if err != nil {
 			return job.ErrLeaseLost
+		}
+		if writes[0].TooLarge {
+			return job.Permanent(registry.ErrTooLarge)
 		}
 		if revisions[0] != 0 {
 			f.stored.Task, f.stored.Revision = next, revisions[0]
@@ -118,6 +128,17 @@ func (c *taskCall) SaveCheckpoint(value string) error {
 			saved <- errEnded
 			return
 		}
+		var before failover.Bytes
+		if task := c.flight.stored.Task; task != nil {
+			before = task.Checkpoint
+		}
+		work := registry.Work{Bytes: growth(string(before), value), Level: quota.Progress}
+		landed, err := c.engine.admitGrowth(c.flight.partition.session, work)
+		if err != nil {
+			saved <- fmt.Errorf("rota: saving a checkpoint: %w", err)
+			return
+		}
+		defer landed()
 		saved <- c.flight.update(func(t failover.Task) *failover.Task {
 			t.Checkpoint = failover.Bytes(value)
 			return &t

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/quota"
 	"github.com/rota/rota/registry"
 )
 
@@ -101,8 +102,11 @@ func sweepHistory(ctx context.Context, term *registry.Term, config Config) {
 		case <-time.After(time.Minute):
 		}
 		tryCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
-		space, _ := config.Store.Space(tryCtx, config.Quota) // Some versions tell only root.
+		space, err := config.Store.Space(tryCtx, config.Quota)
 		cancel()
+		if err != nil {
+			space.Space = quota.Measured(0, 0, config.Quota)
+		}
 		if minute%60 == 4 || space.InUse > space.Quota*5/8 {
 			_ = term.Sweep(ctx, config.Now(), space.Quota/8) // It fails only when the term ends.
 		}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/health"
+	"github.com/rota/rota/internal/quota"
 	"github.com/rota/rota/registry"
 	"github.com/rota/rota/sharding"
 )
@@ -27,6 +28,8 @@ type Config struct {
 	// Compact lets the leader compact etcd, whose quota is Quota unless it tells its own.
 	Compact bool
 	Quota   int64
+	// Compacted hears of each compaction.
+	Compacted func(c quota.Compaction, before, after quota.Space)
 	// HoldSpecs is how long to leave changed specs alone. After an outage, the first
 	// node back must not pass for all of them.
 	HoldSpecs time.Duration
@@ -40,11 +43,19 @@ const topic = "leader: "
 type leader struct {
 	Config
 	term    *registry.Term
+	keeper  *registry.Keeper
 	members members
 	jobs    map[string]*jobState
 	plans   map[string]*planState
 	// planned is the latest plan made here.
 	planned sharding.Plan
+
+	// declaredBefore is what the nodes declared at the last look at the specs.
+	declaredBefore map[string]declaration
+
+	// budget is the room for the round's specs. readmit fires when those that had none are due another try.
+	budget  budget
+	readmit <-chan time.Time
 
 	// holding is true while HoldSpecs lasts.
 	holding bool
@@ -73,14 +84,14 @@ func Run(ctx context.Context, term *registry.Term, config Config) {
 	wg.Go(func() { clearUp(ctx, term, config) })
 	wg.Go(func() { supersedeFormer(ctx, term, config) })
 	wg.Go(func() { sweepHistory(ctx, term, config) })
-	if config.Compact {
-		wg.Go(func() {
-			term.KeepSpace(ctx, config.Quota, func(err error) { config.Warnings.Set(topic+"etcd space", err) })
-		})
+	keeper := &registry.Keeper{
+		Compact: config.Compact, Quota: config.Quota, Now: config.Now, Compacted: config.Compacted,
+		Warn: func(err error) { config.Warnings.Set(topic+"etcd space", err) },
 	}
+	wg.Go(func() { keeper.Run(ctx, term) })
 
 	l := &leader{
-		Config: config, term: term, members: newMembers(), holding: config.HoldSpecs > 0,
+		Config: config, term: term, keeper: keeper, members: newMembers(), holding: config.HoldSpecs > 0,
 		jobs: map[string]*jobState{}, plans: map[string]*planState{},
 		inspect: map[string]struct{}{}, reviewing: map[string]struct{}{},
 	}
@@ -106,6 +117,8 @@ func (l *leader) loop(ctx context.Context, cluster, pages *registry.Feed) {
 				l.watch(name)
 			}
 			clear(l.reviewing)
+		case <-l.readmit:
+			l.changed = true
 		case <-joining:
 		case <-cluster.Ready():
 		case <-pages.Ready():
@@ -114,6 +127,7 @@ func (l *leader) loop(ctx context.Context, cluster, pages *registry.Feed) {
 		var err error
 		// The two watches race, so a job could be made anew from a withdrawn declaration.
 		if l.absorb(fromCluster) {
+			l.keeper.JobRemoved()
 			if declared, err = l.Store.LastDeclared(ctx); err != nil {
 				return
 			}
@@ -173,7 +187,8 @@ func (l *leader) absorb(u registry.Update) (removed bool) {
 func (l *leader) round(ctx context.Context) (edits []registry.Edit) {
 	if l.changed {
 		l.changed = false
-		edits = l.storeSpecs()
+		l.withdrawRefusals(ctx)
+		edits = l.storeSpecs(ctx)
 		edits = append(edits, l.plan()...)
 	}
 	return append(edits, l.advance(ctx)...)

@@ -20,7 +20,9 @@ import (
 // state lists the windows, so the next step or leader opens them again, which is harmless.
 func (f *flows) openGivenUp(ctx context.Context, name string, view *flowView, state flow.State) (registry.Edit, flow.State) {
 	if err := f.openWindows(ctx, name, view, state.GivenUp); err != nil {
-		f.wakeAt(name, time.Now().Add(100*time.Millisecond))
+		if !errors.Is(err, registry.ErrTooLarge) {
+			f.wakeAt(name, time.Now().Add(100*time.Millisecond))
+		}
 		return registry.Edit{}, state
 	}
 	last := state.GivenUp[len(state.GivenUp)-1]
@@ -52,7 +54,10 @@ func (f *flows) openWindows(ctx context.Context, name string, view *flowView, lo
 			edits = append(edits, edit.And(registry.IfJob(name, f.entries[name])))
 		}
 	}
-	revisions, err := f.term.Apply(ctx, edits)
+	revisions, tooLarge, err := f.term.TryApply(ctx, edits)
+	if tooLarge {
+		return registry.ErrTooLarge
+	}
 	if err == nil && slices.Contains(revisions, 0) {
 		return errors.New("the job or its open windows have changed")
 	}

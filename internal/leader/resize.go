@@ -62,18 +62,21 @@ func (l *leader) resize(ctx context.Context, name string, entry registry.Entry) 
 	if next.Generation == j.Generation {
 		return edit, ready, nil
 	}
-	ready, err = l.keepHistory(ctx, name, entry, stored)
-	former := registry.FormerLayout{Layout: was, Since: j.Since, Until: next.Since, Noted: now}
-	return edit.And(registry.KeepLayout(name, former)), ready, err
+	ready, err = l.keepHistory(ctx, name, entry, stored, registry.FormerLayout{Layout: was, Since: j.Since, Until: next.Since, Noted: now})
+	return edit, ready, err
 }
 
 // keepHistory comes before the write that removes a generation's records, since it may take
-// many transactions. If a leader dies in between, the next one does it again.
-func (l *leader) keepHistory(ctx context.Context, name string, entry registry.Entry, stored []registry.StoredShard) (done bool, _ error) {
+// many transactions. If a leader dies in between, the next one does it again. The layout has a
+// write of its own, as it and the job's record may not fit one request.
+func (l *leader) keepHistory(ctx context.Context, name string, entry registry.Entry, stored []registry.StoredShard,
+	layout registry.FormerLayout,
+) (done bool, _ error) {
 	edits, err := l.Store.SaveRecords(ctx, name, entry, stored)
 	if err != nil {
 		return false, err
 	}
+	edits = append(edits, registry.KeepLayout(name, layout).And(registry.IfJob(name, entry)))
 	if revisions, err := l.term.Apply(ctx, edits); err != nil || slices.Contains(revisions, 0) {
 		return false, err
 	}

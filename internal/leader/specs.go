@@ -1,6 +1,8 @@
 package leader
 
 import (
+	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -57,10 +59,22 @@ func (l *leader) setJob(name string, entry registry.Entry) {
 	l.watch(name)
 }
 
+// withdrawRefusals clears what was said of a spec that the nodes no longer declare.
+func (l *leader) withdrawRefusals(ctx context.Context) {
+	l.members.survey()
+	for _, name := range l.term.Refused() {
+		if was, ok := l.declaredBefore[name]; ok && !bytes.Equal(was.spec, l.members.declared[name].spec) {
+			l.term.Withdraw(ctx, name)
+		}
+	}
+	l.declaredBefore = l.members.declared
+}
+
 // storeSpecs creates the jobs that are new, and updates those whose nodes agree.
 // While they disagree on a new job, any one of their specs will do for a start.
-func (l *leader) storeSpecs() (edits []registry.Edit) {
+func (l *leader) storeSpecs(ctx context.Context) (edits []registry.Edit) {
 	l.members.survey()
+	l.newBudget()
 	now, records := l.Now(), map[string]failover.Job{}
 	var created []string
 	for name, d := range l.members.declared {
@@ -68,13 +82,13 @@ func (l *leader) storeSpecs() (edits []registry.Edit) {
 		switch {
 		case j == nil || !j.entry.Exists():
 			j = &jobState{}
-			if json.Unmarshal(d.spec, &j.view.Spec) == nil {
+			if json.Unmarshal(d.spec, &j.view.Spec) == nil && l.admit(ctx, name, d.spec, j.view.Spec.Shards, nil) {
 				l.jobs[name], created = j, append(created, name) // So that this round plans it too.
 			}
 		case j.view.corrupt || j.view.Deleting || l.holding:
 		case !d.disputed && !j.view.Disputed && registry.Holds(j.entry, d.spec):
 		case d.disputed != j.view.Disputed || !d.disputed && string(d.spec) != string(j.agrees):
-			if record, changed := l.redeclare(name, j, d); changed {
+			if record, changed := l.redeclare(ctx, name, j, d); changed {
 				records[name] = record
 			}
 		}
@@ -133,7 +147,7 @@ func (l *leader) markFollowed(records map[string]failover.Job) map[string]bool {
 	return followed
 }
 
-func (l *leader) redeclare(name string, j *jobState, d declaration) (_ failover.Job, changed bool) {
+func (l *leader) redeclare(ctx context.Context, name string, j *jobState, d declaration) (_ failover.Job, changed bool) {
 	record, err := registry.DecodeJob(name, j.entry)
 	if err != nil {
 		j.view.corrupt = true
@@ -154,5 +168,9 @@ func (l *leader) redeclare(name string, j *jobState, d declaration) (_ failover.
 		j.agrees = d.spec
 		return record, false
 	}
-	return record.Declare(spec, l.Now()), true
+	next := record.Declare(spec, l.Now())
+	if record.Override["shards"] != nil {
+		declared.Shards = stored.Shards // The override was admitted when it was made.
+	}
+	return next, l.admit(ctx, name, d.spec, declared.Shards, j)
 }

@@ -12,12 +12,16 @@ import (
 // jobRules give the reasons that concern a job or queue as a whole. Shards join
 // the reason of their kind, if one of these has made it.
 var jobRules = []func(*Snapshot) (Reason, bool){
-	invalid, openWindows, followUpStopped, resizeBlocked, noBroadcastNode, paused,
+	invalid, writeRefused, openWindows, followUpStopped, resizeBlocked, noBroadcastNode, paused,
 	corruptTasks, stuckTasks, overdueTask, failedTasks,
 }
 
 func invalid(s *Snapshot) (Reason, bool) {
 	return Reason{Kind: KindInvalid, Health: Invalid, Text: s.Invalid, Alert: true}, s.Invalid != ""
+}
+
+func writeRefused(s *Snapshot) (Reason, bool) {
+	return Reason{Kind: KindWriteRefused, Health: Blocked, Text: s.Refusal, Alert: true}, s.Refusal != ""
 }
 
 func paused(s *Snapshot) (Reason, bool) {

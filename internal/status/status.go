@@ -51,6 +51,7 @@ const (
 	KindUpstreamFailed  Kind = "upstream failed"
 	KindFollowUpStopped Kind = "follow-up stopped"
 	KindResizeBlocked   Kind = "resize blocked"
+	KindWriteRefused    Kind = "write refused"
 	KindProgressAhead   Kind = "progress ahead"
 	KindOpenWindows     Kind = "open windows"
 	KindLastRunFailed   Kind = "last run failed"
@@ -92,7 +93,9 @@ type Verdict struct {
 type Snapshot struct {
 	Now time.Time
 	// Invalid, if set, says why the job cannot be read or can never fire.
-	Invalid           string
+	Invalid string
+	// Refusal, if set, says why a write for the job cannot be made.
+	Refusal           string
 	Paused, Broadcast bool
 	// Shards of a broadcast are its nodes, and those of a queue are its partitions.
 	Shards []Shard

@@ -1,0 +1,114 @@
+package quota
+
+import "time"
+
+const (
+	// ShortError is how much of a task's error is stored, as JSON, when there is no room for more.
+	ShortError = 128
+	// TaskReserve is kept free for each task that has yet to run. It covers a claim, the
+	// counts of attempts and crashes, a ShortError and the mark of a failed task. Anything
+	// else that a task adds is admitted when it does.
+	TaskReserve = 512
+	// RecurringReserve is kept free besides for each recurring task, for a full record of open windows.
+	RecurringReserve = 10 << 10
+	// largestWrite is about the most that one task or request takes.
+	largestWrite = 400 << 10
+	// ShardReserve is what a new shard needs for its record and its successes.
+	ShardReserve = 2 << 10
+)
+
+// RequestReserve returns what a requested run may take on one shard, with a parameter of so
+// many bytes. Its record and its history entry hold that and an error. So does an open window, which
+// each request that waits before it can leave too.
+func RequestReserve(param, waiting int) int64 {
+	const fields, longError, windowError = 512, 2 << 10, 512
+	return 2*Stored(fields+param+longError) + int64(1+waiting)*Stored(fields+param+windowError)
+}
+
+// Usage is Space with what Rota knows of its own part.
+type Usage struct {
+	Space
+	// History is what Rota's own writes have left for the leader to compact.
+	History int64
+	// Compacting means that History is left out, as an unknown part of it has gone.
+	Compacting bool
+	// Reserved is the sum of the tasks' reserves.
+	Reserved int64
+}
+
+// Committed returns what would be in use with Rota's history gone and every task failed.
+func (u Usage) Committed() int64 { return max(u.InUse-u.History, 0) + u.Reserved }
+
+// Scattered reports whether the file has so nearly reached the quota that a large value,
+// which needs free pages in a row, could take it there.
+func (s Space) Scattered() bool { return s.Size > s.Quota/16*15 }
+
+// Limit returns how far Committed may go for work of a level.
+func (u Usage) Limit(l Level) int64 {
+	if l == Tasks && u.Scattered() {
+		return u.At(compactOwn)
+	}
+	return u.At(l)
+}
+
+// IsSmall reports whether work, with all that its queue holds already, belongs to the level Small.
+func (s Space) IsSmall(bytes int64) bool { return bytes <= s.Quota/64 }
+
+// Verdict is the answer to a request for room.
+type Verdict int
+
+// The verdicts.
+const (
+	Admitted Verdict = iota
+	// Unsure means that the process's own latest writes may have taken the room.
+	Unsure
+	// AfterCompaction means that there is room once Rota's own history has gone.
+	AfterCompaction
+	Refused
+)
+
+// Admission is one process's account of what it has admitted.
+type Admission struct {
+	unseen unseen
+	// allowance may be admitted before expiry without another look.
+	allowance int64
+	expiry    time.Time
+}
+
+// Spend admits work if the last look left room for it. Landed must follow.
+func (a *Admission) Spend(now time.Time, bytes int64) bool {
+	if bytes > a.allowance || now.After(a.expiry) {
+		return false
+	}
+	a.allowance -= bytes
+	a.unseen.sent += bytes
+	return true
+}
+
+// Look must come before the reading that Decide gets.
+func (a *Admission) Look(now time.Time) Look { return a.unseen.look(now) }
+
+// Decide judges work by a new reading. If it is admitted, Landed must follow.
+func (a *Admission) Decide(now time.Time, look Look, u Usage, l Level, bytes int64) Verdict {
+	room := func(l Level) int64 { return min(u.Limit(l)-u.Committed(), u.At(Small)-u.InUse) }
+	unseen := a.unseen.after(look)
+	a.allowance = 0
+	switch {
+	case bytes > u.Limit(l)-u.Committed() && !u.Compacting, !u.Assumed && min(bytes, largestWrite) > u.Headroom():
+		return Refused
+	case bytes > room(l):
+		return AfterCompaction
+	case bytes > room(l)-unseen:
+		return Unsure
+	}
+	a.unseen.sent += bytes
+	// A small allowance keeps many processes from overshooting together.
+	a.allowance, a.expiry = min(room(Tasks)-unseen-bytes, u.Step()), now.Add(time.Second)
+	return Admitted
+}
+
+// Landed says that admitted work has been stored, or never will be.
+func (a *Admission) Landed(now time.Time, bytes int64) { a.unseen.landed(now, bytes) }
+
+// Total returns how many bytes have landed so far.
+func (a *Admission) Total() int64 { return a.unseen.total }

@@ -1,0 +1,41 @@
+package quota
+
+import "time"
+
+// sizeLag is how long a write may take to show in etcd's size once it has landed. The
+// backend commits every 100 ms.
+const sizeLag = 250 * time.Millisecond
+
+// unseen counts a process's writes that a look at etcd may have missed.
+type unseen struct {
+	// sent are on their way, however long that takes.
+	sent int64
+	// total counts all that have landed. settled is what it was at least sizeLag ago,
+	// and next what it was at the time since.
+	total, settled, next int64
+	since, last          time.Time
+}
+
+func (u *unseen) landed(now time.Time, bytes int64) {
+	u.age(now)
+	u.sent, u.total, u.last = u.sent-bytes, u.total+bytes, now
+}
+
+func (u *unseen) age(now time.Time) {
+	if now.Sub(u.last) >= sizeLag {
+		u.settled, u.next, u.since = u.total, u.total, now
+	} else if now.Sub(u.since) >= sizeLag {
+		u.settled, u.next, u.since = u.next, u.total, now
+	}
+}
+
+// Look marks the start of a look at etcd. Whatever had not settled by then counts on top
+// of the answer, however late that comes.
+type Look struct{ settled int64 }
+
+func (u *unseen) look(now time.Time) Look {
+	u.age(now)
+	return Look{u.settled}
+}
+
+func (u *unseen) after(l Look) int64 { return u.sent + u.total - l.settled }
