@@ -46,9 +46,9 @@ func (f Format) checkReply(body []byte, templated bool) error {
 	case f == Slack && len(plain) > 0 && !bytes.EqualFold(plain, []byte("ok")) && !json.Valid(plain):
 		return fmt.Errorf("the reply is not ok: %s", plain)
 	case (f == DingTalk || f == WeCom) && !hasErrcode:
-		return fmt.Errorf("the reply has no errcode, so this is not a webhook of %s", f)
+		return fmt.Errorf("the reply has no errcode: %s", cmp.Or(string(plain), "it is empty"))
 	case f == Feishu && !hasCode:
-		return fmt.Errorf("the reply has no code, so this is not a webhook of %s", f)
+		return fmt.Errorf("the reply has no code: %s", cmp.Or(string(plain), "it is empty"))
 	}
 	return nil
 }

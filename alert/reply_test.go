@@ -32,6 +32,7 @@ func TestARefusalWithStatus200IsAFailure(t *testing.T) {
 		{Slack, "", login, "is not ok"},
 		{Slack, "", badSign, "code 19021"},
 		{DingTalk, "", `{"errcode": "310000", "errmsg": {}}`, "errcode 310000"},
+		{DingTalk, "", `{"status": 1111, "punish": "deny"}`, `has no errcode: {"status": 1111`},
 		{WeCom, "", `{"errcode": -1, "errmsg": "busy"}`, "errcode -1: busy"},
 		{WeCom, "", `{"errcode": null}`, "has no errcode"},
 		{Feishu, "", `{"StatusCode": 0, "code": 0, "data": {}, "msg": "success"}`, ""},

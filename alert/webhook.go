@@ -51,6 +51,10 @@ func NewWebhook(config WebhookConfig) (*Webhook, error) {
 	if !known && format != JSON {
 		return nil, fmt.Errorf("alert: the format %q is not %s, %s, %s, %s or %s", config.Format, JSON, Slack, DingTalk, WeCom, Feishu)
 	}
+	// Feishu refuses such a body with status 200 and a code, which format JSON does not read.
+	if format == JSON && config.Template == "" && strings.HasPrefix(target.Path, "/open-apis/bot/") {
+		return nil, fmt.Errorf("alert: the webhook is a Feishu or Lark bot, which refuses the format %s; use the format %s", JSON, Feishu)
+	}
 	secret, sign := strings.TrimSpace(config.Secret), signers[format]
 	if secret != "" && sign == nil {
 		return nil, fmt.Errorf("alert: there is a secret, but the format is %s; only %s and %s are signed", format, DingTalk, Feishu)

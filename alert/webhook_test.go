@@ -72,8 +72,9 @@ func TestErrorsNameTheCauseAndNotTheURL(t *testing.T) {
 func TestBadConfigs(t *testing.T) {
 	const url = "http://127.0.0.1/SECRET"
 	for config, want := range map[WebhookConfig]string{
-		{URL: "127.0.0.1/SECRET"}:                                    "not a well-formed",
-		{URL: url + "%zz"}:                                           "not a well-formed",
+		{URL: "127.0.0.1/SECRET"}: "not a well-formed",
+		{URL: url + "%zz"}:        "not a well-formed",
+		{URL: "http://127.0.0.1/open-apis/bot/v2/hook/SECRET"}:       "use the format feishu",
 		{URL: url, Format: "teams"}:                                  `"teams" is not json`,
 		{URL: url, Secret: "SECRET"}:                                 "only dingtalk and feishu are signed",
 		{URL: url, Secret: "SECRET", Format: Feishu, Template: "[]"}: "a JSON object",
