@@ -98,6 +98,7 @@ func newAgentNode(ctx context.Context, etcd *clientv3.Client, config rota.Config
 }
 
 func runAgent(ctx context.Context, conn *connection, config rota.Config, jobs []agent.Job, out io.Writer) error {
+	surviveClosedOutput()
 	if err := process.AdoptOrphans(); err != nil {
 		return err
 	}

@@ -136,6 +136,33 @@ trap '' TERM HUP PIPE
 	}
 }
 
+// With "timeout 1h rota agent | tee log", one stop reaches the agent twice, and ends tee.
+func TestAgentDrainsThoughTERMComesTwiceAndItsOutputIsClosed(t *testing.T) {
+	t.Parallel()
+	for _, trouble := range []string{"repeated TERM", "closed output"} {
+		t.Run(trouble, func(t *testing.T) {
+			t.Parallel()
+			f := newAgentFolder(t)
+			f.script(`echo started; until [ -e go-on ]; do sleep 0.1; done; echo finished; touch finished`)
+			f.write("jobs.yaml", `jobs: [{name: pay, schedule: "@at 2020-01-01T00:00:00Z", command: [/bin/sh, work.sh]}]`)
+			agent := f.start("--drain-timeout=10m")
+			agent.await("started")
+			began := time.Now()
+			require.NoError(t, agent.cmd.Process.Signal(syscall.SIGTERM))
+			if trouble == "closed output" {
+				require.NoError(t, agent.pipe.Close())
+			}
+			for trouble == "repeated TERM" && time.Since(began) < sameSignal/5 {
+				_ = agent.cmd.Process.Signal(syscall.SIGTERM) // Its death shows below.
+				time.Sleep(5 * time.Millisecond)
+			}
+			f.write("go-on", "")
+			require.Zero(t, agent.wait(), &agent.stderr)
+			require.FileExists(t, filepath.Join(f.dir, "finished"))
+		})
+	}
+}
+
 func TestAgentChecksBeforeItStarts(t *testing.T) {
 	t.Parallel()
 	f := agentFolder{t: t, dir: t.TempDir()}

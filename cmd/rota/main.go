@@ -9,16 +9,21 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rota/rota/cmd/rota/internal/display"
 )
 
+// sameSignal is how long after the first signal another counts as a copy of it. A wrapper
+// such as timeout or tini passes on a signal that this process has had too.
+const sameSignal = 500 * time.Millisecond
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks the verb to tidy up; a second ends the process.
-	context.AfterFunc(ctx, stop)
+	context.AfterFunc(ctx, func() { time.AfterFunc(sameSignal, stop) })
 	cmd, err := rootCommand().ExecuteContextC(ctx)
 	if err == nil {
 		return
@@ -29,6 +34,13 @@ func main() {
 	}
 	fmt.Fprintln(os.Stderr, "rota:", display.SafeLines(message))
 	os.Exit(code)
+}
+
+// surviveClosedOutput is for verbs that have work to finish. Go ends a program that writes
+// to a closed stdout or stderr, and Ctrl-C or TERM often ends a reader such as tee first.
+func surviveClosedOutput() {
+	// It is caught and not ignored, since commands would inherit that.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 }
 
 func rootCommand() *cobra.Command {

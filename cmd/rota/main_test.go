@@ -36,6 +36,7 @@ type invocation struct {
 	cmd *exec.Cmd
 	// dir is both its working and its temporary folder.
 	dir    string
+	pipe   io.Closer
 	stdout *bufio.Reader
 	seen   strings.Builder
 	stderr strings.Builder
@@ -51,7 +52,7 @@ func invoke(t *testing.T, args ...string) *invocation {
 	in.cmd.Env = append(os.Environ(), asCommand+"=1", "TMPDIR="+in.dir, "TMP="+in.dir, "PATH=", "GORACE=atexit_sleep_ms=0")
 	stdout, err := in.cmd.StdoutPipe()
 	require.NoError(t, err)
-	in.stdout = bufio.NewReader(io.TeeReader(stdout, &in.seen))
+	in.pipe, in.stdout = stdout, bufio.NewReader(io.TeeReader(stdout, &in.seen))
 	require.NoError(t, in.cmd.Start())
 	t.Cleanup(func() {
 		cancel()

@@ -110,6 +110,7 @@ func (m *monitor) prepare(cmd *cobra.Command) (err error) {
 }
 
 func (m *monitor) run(ctx context.Context) error {
+	surviveClosedOutput()
 	etcd, err := m.dial(ctx)
 	if err != nil {
 		return err
