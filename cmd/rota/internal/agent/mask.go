@@ -1,24 +1,25 @@
 package agent
 
 import (
-	"bytes"
-	"html"
 	"io"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 )
 
-// mask holds the texts to hide in output and errors.
-type mask [][]byte
+// mask holds the patterns to hide in output and errors, by the bytes that they can start
+// with. It is nil if there are none.
+type mask [][]pattern
 
 // minPart is the shortest part of a secret that is hidden by itself. Shorter ones, such
 // as "Bearer" or "postgres", are words.
 const minPart = 12
 
-// newMask hides each secret and its longer parts, as they are and as they are often quoted.
-func newMask(secrets []string) (m mask) {
+// newMask hides each secret and its longer parts, however they are escaped.
+func newMask(secrets []string) mask {
+	if len(secrets) == 0 {
+		return nil
+	}
 	var texts []string
 	for _, secret := range secrets {
 		parts := strings.FieldsFunc(secret, func(r rune) bool { return strings.ContainsRune(" \r\n/?&=:@", r) })
@@ -28,14 +29,17 @@ func newMask(secrets []string) (m mask) {
 				parts = append(parts, password)
 			}
 		}
-		for _, text := range append(parts, strings.TrimSpace(secret)) {
-			quoted := strconv.Quote(text)
-			texts = append(texts, text, quoted[1:len(quoted)-1], escapeJSON(text), escapeURL(text), url.QueryEscape(text), html.EscapeString(text))
-		}
+		texts = append(append(texts, parts...), strings.TrimSpace(secret))
 	}
 	slices.Sort(texts)
+	m := make(mask, 256)
 	for _, text := range slices.Compact(texts) {
-		m = append(m, []byte(text))
+		p := newPattern(text)
+		for first := range m {
+			if slices.ContainsFunc(p[0], func(spelling string) bool { return int(spelling[0]) == first }) {
+				m[first] = append(m[first], p)
+			}
+		}
 	}
 	return m
 }
@@ -78,20 +82,14 @@ func (w *maskWriter) Write(p []byte) (int, error) {
 	}
 	w.held, w.secret = append(w.held, p...), append(w.secret, make([]bool, len(p))...)
 	settled := len(w.held)
-	for _, text := range w.mask {
-		for at := 0; ; at++ {
-			next := bytes.Index(w.held[at:], text)
-			if next < 0 {
-				break
-			}
-			at += next
-			for i := range text {
+	for at, first := range w.held {
+		for _, candidate := range w.mask[first] {
+			length, open := candidate.match(w.held[at:])
+			for i := range length {
 				w.secret[at+i] = true
 			}
-		}
-		for at := max(0, len(w.held)-len(text)+1); at < settled; at++ {
-			if bytes.HasPrefix(text, w.held[at:]) {
-				settled = at
+			if open {
+				settled = min(settled, at)
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -130,3 +131,38 @@ func TestMaskingDoesNotDependOnHowOutputIsSplit(t *testing.T) {
 }
 
 var stretches = regexp.MustCompile(`#+`)
+
+func TestSecretsAreHiddenAsOtherLanguagesEscapeThem(t *testing.T) {
+	hidden := newMask([]string{`Zq9/pä"s+w&K 😀'7`})
+	for writer, text := range map[string]string{
+		"Python's JSON": `Zq9/p\u00e4\"s+w&K \ud83d\ude00'7`,
+		"PHP's JSON":    `Zq9\/p\u00e4\"s+w&K \ud83d\ude00'7`,
+		".NET's JSON":   `Zq9/p\u00E4\u0022s\u002Bw\u0026K \uD83D\uDE00\u00277`,
+		"Python's URL":  `Zq9/p%C3%A4%22s%2Bw%26K%20%F0%9F%98%80%277`,
+		".NET's form":   `Zq9%2fp%c3%a4%22s%2bw%26K+%f0%9f%98%80%277`,
+		"Python's HTML": `Zq9/pä&quot;s+w&amp;K 😀&#x27;7`,
+		"PHP's HTML":    `Zq9/pä&quot;s+w&amp;K 😀&#039;7`,
+		"Python's repr": `Zq9/p\xc3\xa4"s+w&K \xf0\x9f\x98\x80\'7`,
+	} {
+		for _, size := range []int{1, 3, 100} {
+			var got strings.Builder
+			w := hidden.writer(&got)
+			for part := range slices.Chunk([]byte("<"+text+"> Zq9/"), size) {
+				_, _ = w.Write(part)
+			}
+			w.flush()
+			require.Equal(t, "<***> Zq9/", got.String(), writer)
+		}
+	}
+}
+
+// The stored failure drops NUL bytes, which would turn UTF-16 back into the secret.
+func TestASecretInUTF16IsHidden(t *testing.T) {
+	for _, text := range []string{"=\x00p\x00w\x001\x00;\x00", "\x00=\x00p\x00w\x001\x00;"} {
+		var end tail
+		w := newMask([]string{"pw1"}).writer(&end)
+		_, _ = io.WriteString(w, text)
+		w.flush()
+		require.EqualError(t, end.explain(io.EOF), "EOF: =***;")
+	}
+}
