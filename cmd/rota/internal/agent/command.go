@@ -26,6 +26,9 @@ const (
 	leaseGrace = 250 * time.Millisecond
 	// signalSpread is how long after a command's TERM the agent's own counts as the same.
 	signalSpread = 2 * time.Second
+	// signalLag is how long after a command's end its guard's TERM counts as the cause. It is
+	// short, since it holds up every failure.
+	signalLag = 250 * time.Millisecond
 
 	// MinDrainTimeout is longer than grace: a stopping node waits as long again for
 	// the runs that it has cancelled.
@@ -54,12 +57,13 @@ func (c command) run(ctx context.Context, run job.Run) error {
 	var end tail
 	log := lines{out: c.out, prefix: fmt.Sprintf("%s %s[%d] ", run.ID, run.Job, run.Shard)}
 	output := c.hidden.writer(io.MultiWriter(&end, &log))
-	result := process.Run(ctx, cmd, output, func() time.Duration {
+	stop := process.Stop{Stopping: c.stopping, Lag: signalLag, Grace: func() time.Duration {
 		if errors.Is(context.Cause(ctx), job.ErrLeaseLost) {
 			return leaseGrace
 		}
 		return grace
-	})
+	}}
+	result := process.Run(ctx, cmd, output, stop)
 	output.flush()
 	log.flush()
 
@@ -76,11 +80,10 @@ func (c command) run(ctx context.Context, run job.Run) error {
 func (c command) agentStops(ctx context.Context) bool {
 	select {
 	case <-c.stopping:
-		return true
 	case <-ctx.Done():
 	case <-time.After(signalSpread):
 	}
-	return false
+	return process.Stop{Stopping: c.stopping}.Begun()
 }
 
 // readsArgumentsAsCode is true of batch files: cmd.exe does not honour the quoting of exec.
@@ -120,7 +123,7 @@ func (j Job) Probe() error {
 
 // environment relies on exec to take the last of two variables with one name.
 func (j Job) environment(inherited []string, run job.Run) []string {
-	env := slices.DeleteFunc(inherited, credential.MatchString)
+	env := slices.DeleteFunc(append(inherited, j.variables...), credential.MatchString)
 	for name, value := range j.Env {
 		env = append(env, name+"="+value)
 	}

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -46,6 +47,36 @@ func TestCommandGetsTheRunAsDataAndNoCredentials(t *testing.T) {
 		"KEPT=kept", "OWN=$ROTA_JOB", "ROTA_JOB=pay", "ROTA_RUN_ID=ns/pay/1/t", "ROTA_SHARD=1", "ROTA_SHARDS=2", "ROTA_PARAM=p",
 		"ROTA_SCHEDULED_AT=2027-03-01T02:00:00+08:00", "ROTA_ATTEMPT=3", "ROTA_RECOVERED=true", "ROTA_TOKEN=9", "ROTA_CAUSE=rerun",
 	})
+}
+
+func TestACommandInheritsASecretWithoutItsLineEnd(t *testing.T) {
+	env := map[string]string{"A": "s3cr3t\r\n", "B": "other\n", "ROTA_PASSWORD": "etcd"}
+	for name, value := range env {
+		t.Setenv(name, value)
+	}
+	j, err := withEnv(`secrets: [A, B, ROTA_PASSWORD], env: {B: own}, command: [sh, -c, 'echo ${#A} $B ${#ROTA_PASSWORD}; exit 1']`, env)
+	require.NoError(t, err)
+	require.EqualError(t, j.Handler(io.Discard, nil)(t.Context(), sampleRun), "exit status 1: 6 own 0")
+}
+
+// stalledLog holds up its first write for longer than a run waits for output.
+type stalledLog struct {
+	once sync.Once
+	dir  string
+}
+
+func (l *stalledLog) Write(p []byte) (int, error) {
+	l.once.Do(func() {
+		_ = os.WriteFile(filepath.Join(l.dir, "stalled"), nil, 0o600)
+		time.Sleep(4 * time.Second)
+	})
+	return len(p), nil
+}
+
+func TestASlowLogLosesNoOutput(t *testing.T) {
+	t.Parallel()
+	j := script(t, `echo first; until [ -e stalled ]; do sleep 0.05; done; echo no ledger; exit 3`)
+	require.EqualError(t, j.Handler(&stalledLog{dir: j.Dir}, nil)(t.Context(), sampleRun), "exit status 3: first\nno ledger")
 }
 
 func TestCommandFailsWithTheEndOfItsOutput(t *testing.T) {
@@ -152,4 +183,12 @@ func TestTheAgentsTERMMayComeAfterTheCommands(t *testing.T) {
 		time.AfterFunc(signalSpread-time.Millisecond, func() { close(stopping) })
 		require.True(t, command{stopping: stopping}.agentStops(t.Context()))
 	})
+}
+
+func TestAStopCountsThoughTheRunIsCancelledToo(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 100 {
+		require.True(t, command{stopping: ctx.Done()}.agentStops(ctx))
+	}
 }

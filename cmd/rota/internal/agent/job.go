@@ -38,6 +38,8 @@ type Job struct {
 	// hidden has the secrets of the whole file, since a command inherits them all.
 	hidden   mask
 	unlisted []string
+	// variables has NAME=value for each of Secrets, without the line end.
+	variables []string
 
 	// ElasticJobContext also passes the run as ElasticJob does: as JSON, in a last
 	// argument or a shardingContext header.

@@ -72,7 +72,7 @@ func fillSecrets(jobs []Job, getenv func(string) string) error {
 			if strings.TrimSpace(own[name]) == "" {
 				return fmt.Errorf("job %q: secrets: the variable %s is not set, or is empty", j.Name, name)
 			}
-			values = append(values, own[name])
+			values, j.variables = append(values, own[name]), append(j.variables, name+"="+own[name])
 		}
 		jobs[i] = j.withSecrets(own)
 		if err := jobs[i].checkWork(); err != nil {

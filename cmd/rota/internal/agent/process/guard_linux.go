@@ -5,6 +5,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -66,23 +67,38 @@ func runGuard() {
 	if err != nil {
 		_ = reports.Encode(report{StartError: err.Error()})
 	}
-	last := make(chan report)
+	last, signalled := make(chan report), make(chan struct{})
 	go func() {
 		var r report
 		for stop := range stops {
 			if !r.Signalled {
 				r = report{Signalled: true, Ignored: ignores(command, stop.(syscall.Signal))}
+				close(signalled)
 			}
 		}
 		last <- r
 	}()
+	terminate, kill := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(kill)
+		if _, err := input.ReadByte(); err == nil {
+			close(terminate)
+			_, _ = io.Copy(io.Discard, input)
+		}
+	}()
 	ended := false
-	watch(input, exits, func(pid int, status syscall.WaitStatus) {
+	watch(terminate, kill, exits, func(pid int, status syscall.WaitStatus) {
 		if pid == command && !ended {
 			ended = true
 			_ = reports.Encode(report{Status: status})
 		}
 	})
+	// A signal for all processes may have ended the command, and not have got here yet.
+	select {
+	case <-signalled:
+	case <-terminate:
+	case <-kill:
+	}
 	signal.Stop(stops) // This waits for a signal that is on its way to the channel.
 	close(stops)
 	_ = reports.Encode(<-last)
@@ -110,15 +126,9 @@ func (r request) start() (int, error) {
 	return cmd.Process.Pid, nil
 }
 
-// watch reaps children, and signals descendants as the input asks, until there are none.
-func watch(input *bufio.Reader, exits <-chan os.Signal, reaped func(int, syscall.WaitStatus)) {
-	terminate, kill := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(kill)
-		for _, err := input.ReadByte(); err == nil; _, err = input.ReadByte() {
-			terminate <- struct{}{}
-		}
-	}()
+// watch reaps children until there are none. It signals descendants when terminate or kill
+// is closed.
+func watch(terminate, kill <-chan struct{}, exits <-chan os.Signal, reaped func(int, syscall.WaitStatus)) {
 	var again <-chan time.Time
 	for round, warned := 0, false; reap(reaped); {
 		select {
@@ -128,6 +138,7 @@ func watch(input *bufio.Reader, exits <-chan os.Signal, reaped func(int, syscall
 			}
 			// What has ended may have left a new child.
 		case <-terminate:
+			terminate = nil
 			// A stopped process would not see TERM.
 			signalAll(below(isAny), syscall.SIGTERM, syscall.SIGCONT)
 			continue

@@ -7,6 +7,7 @@
 package process
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"io"
@@ -19,6 +20,9 @@ import (
 // outputWait is how long a command's children may go on writing after it has exited.
 const outputWait = 1500 * time.Millisecond
 
+// maxPipe is the most that a pipe can hold, unless root has raised the limit.
+const maxPipe = 1 << 20
+
 // Result is how a command ended.
 type Result struct {
 	// Err is nil if it exited with 0 and was not cancelled. One that was cancelled has
@@ -29,9 +33,30 @@ type Result struct {
 	Signalled bool
 }
 
+// Stop says how a command is stopped, by Run or by somebody else.
+type Stop struct {
+	// Grace returns the time from TERM to KILL.
+	Grace func() time.Duration
+	// Stopping is closed when this process is told to stop.
+	Stopping <-chan struct{}
+	// Lag is how long after a command's end a signal for all processes may reach its guard.
+	// Run waits for that if the command has failed, or this process is stopping.
+	Lag time.Duration
+}
+
+// Begun reports whether this process has been told to stop.
+func (s Stop) Begun() bool {
+	select {
+	case <-s.Stopping:
+		return true
+	default:
+		return false
+	}
+}
+
 // Run runs cmd, of which it uses Path, Args, Env and Dir, and copies stdout and stderr
-// to out. When ctx ends, the processes get TERM, and KILL after the time that grace returns.
-func Run(ctx context.Context, cmd *exec.Cmd, out io.Writer, grace func() time.Duration) Result {
+// to out. When ctx ends, the processes get TERM, and then KILL.
+func Run(ctx context.Context, cmd *exec.Cmd, out io.Writer, stop Stop) Result {
 	if ctx.Err() != nil {
 		return Result{Err: ctx.Err()}
 	}
@@ -51,12 +76,7 @@ func Run(ctx context.Context, cmd *exec.Cmd, out io.Writer, grace func() time.Du
 		defer close(copied)
 		_, _ = io.Copy(out, reader)
 	}()
-	defer func() {
-		// A process that is out of reach may hold the pipe open.
-		await(nil, outputWait, copied)
-		_ = reader.Close()
-		<-copied
-	}()
+	defer finishCopy(out, reader, copied)
 	tree, err := start(cmd, writer)
 	_ = writer.Close()
 	if err != nil {
@@ -65,13 +85,33 @@ func Run(ctx context.Context, cmd *exec.Cmd, out io.Writer, grace func() time.Du
 	select {
 	case <-tree.exited:
 		await(ctx.Done(), outputWait, copied)
+		if tree.failed || stop.Begun() {
+			await(ctx.Done(), stop.Lag, tree.empty)
+		}
 		return tree.kill()
 	case <-ctx.Done():
 		tree.terminate()
-		await(nil, grace(), tree.empty, copied)
+		await(nil, stop.Grace(), tree.empty, copied)
 		tree.kill()
 		return Result{Err: ctx.Err()}
 	}
+}
+
+// finishCopy passes on what is left in the pipe, and closes it. The wait for the pipe's end
+// is limited, since a process that is out of reach may hold it open.
+func finishCopy(out io.Writer, reader *os.File, copied <-chan struct{}) {
+	if reader.SetReadDeadline(time.Now()) != nil { // Windows has none for pipes.
+		await(nil, outputWait, copied)
+		_ = reader.Close()
+		<-copied
+		return
+	}
+	// The rest is read before it is written, so that a slow out cannot use up the wait.
+	<-copied
+	_ = reader.SetReadDeadline(time.Now().Add(outputWait))
+	rest, _ := io.ReadAll(io.LimitReader(reader, maxPipe))
+	_ = reader.Close()
+	_, _ = io.Copy(out, bytes.NewReader(rest))
 }
 
 // await waits for all the events, but no longer than until cancel or the limit.

@@ -11,12 +11,15 @@ import (
 
 // tree is a guard and all that is below it.
 type tree struct {
-	// exited is closed when the command has ended, and empty when all its descendants have.
+	// exited is closed when the command has ended. empty is closed when all its descendants
+	// have, and the guard has been signalled or asked to end them.
 	exited, empty chan struct{}
 
 	guard *exec.Cmd
 	// lifeline is the guard's input. The kernel closes it if this process dies.
 	lifeline *os.File
+	// failed may be read once exited is closed.
+	failed bool
 	// result may be read once empty is closed.
 	result Result
 }
@@ -50,6 +53,7 @@ func (t *tree) follow(born uint64) {
 	reports := gob.NewDecoder(t.lifeline)
 	var first, last report
 	firstErr := reports.Decode(&first)
+	t.failed = first.Status != 0
 	close(t.exited)
 	lastErr := reports.Decode(&last)
 	_ = t.guard.Wait() // The adopter may have reaped it, so its status cannot be relied on.

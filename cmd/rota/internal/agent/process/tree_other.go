@@ -17,7 +17,8 @@ type tree struct {
 
 	group *group
 	cmd   *exec.Cmd
-	// result may be read once exited is closed.
+	// failed and result may be read once exited is closed.
+	failed bool
 	result Result
 }
 
@@ -36,6 +37,7 @@ func start(cmd *exec.Cmd, output *os.File) (*tree, error) {
 	go func() {
 		defer close(exited)
 		t.result.Err = cmd.Wait()
+		t.failed = t.result.Err != nil
 		if cmd.ProcessState != nil {
 			t.result.Signalled = endedByStopSignal(cmd.ProcessState.Sys().(syscall.WaitStatus))
 		}
