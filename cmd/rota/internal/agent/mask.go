@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"html"
 	"io"
 	"net/url"
 	"slices"
@@ -29,7 +30,10 @@ func newMask(secrets []string) mask {
 				parts = append(parts, password)
 			}
 		}
-		texts = append(append(texts, parts...), strings.TrimSpace(secret))
+		for _, text := range append(parts, strings.TrimSpace(secret)) {
+			// A server that quotes a request escapes once more what the agent has escaped.
+			texts = append(texts, text, escapeJSON(text), escapeURL(text), html.EscapeString(text))
+		}
 	}
 	slices.Sort(texts)
 	m := make(mask, 256)

@@ -142,6 +142,8 @@ func TestSecretsAreHiddenAsOtherLanguagesEscapeThem(t *testing.T) {
 		".NET's form":   `Zq9%2fp%c3%a4%22s%2bw%26K+%f0%9f%98%80%277`,
 		"Python's HTML": `Zq9/pä&quot;s+w&amp;K 😀&#x27;7`,
 		"PHP's HTML":    `Zq9/pä&quot;s+w&amp;K 😀&#039;7`,
+		"JSON in JSON":  `Zq9/p\u00e4\\\"s+w\\u0026K \ud83d\ude00'7`,
+		"URL in URL":    `Zq9%252Fp%25C3%25A4%2522s%252Bw%2526K%2520%25F0%259F%2598%2580%25277`,
 		"Python's repr": `Zq9/p\xc3\xa4"s+w&K \xf0\x9f\x98\x80\'7`,
 	} {
 		for _, size := range []int{1, 3, 100} {
