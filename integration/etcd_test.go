@@ -30,6 +30,12 @@ func TestOneEtcdMemberFails(t *testing.T) {
 			// A woken leader revokes the leases that it knew. A node would learn of that by its next renewal.
 			f.awaitFires("tick", f.ttl/2)
 			open()
+			if name == "frozen" && f.etcd.Setup.Has(etcdtest.Proxy) {
+				// A proxy renews all leases on one stream, which its member holds up for 7 s while it asks the
+				// frozen leader. So leases may lapse. Nothing may overlap or be lost all the same.
+				f.finish()
+				return
+			}
 			f.finishUnharmed()
 		})
 	}
