@@ -117,7 +117,7 @@ func TestTokensKeepGrowingAfterARestore(t *testing.T) {
 		require.NoError(t, n.stop())
 	}
 	work("before")
-	restore, err := etcd.Members[0].Backup()
+	restore, err := etcd.Backup(c.ctx)
 	require.NoError(t, err)
 	c.raiseRevision(200)
 	work("lost")
@@ -146,7 +146,7 @@ func TestANodeThatRunsThroughARestoreStartsAfresh(t *testing.T) {
 	}
 	a.owns(1)
 	c.until("the broadcast is stored", func() bool { return len(c.status("refresh").Shards) > 0 })
-	restore, err := etcd.Members[0].Backup()
+	restore, err := etcd.Backup(c.ctx)
 	require.NoError(t, err)
 	c.raiseRevision(200)
 	trigger("refresh")

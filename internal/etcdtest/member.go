@@ -63,18 +63,6 @@ func (m *Member) Kill() {
 	m.running = nil
 }
 
-// Backup stops the member, copies its data, and starts it again. The function that it
-// returns does the same to put the copy back. For a lone member that is a snapshot restore
-// with no revision bump: keys, leases and the revision all go back.
-func (m *Member) Backup() (restore func() error, _ error) {
-	replace := func(from, to string) error {
-		m.Kill()
-		return errors.Join(os.RemoveAll(to), os.CopyFS(to, os.DirFS(from)), m.Start())
-	}
-	backup := m.data + ".backup"
-	return func() error { return replace(backup, m.data) }, replace(m.data, backup)
-}
-
 // ready waits until the member serves a read. It does not log in, which is slow.
 func (m *Member) ready(ctx context.Context, setup Setup, options ...clientv3.OpOption) error {
 	client, err := setup.dialAs("", []string{m.Endpoint})

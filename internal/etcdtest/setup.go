@@ -14,10 +14,11 @@ import (
 	"google.golang.org/grpc"
 )
 
-// The environment variables that choose the server and its set-up.
+// The environment variables that choose the server, its set-up, and the etcdutl that restores it.
 const (
-	BinaryVariable = "ROTA_TEST_ETCD"
-	SetupVariable  = "ROTA_TEST_SETUP"
+	BinaryVariable  = "ROTA_TEST_ETCD"
+	SetupVariable   = "ROTA_TEST_SETUP"
+	UtilityVariable = "ROTA_TEST_ETCDUTL"
 )
 
 // Feature is one way in which a cluster differs from a private, open one.
