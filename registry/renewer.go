@@ -52,7 +52,23 @@ func newRenewer(client *clientv3.Client) *renewer {
 	return &renewer{client: client, turn: rand.IntN(1 << 16)}
 }
 
-// renew is the client's KeepAliveOnce.
+// prepareRenewer returns the renewer for a session that is about to take its lease. A node's has
+// a stream open, as a login can take longer than a short lease lasts when many nodes start at once.
+func (s *Store) prepareRenewer(ctx context.Context, config SessionConfig) (*renewer, error) {
+	r := newRenewer(s.client)
+	if config.guest || !s.logsIn() {
+		return r, nil
+	}
+	_, err := persist(ctx, s, activity{name: "log in to etcd", hedge: 2 * time.Second}, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {
+		return r.renew(ctx, clientv3.NoLease)
+	})
+	if err != nil {
+		r.close()
+	}
+	return r, err
+}
+
+// renew is the client's KeepAliveOnce. With NoLease it only makes sure that a stream is open.
 func (r *renewer) renew(ctx context.Context, lease clientv3.LeaseID) (*clientv3.LeaseKeepAliveResponse, error) {
 	stream, err := r.take()
 	if err != nil {
@@ -60,6 +76,9 @@ func (r *renewer) renew(ctx context.Context, lease clientv3.LeaseID) (*clientv3.
 	}
 	spare := context.AfterFunc(ctx, stream.close)
 	resp, err := r.exchange(ctx, stream, lease)
+	if lease == clientv3.NoLease && errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		err = nil
+	}
 	// After "not found" too the stream is given up, as that may be the view of its member alone.
 	if spare() && err == nil {
 		r.put(stream)

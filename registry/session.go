@@ -145,14 +145,19 @@ func (s *Store) grant(ctx context.Context, ttl time.Duration) (grant, error) {
 }
 
 func (s *Store) open(ctx context.Context, config SessionConfig) (*Session, error) {
+	renewer, err := s.prepareRenewer(ctx, config)
+	if err != nil {
+		return nil, err
+	}
 	epoch := s.epoch.Load()
 	granted, err := s.grant(ctx, config.TTL)
 	if err != nil {
+		renewer.close()
 		return nil, err
 	}
 	session := &Session{
 		store: s, config: config, id: fmt.Sprintf("%016x", int64(granted.ID)),
-		raftTerm: granted.GetRaftTerm(), elected: make(chan struct{}, 1), renewer: newRenewer(s.client), epoch: epoch,
+		raftTerm: granted.GetRaftTerm(), elected: make(chan struct{}, 1), renewer: renewer, epoch: epoch,
 		writes: newQueue[*write](maxOps - reserved), reads: newQueue[pendingRead](maxOps - 1), // One read is of the token base.
 	}
 	session.leases.Store(&[]clientv3.LeaseID{granted.ID})

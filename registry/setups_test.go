@@ -104,3 +104,28 @@ func TestAQuietWatchIsKeptAndASilentOneIsNot(t *testing.T) {
 		})
 	}
 }
+
+func TestALeaseIsTakenOnlyOnceItCanBeRenewedWithoutALogin(t *testing.T) {
+	t.Parallel()
+	f := fixtureOn(t, etcdtest.Setup{etcdtest.PrefixUser}.New(t, 1, "--bcrypt-cost=4"))
+	s, err := f.Join(f.ctx, SessionConfig{TTL: time.Minute, Working: func() bool { return false }, Lapsed: func(*Session) {}})
+	require.NoError(t, err)
+	defer s.Close()
+	logins := f.link.Logins.Load()
+	_, err = s.renewLease(f.ctx, s.lease())
+	require.NoError(t, err)
+	require.Equal(t, logins, f.link.Logins.Load())
+}
+
+func TestACallWhoseTokenHasEndedGetsPastALearner(t *testing.T) {
+	t.Parallel()
+	etcd := etcdtest.Setup{etcdtest.PrefixUser, etcdtest.Learner}.New(t, 1, "--bcrypt-cost=4")
+	f := fixtureOn(t, etcd)
+	root := etcdtest.Setup{etcdtest.Password}.Client(t, etcd.Endpoints()[:1])
+	for range 3 {
+		_, err := root.UserChangePassword(f.ctx, f.client.Username, f.client.Password)
+		require.NoError(t, err)
+		_, err = f.get(f.ctx, "key")
+		require.NoError(t, err)
+	}
+}

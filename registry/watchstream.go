@@ -73,8 +73,8 @@ func (w *watchStream) create(prefix string, r watchRange) error {
 // openWatch returns a stream whose watch etcd has created. The caller must close it.
 //
 // The client takes the endpoints in turn, for calls and streams alike. Tries that follow each other,
-// each with its list and login, can thus all meet the same learner or frozen member. So when the
-// first is refused or slow, more are made at once, which do go to different members.
+// each with its list and login, can thus all meet the same learner or frozen member. So a slow
+// try gets a second beside it, and a refused one is followed by several at once.
 func (s *Store) openWatch(ctx context.Context, r watchRange, patience time.Duration) (winner *watchStream, err error) {
 	type answer struct {
 		stream *watchStream
@@ -85,15 +85,15 @@ func (s *Store) openWatch(ctx context.Context, r watchRange, patience time.Durat
 		running sync.WaitGroup
 	)
 	more := min(s.endpoints(), 3)
-	answers := make(chan answer, 1+more)
+	answers := make(chan answer, 3+more)
 	try := func() {
 		stream := s.newWatchStream(ctx, r.epoch)
 		tries = append(tries, stream)
 		running.Go(func() { answers <- answer{stream, stream.create(s.prefix, r)} })
 	}
-	tryOthers := func() {
-		if len(tries) == 1 && more > 1 {
-			for range more {
+	tryOthers := func(n int) {
+		if len(tries) <= 2 && more > 1 {
+			for range n {
 				try()
 			}
 		}
@@ -117,10 +117,10 @@ func (s *Store) openWatch(ctx context.Context, r watchRange, patience time.Durat
 			}
 			failed, err = failed+1, got.err
 			if FromLearner(err) {
-				tryOthers()
+				tryOthers(more)
 			}
 		case <-slow:
-			tryOthers()
+			tryOthers(1)
 		case <-timeout:
 			return nil, errSilent
 		}
