@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync"
 
-	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -44,10 +43,7 @@ type guard struct {
 }
 
 func (g guard) compare(prefix string) clientv3.Cmp {
-	// clientv3.Compare would make the same, by way of a deep copy.
-	c := clientv3.ModRevision(prefix + g.key)
-	c.GetCompare().TargetUnion = &etcdserverpb.Compare_ModRevision{ModRevision: g.revision}
-	return c
+	return clientv3.Compare(clientv3.ModRevision(prefix+g.key), "=", g.revision)
 }
 
 type op struct {

@@ -84,7 +84,7 @@ func (s *Store) Space(ctx context.Context, configured int64) (Space, error) {
 	case err != nil:
 		return Space{}, err
 	default:
-		space.Space = quota.Measured(status.DbSize, status.DbSizeInUse, cmp.Or(max(status.DbSizeQuota, 0), configured))
+		space.Space = quota.Measured(status.DbSize, status.DbSizeInUse, cmp.Or(toldQuota(status), configured))
 		if !space.Assumed {
 			s.headroom.Store(max(space.Headroom(), 1))
 		}
@@ -178,4 +178,12 @@ func (c *change) writes(s *Store) (w quota.Writes) {
 		}
 	}
 	return w
+}
+
+// toldQuota returns the quota in a member's status, or 0. Before 3.6 the client's type has no such field.
+func toldQuota(status *etcdserverpb.StatusResponse) int64 {
+	if told, ok := any(status).(interface{ GetDbSizeQuota() int64 }); ok {
+		return max(told.GetDbSizeQuota(), 0)
+	}
+	return 0
 }
