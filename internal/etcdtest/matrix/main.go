@@ -25,31 +25,49 @@ type row struct {
 	// name is also the start of the server's version.
 	name   string
 	server func() (path string, _ error)
-	setup  etcdtest.Setup
+	// utility, if set, returns the etcdutl with which tests restore snapshots.
+	utility func() (path string, _ error)
+	setup   etcdtest.Setup
+	// client, if set, is a version of the etcd client that the library must compile with.
+	client string
 	// short rows make the short form. They need one server besides the one in go.mod.
 	short bool
 }
 
+// ownVersion is the row of the server in go.mod.
+const ownVersion = "3.7"
+
 var rows = []row{
 	{name: "3.4", server: fromDebian},
 	// The last release that can leave progress requests unanswered.
-	{name: "3.5.12", server: fromModule("v3.5.12"), short: true},
-	{name: "3.5.36", server: fromModule("v3.5.36"), setup: etcdtest.Setup{etcdtest.Proxy}},
+	{name: "3.5.12", server: etcd.fromModule("v3.5.12"), client: "v3.5.12", short: true},
+	{name: "3.5.36", server: etcd.fromModule("v3.5.36"), setup: etcdtest.Setup{etcdtest.Proxy}},
 	// One of the releases that tell their status to root only.
-	{name: "3.6.8", server: fromModule("v3.6.8"), setup: etcdtest.Setup{etcdtest.PrefixUser, etcdtest.TLS}},
-	{name: "3.7", server: etcdtest.Binary, setup: etcdtest.Setup{etcdtest.Password, etcdtest.TLS, etcdtest.Learner}, short: true},
+	{
+		name: "3.6.8", server: etcd.fromModule("v3.6.8"), setup: etcdtest.Setup{etcdtest.PrefixUser, etcdtest.TLS},
+		utility: etcdutl.fromModule("v3.6.8"), client: "v3.6.8",
+	},
+	{name: ownVersion, server: etcdtest.Binary, setup: etcdtest.Setup{etcdtest.Password, etcdtest.TLS, etcdtest.Learner}, short: true},
 }
 
 var packages = []string{"./registry", ".", "./integration"}
 
-// shortTests cover joining, watching, failover and an etcd restart.
-var shortTests = []string{
-	"TestAQuietWatchIsKeptAndASilentOneIsNot",
-	"TestNodesJoinAndStayOnEachSetup",
-	"TestJoinAndLeaveRepeatNothing",
-	"TestANodeCutOffMidRunIsCancelledFirstAndRejoins",
-	"TestALapseWithTheLeaseIntactRepeatsNothingThatFinished",
-}
+// The short form's tests cover joining, failover and an etcd restart. Those of the second list
+// bring their own set-ups, and plain "go test" has run them on the version in go.mod.
+var (
+	shortTests = []string{
+		"TestJoinAndLeaveRepeatNothing",
+		"TestANodeCutOffMidRunIsCancelledFirstAndRejoins",
+		"TestALapseWithTheLeaseIntactRepeatsNothingThatFinished",
+		"TestLeaderKilledInMidRun",
+		"TestACacheListsAgainAfterSilenceAndSeesDeletes",
+	}
+	setupTests = []string{
+		"TestAQuietWatchIsKeptAndASilentOneIsNot",
+		"TestNodesJoinAndStayOnEachSetup",
+		"TestACallWhoseTokenHasEndedGetsPastALearner",
+	}
+)
 
 func main() {
 	short := flag.Bool("short", false, "run a few tests, on the rows that need the least building unless -rows is set")
@@ -62,7 +80,7 @@ func main() {
 			fmt.Println(r)
 		}
 	} else if err == nil {
-		err = run(chosen, testArguments(*short, flag.Args()))
+		err = run(chosen, *short, flag.Args())
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "matrix:", err)
@@ -89,10 +107,14 @@ func choose(names string, short bool) (chosen []row, _ error) {
 }
 
 // testArguments adds the default packages, unless the user has named some.
-func testArguments(short bool, user []string) []string {
+func (r row) testArguments(short bool, user []string) []string {
 	args := []string{"test", "-count=1"}
 	if short {
-		args = append(args, "-run=^("+strings.Join(shortTests, "|")+")$")
+		tests := shortTests
+		if r.name != ownVersion {
+			tests = slices.Concat(tests, setupTests)
+		}
+		args = append(args, "-run=^("+strings.Join(tests, "|")+")$")
 	}
 	if !slices.ContainsFunc(user, func(arg string) bool { return arg == "." || strings.HasPrefix(arg, "./") }) {
 		args = append(args, packages...)
@@ -101,11 +123,11 @@ func testArguments(short bool, user []string) []string {
 }
 
 // run goes on after a row has failed, and sums up at the end.
-func run(chosen []row, args []string) (failure error) {
+func run(chosen []row, short bool, args []string) (failure error) {
 	var summary []string
 	for _, r := range chosen {
 		began, result := time.Now(), "ok"
-		if err := r.test(args); err != nil {
+		if err := r.test(r.testArguments(short, args)); err != nil {
 			result, failure = "FAIL: "+err.Error(), errors.New("not all rows passed")
 		}
 		summary = append(summary, fmt.Sprintf("%-32s %6v  %s", r, time.Since(began).Round(time.Second), result))
@@ -126,10 +148,20 @@ func (r row) test(args []string) error {
 	if !strings.HasPrefix(version+".", r.name+".") {
 		return fmt.Errorf("%s is etcd %s, not %s", server, version, r.name)
 	}
+	var utility string
+	if r.utility != nil {
+		if utility, err = r.utility(); err != nil {
+			return err
+		}
+	}
 	fmt.Printf("=== %s on etcd %s\n", r, version)
 	cmd := command(".", "go", args...)
-	cmd.Env = append(os.Environ(), etcdtest.BinaryVariable+"="+server, etcdtest.SetupVariable+"="+r.setup.String())
-	return cmd.Run()
+	cmd.Env = append(os.Environ(), etcdtest.BinaryVariable+"="+server, etcdtest.SetupVariable+"="+r.setup.String(), etcdtest.UtilityVariable+"="+utility)
+	err = cmd.Run()
+	if r.client != "" {
+		err = errors.Join(err, compileWithClient(r.client))
+	}
+	return err
 }
 
 func command(dir, name string, args ...string) *exec.Cmd {

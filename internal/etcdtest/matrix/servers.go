@@ -6,15 +6,21 @@ import (
 	"path/filepath"
 )
 
-const serverModule = "go.etcd.io/etcd/server/v3"
+// program is one of etcd's programs.
+type program struct{ name, module string }
+
+var (
+	etcd    = program{"etcd", "go.etcd.io/etcd/server/v3"}
+	etcdutl = program{"etcdutl", "go.etcd.io/etcd/etcdutl/v3"}
+)
 
 // fromModule builds a release. "go install" refuses to, as etcd's go.mod has replace directives.
-func fromModule(version string) func() (string, error) {
+func (p program) fromModule(version string) func() (string, error) {
 	return func() (string, error) {
-		return cached(version, "etcd",
+		return cached(version, p.name,
 			[]string{"go", "mod", "init", "etcd"},
-			[]string{"go", "get", serverModule + "@" + version},
-			[]string{"go", "build", "-mod=mod", "-o", "etcd", serverModule})
+			[]string{"go", "get", p.module + "@" + version},
+			[]string{"go", "build", "-mod=mod", "-o", p.name, p.module})
 	}
 }
 
@@ -25,7 +31,7 @@ func fromDebian() (string, error) {
 		[]string{"sh", "-c", "dpkg-deb --extract etcd-server_*.deb ."})
 }
 
-// cached returns a server from the cache. If it is not there yet, the steps run in an
+// cached returns a program from the cache. If it is not there yet, the steps run in an
 // empty folder, and must leave it at the path result.
 func cached(version, result string, steps ...[]string) (string, error) {
 	cache, err := os.UserCacheDir()
@@ -33,9 +39,9 @@ func cached(version, result string, steps ...[]string) (string, error) {
 		return "", err
 	}
 	dir := filepath.Join(cache, "rota-etcd", version)
-	server := filepath.Join(dir, "etcd")
-	if _, err := os.Stat(server); err == nil {
-		return server, nil
+	path := filepath.Join(dir, filepath.Base(result))
+	if _, err := os.Stat(path); err == nil {
+		return path, nil
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
@@ -45,11 +51,11 @@ func cached(version, result string, steps ...[]string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = os.RemoveAll(work) }()
-	fmt.Printf("=== making %s\n", server)
+	fmt.Printf("=== making %s\n", path)
 	for _, step := range steps {
 		if err := command(work, step[0], step[1:]...).Run(); err != nil {
-			return "", fmt.Errorf("%v: %w; you can also put an etcd %s at %s", step, err, version, server)
+			return "", fmt.Errorf("%v: %w; you can also put a build of %s at %s", step, err, version, path)
 		}
 	}
-	return server, os.Rename(filepath.Join(work, result), server)
+	return path, os.Rename(filepath.Join(work, result), path)
 }
