@@ -106,7 +106,7 @@ func (c *Client) ClusterTime(ctx context.Context) (now time.Time, err error) {
 // liveNodes reads the nodes for a verdict, and corrects Now by the clocks that they show.
 func (c *Client) liveNodes(ctx context.Context) (map[string]registry.NodeInfo, error) {
 	nodes, err := c.store.Nodes(ctx)
-	if err == nil && len(nodes) > 1 && !c.clockGiven {
+	if err == nil && len(nodes) > 0 && !c.clockGiven {
 		err = c.clock.Observe(ctx)
 	}
 	return nodes, err

@@ -2,6 +2,7 @@ package rota_test
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -79,7 +80,8 @@ func TestStoredTimesDoNotDependOnTheOperatorsClock(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t)
 			began, laptop := time.Now(), c.laptop(off)
-			c.node("a").with(often("work", 2), nil).serving(job.Queue{Name: "orders", Partitions: 1}, nil)
+			a := c.node("a").with(often("work", 2), nil).with(job.Spec{Name: "seldom", Schedule: "@every 3m"}, nil)
+			a.serving(job.Queue{Name: "orders", Partitions: 1}, nil).owns(4)
 			c.await(2, shard(0))
 			c.await(2, shard(1))
 
@@ -100,11 +102,13 @@ func TestStoredTimesDoNotDependOnTheOperatorsClock(t *testing.T) {
 			require.WithinRange(t, time.UnixMicro(trigger.ID), began, time.Now())
 			c.await(2, func(r ran) bool { return r.Cause == job.Triggered })
 
-			require.NoError(t, laptop.Pause(c.ctx, "work"))
-			backfill, err := laptop.Backfill(c.ctx, "work", rota.Backfill{From: time.Now().Add(-200 * time.Millisecond), To: began.Add(time.Hour)})
+			var backfill rota.Request
+			c.until("no scheduled run is in the way", func() bool {
+				backfill, err = laptop.Backfill(c.ctx, "seldom", rota.Backfill{From: began.Add(-3 * time.Minute), To: began.Add(time.Hour)})
+				return err == nil || !strings.Contains(err.Error(), "has yet to finish")
+			})
 			require.NoError(t, err)
-			require.WithinRange(t, backfill.Last, began, time.Now())
-			require.NoError(t, laptop.Resume(c.ctx, "work"))
+			require.WithinRange(t, backfill.Last, began.Add(-3*time.Minute), time.Now())
 			c.more(4, of("work"), func(r ran) bool { return r.Cause == job.Scheduled })
 			require.Empty(t, c.timesFarFromNow())
 		})
@@ -156,13 +160,30 @@ func TestAJobThatWasStoppedByAFutureEditRepairsItself(t *testing.T) {
 
 func TestAnObserverWithAFastClockSeesNothingOverdue(t *testing.T) {
 	c := newCluster(t)
-	for _, name := range []string{"a", "b"} {
-		c.node(name).with(often("work", 2), nil).at(time.Now().Add(-time.Hour))
-	}
-	c.await(1, on("b"))
+	c.node("a").with(often("work", 2), nil).at(time.Now().Add(-time.Hour))
+	c.await(2)
+	c.until("the node shows its clock", func() bool { return c.keys("pulse/") == 1 })
 	status := c.status("work")
 	require.False(t, status.Shards[0].Overdue || status.Shards[1].Overdue)
 	require.WithinDuration(t, time.Now().Add(-time.Hour), c.Now(), 30*time.Second)
+}
+
+func TestAFastClockCannotBackfillTheFutureWhenNoNodeAnswers(t *testing.T) {
+	c := newCluster(t)
+	a := c.node("a", func(c *rota.Config) { c.LeaseTTL = time.Minute }).with(job.Spec{Name: "work", Schedule: "@hourly"}, nil).start()
+	a.owns(1)
+	require.NoError(t, c.Pause(c.ctx, "work"))
+	c.until("the node shows its clock", func() bool { return c.keys("pulse/") == 1 })
+	future := rota.Backfill{From: time.Now().Add(time.Hour), To: time.Now().Add(3 * time.Hour)}
+	a.link.Cut(true)
+	_, err := c.laptop(24*time.Hour).Backfill(c.ctx, "work", future)
+	require.ErrorIs(t, err, rota.ErrNotFound)
+
+	a.crash()
+	_, err = c.laptop(24*time.Hour).Backfill(c.ctx, "work", future)
+	require.ErrorContains(t, err, "no node is running to confirm")
+	_, err = c.laptop(24*time.Hour).Backfill(c.ctx, "work", rota.Backfill{From: time.Now().Add(-3 * time.Hour), To: time.Now().Add(-time.Hour)})
+	require.NoError(t, err)
 }
 
 func TestAnOperatorDoesNotWaitForANodeThatIsSilent(t *testing.T) {

@@ -33,10 +33,13 @@ func (c *Client) askOfPast(ctx context.Context, name string, build func(context.
 
 // touchForPast stores the job again. If the request runs ahead of a shard, the job also
 // notes that: a catch-up for that time is then a repeat.
-func (v *jobView) touchForPast(q *failover.Request) (registry.Edit, error) {
+func (v *jobView) touchForPast(q *failover.Request, timeConfirmed bool) (registry.Edit, error) {
 	last := q.Fires[len(q.Fires)-1]
 	if !v.runsAhead || failover.OffSchedule(last) || !last.After(v.rules.Backfilled) || !last.After(v.rules.Created) {
 		return registry.TouchJob(v.name, v.Entry), nil
+	}
+	if !timeConfirmed {
+		return registry.Edit{}, fmt.Errorf("it has not reached %s, and no node is running to confirm that this time has passed; start a node first", v.stamp(last))
 	}
 	j, err := registry.DecodeJob(v.name, v.Entry)
 	j.Backfilled = last

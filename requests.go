@@ -109,7 +109,7 @@ func (c *Client) storeRequest(ctx context.Context, name string, entry registry.E
 	if err != nil {
 		return Request{}, err
 	}
-	v.now = now
+	v.now = now.Time
 	q, err := build(ctx, v)
 	if err != nil {
 		return Request{}, err
@@ -128,7 +128,7 @@ func (c *Client) storeRequest(ctx context.Context, name string, entry registry.E
 	edit := registry.PutRequest(name, entry, q).And(also(request))
 	if q.Cause != job.Triggered {
 		// Of two callers who ask for the same past runs, the second must look again.
-		touch, err := v.touchForPast(q)
+		touch, err := v.touchForPast(q, now.FromNodes)
 		if err != nil {
 			return Request{}, err
 		}
@@ -265,7 +265,7 @@ func (c *Client) CancelRequest(ctx context.Context, name string, id int64) error
 		note := registry.PutNote(name, failover.Note{
 			Attempt: failover.Attempt{Outcome: job.Missed, Error: "an operator cancelled what was left of the " + string(q.Cause)},
 			Shards:  layout.Shards, Only: q.Only, Generation: q.Generation, Of: layout.Generation,
-			Cause: q.Cause, Request: id, Noted: now, Seq: int(q.Revision % 1000),
+			Cause: q.Cause, Request: id, Noted: now.Time, Seq: int(q.Revision % 1000),
 			Since: q.Since, ScheduledAt: q.Fires[len(q.Fires)-1], Fires: len(q.Fires),
 		})
 		return c.act(ctx, registry.CancelRequest(name, entry, q).And(note), "cancel "+string(q.Cause), name, describe(q))

@@ -30,7 +30,7 @@ func (c *Client) editJob(ctx context.Context, name, action, detail string,
 		}
 		now, err := c.clock.ForJob(ctx, name, entry)
 		if err == nil {
-			j, err = edit(ctx, j, now)
+			j, err = edit(ctx, j, now.Time)
 		}
 		if err != nil {
 			return err

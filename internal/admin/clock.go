@@ -143,7 +143,7 @@ func (c *Clock) measure(ctx context.Context) (*measurement, error) {
 
 // nodeRunning reports whether a node is registered that would tell the time.
 func (c *Clock) nodeRunning(ctx context.Context) (bool, error) {
-	// In a large fleet that is much less to read. A lone node has no pulse.
+	// In a large fleet that is much less to read. A node that has just joined has no pulse yet.
 	if pulses, err := c.store.Pulses(ctx); err != nil || len(pulses) > 0 {
 		return true, err
 	}
@@ -202,7 +202,7 @@ func (c *Clock) fromStored(pulses []registry.Pulse, keep time.Duration) *measure
 }
 
 // Observe updates Estimate with one read and no write. That bounds its error by the MaxAge
-// of the nodes' pulses. A lone node shows none.
+// of the nodes' pulses.
 func (c *Clock) Observe(ctx context.Context) error {
 	last := c.last.Load()
 	pulses, err := c.store.Pulses(ctx)

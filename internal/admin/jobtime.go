@@ -9,9 +9,9 @@ import (
 
 // ForRequest is ForJob for calls that may come many times a second. It does not ask again
 // within a second of an answer that agreed with the program's clock.
-func (c *Clock) ForRequest(ctx context.Context, name string, entry registry.Entry) (time.Time, error) {
+func (c *Clock) ForRequest(ctx context.Context, name string, entry registry.Entry) (Time, error) {
 	if m, own := c.last.Load(), c.Own(); m.holds(own) && m.fromNodes && m.correction == 0 && time.Since(m.taken) < min(m.keep, time.Second) {
-		return own, nil
+		return Time{own, true}, nil
 	}
 	return c.ForJob(ctx, name, entry)
 }
@@ -19,10 +19,10 @@ func (c *Clock) ForRequest(ctx context.Context, name string, entry registry.Entr
 // ForJob returns the time to store in a job or in a request of it. With no node to ask, it
 // is the program's own, but no earlier than the job's progress. The next leader brings back
 // one that lies in the future, so a wrong clock can misplace it only within the outage.
-func (c *Clock) ForJob(ctx context.Context, name string, entry registry.Entry) (time.Time, error) {
+func (c *Clock) ForJob(ctx context.Context, name string, entry registry.Entry) (Time, error) {
 	now, err := c.Ask(ctx)
 	if err != nil || now.FromNodes {
-		return now.Time, err
+		return now, err
 	}
 	shards, err := c.store.Shards(ctx, name)
 	j, _ := registry.DecodeJob(name, entry) // A corrupt job sets no bound.
@@ -34,7 +34,7 @@ func (c *Clock) ForJob(ctx context.Context, name string, entry registry.Entry) (
 	}
 	if now.Before(floor) {
 		// The fraction keeps requests apart, as their times are their IDs.
-		return floor.Add(now.Sub(now.Truncate(time.Second))), err
+		now.Time = floor.Add(now.Sub(now.Truncate(time.Second)))
 	}
-	return now.Time, err
+	return now, err
 }

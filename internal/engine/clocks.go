@@ -19,9 +19,6 @@ const (
 	pulseEvery = time.Minute
 	// The oldest speaks more often, so that an observer can tell the time without asking.
 	firstPulseEvery = 15 * time.Second
-	// A lone node speaks only when asked, so that it writes nothing while idle. It leaves
-	// its answer for this long.
-	answerKept = 3 * time.Second
 )
 
 // checkClock waits until the node's clock has been accepted, and reports false if ctx ends
@@ -53,19 +50,12 @@ func (e *Engine) checkClock(ctx context.Context, session *registry.Session) bool
 
 // showClock lets peers and clients compare their clocks with this one, if it is a witness.
 func (e *Engine) showClock(ctx context.Context, session *registry.Session) {
-	var requested time.Time
 	for shown := false; ; {
-		if e.timeRequested.Swap(false) {
-			requested = time.Now()
-		}
-		p, wait := e.peers.Load(), pulseEvery
-		rank, alone := slices.Index(p.witnesses, session.ID()), len(p.joined) == 1
+		rank, wait := slices.Index(e.peers.Load().witnesses, session.ID()), pulseEvery
 		var err error
 		switch {
-		case rank >= 0 && (!alone || time.Since(requested) < answerKept):
-			if alone {
-				wait = answerKept
-			} else if rank == 0 {
+		case rank >= 0:
+			if rank == 0 {
 				wait = firstPulseEvery
 			}
 			now := e.clock.Read()

@@ -65,7 +65,6 @@ func (e *Engine) absorb(u registry.Update) {
 	}
 
 	if u.TimeRequested {
-		e.timeRequested.Store(true)
 		e.pulse.raise()
 	}
 	if u.Pinged {

@@ -83,8 +83,6 @@ type Engine struct {
 	benched atomic.Bool
 	// broadcasting is set once broadcasts may start.
 	broadcasting atomic.Bool
-	// timeRequested means that somebody waits for a pulse.
-	timeRequested atomic.Bool
 	// shouldRevoke is set by a drain that reached etcd.
 	shouldRevoke atomic.Bool
 
