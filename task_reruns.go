@@ -1,7 +1,6 @@
 package rota
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +25,7 @@ func (c *Client) rerunTasks(ctx context.Context, queue string, rerun Rerun) (req
 		case !ok || q.Deleting:
 			return ErrNotFound
 		case rerun.All || len(rerun.Shards) > 0:
-			return errors.New("it is a queue, whose reruns are picked by time and not by shard")
+			return errors.New("it is a queue, which can rerun only the open windows of its recurring tasks; pick them by task or time, not by All or Shards")
 		}
 		v, err := c.loadValid(ctx, queue, entry)
 		if err != nil {
@@ -37,8 +36,12 @@ func (c *Client) rerunTasks(ctx context.Context, queue string, rerun Rerun) (req
 		if len(listed) == 0 {
 			return fmt.Errorf("an open window of a recurring task: %w", ErrNotFound)
 		}
+		now, err := c.clock.Ask(ctx)
+		if err != nil {
+			return err
+		}
 		last := slices.MaxFunc(listed, func(a, b OpenRange) int { return a.Last.Compare(b.Last) }).Last
-		request = Request{Job: queue, ID: failover.TriggerTime(v.now).UnixMicro(), Cause: job.Rerun, First: listed[0].First, Last: last}
+		request = Request{Job: queue, ID: failover.TriggerTime(now.Time).UnixMicro(), Cause: job.Rerun, First: listed[0].First, Last: last}
 		// The audit entry comes first, so that no rerun is made unseen.
 		if err := c.act(ctx, registry.Edit{}, string(job.Rerun), queue, Dismissal{WindowFilter: filter}.describe(listed)); err != nil {
 			return err
@@ -48,7 +51,7 @@ func (c *Client) rerunTasks(ctx context.Context, queue string, rerun Rerun) (req
 				return 0
 			}
 			w.Task, added = w.Task.RerunOpen(&w.Windows.Windows, filter.From, filter.To)
-			w.Task.Request = request.ID
+			w.Task.RerunRequests = w.Task.With(request.ID)
 			return added
 		})
 		if err == nil && request.Runs == 0 {
@@ -193,7 +196,7 @@ func (c *Client) cancelTaskReruns(ctx context.Context, v *jobView, q *registry.Q
 }
 
 // taskProgress is Progress for a queue. Runs counts only the reruns that are left, and a
-// task's part of the request includes what later requests have added to it.
+// task's part of the request includes what other requests have added to it.
 func (c *Client) taskProgress(ctx context.Context, v *jobView, q *registry.Queue, id int64) (progress Progress, _ error) {
 	// A request's ID is the time at which it was made.
 	if made := time.UnixMicro(id); !failover.OffSchedule(made) || q.Created.Sub(made) > OverdueAfter {
@@ -205,28 +208,29 @@ func (c *Client) taskProgress(ctx context.Context, v *jobView, q *registry.Queue
 			return progress, err
 		}
 		for _, w := range writes {
-			if w.Task == nil || w.Task.Request < id {
-				continue
-			}
-			progress.Runs += w.Task.RerunsLeft()
-			progress.Cancelled = progress.Cancelled || w.Task.RerunWithdrawn && w.Task.Request == id
-			if w.Task.RerunFailed {
-				failure := RunRecord{Job: v.name, Shard: w.ID.Partition, Shards: q.Spec.Shards, Cause: job.Rerun, Outcome: job.Failed}
-				failure.Error = fmt.Sprintf("task %q: %s", w.ID.ID, cmp.Or(w.Task.OpenError, "a rerun failed"))
-				if errs := w.Windows.Errors; len(errs) > 0 {
-					failure.Since, failure.ScheduledAt = errs[len(errs)-1].Since, errs[len(errs)-1].At
-				}
-				progress.Failures = append(progress.Failures, failure)
+			if w.Task != nil && w.Task.Includes(id) {
+				progress.Runs += w.Task.RerunsLeft()
 			}
 		}
 	}
-	if progress.Runs == 0 {
-		progress.Done = true
+	if progress.Runs > 0 {
+		if v.rules.Paused() {
+			progress.Held = "the queue is paused"
+		}
 		return progress, nil
 	}
-	progress.Failures, progress.Cancelled = nil, false
-	if v.rules.Paused() {
-		progress.Held = "the queue is paused"
+	// These are read after the tasks, as one write ends a rerun and records that.
+	ends, err := c.store.UnsuccessfulReruns(ctx, v.name, id)
+	for _, end := range ends {
+		if end.Outcome == job.Missed {
+			progress.Cancelled = true
+			continue
+		}
+		progress.Failures = append(progress.Failures, RunRecord{
+			Job: v.name, Shard: end.Partition, Shards: q.Spec.Shards, Cause: job.Rerun, Outcome: end.Outcome,
+			Since: end.Window.Since, ScheduledAt: end.Window.At, Error: fmt.Sprintf("task %q: %s", end.Task, end.Error),
+		})
 	}
-	return progress, nil
+	progress.Done = err == nil
+	return progress, err
 }

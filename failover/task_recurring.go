@@ -21,14 +21,11 @@ type TaskWindows struct {
 	// At then waits, and has not begun. Reruns holds the windows to rerun after it.
 	Rerun  *TaskRun         `json:"rerun,omitempty"`
 	Reruns scheduler.Ranges `json:"reruns,omitempty"`
-	// Request is the ID of the latest request for reruns, and RerunFailed says that one has failed since.
-	Request     int64 `json:"request,omitempty"`
-	RerunFailed bool  `json:"rerunFailed,omitempty"`
-	// RerunWithdrawn says that one was dropped since, without a run.
-	RerunWithdrawn bool `json:"rerunWithdrawn,omitempty"`
+	RerunRequests
 
-	// change is yet to be made to the record.
-	change *scheduler.Change
+	// change is yet to be made to the record, and unsuccessful to be put into history.
+	change       *scheduler.Change
+	unsuccessful *RerunEnd
 }
 
 // TaskRun is what identifies one run of a task.
@@ -86,7 +83,9 @@ func (t Task) close(outcome Outcome, now time.Time) *Task {
 			Failure: &scheduler.Failure{Window: run.Window, Outcome: outcome, Error: t.Error, Qualified: run.Qualified},
 			Past:    scheduler.Past{Timing: run.Timing, RegularSince: t.RegularSince},
 		}
-		t.RerunFailed = t.RerunFailed || wasRerun
+		if wasRerun {
+			t.unsuccessful = &RerunEnd{Outcome: Failed, Window: run.Window, Error: t.Error}
+		}
 	} else if wasRerun {
 		t.change = &scheduler.Change{Success: &run.Window}
 	}
@@ -95,7 +94,9 @@ func (t Task) close(outcome Outcome, now time.Time) *Task {
 		t.advance(now)
 	}
 	if guilty {
-		t.RerunWithdrawn = t.RerunWithdrawn || len(t.Reruns) > 0
+		if !wasRerun && len(t.Reruns) > 0 {
+			t.unsuccessful = &RerunEnd{Outcome: Skipped}
+		}
 		t.Reruns = nil
 		if !t.At.IsZero() {
 			t.Stopped, t.Error = true, failure // The window's error goes if that is dismissed.
@@ -203,7 +204,10 @@ func (t Task) RerunOpen(w *scheduler.Windows, from, to time.Time) (_ *Task, adde
 	for _, r := range wanted {
 		others = others.With(r)
 	}
-	t.Reruns, t.RerunFailed, t.RerunWithdrawn = others, false, false
+	if t.RerunsLeft() == 0 {
+		t.RerunRequests = RerunRequests{}
+	}
+	t.Reruns = others
 	t.resume()
 	return t.ApplyTo(w), added
 }
@@ -249,7 +253,9 @@ func (t *Task) keepReruns(waiting scheduler.Ranges, wanted bool) {
 		t.dropAttempts()
 		t.takeRerun(time.Time{})
 	}
-	t.RerunWithdrawn = t.RerunWithdrawn || t.RerunsLeft() < before
+	if t.RerunsLeft() < before {
+		t.unsuccessful = &RerunEnd{Outcome: Skipped}
+	}
 }
 
 // RerunsLeft counts the reruns that have been asked for and have not closed.

@@ -14,11 +14,15 @@ func TestAStoppedTaskSaysWhyAndThatItsRerunsWereNotMade(t *testing.T) {
 	r.end(errBadNight)
 	r.start()
 	r.retry() // The rerun waits for the scheduled run, which kills its node.
+	r.task.RerunRequests = r.task.With(7)
+	var end *failover.RerunEnd
 	for r.task.State != failover.TaskFailed {
+		end = failover.UnsuccessfulRerun(r.task, r.task.Claim("node", r.now, 0))
 		r.start()
 	}
 	require.Zero(t, r.task.RerunsLeft())
-	require.True(t, r.task.RerunWithdrawn)
+	require.Equal(t, failover.Skipped, end.Outcome)
+	require.True(t, end.Includes(7))
 
 	require.Equal(t, 2, r.windows.Dismiss(hours(0), hours(9)))
 	r.store(r.task.Dismissed(&r.windows))

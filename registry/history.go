@@ -67,7 +67,7 @@ func PutNote(name string, note failover.Note) Edit {
 func (s *Store) History(ctx context.Context, job string, shard *int, each func(job string, note failover.Note)) error {
 	read := func(key string, e Entry) {
 		name, rest, _ := strings.Cut(key[len(historyDir):], "/")
-		if strings.HasPrefix(rest, "layout/") {
+		if strings.HasPrefix(rest, "layout/") || strings.HasPrefix(rest, taskRerunsDir) {
 			return
 		}
 		if note, err := decode[failover.Note](key, e); err == nil && validShard(max(note.Shards-1, 0)) {

@@ -150,6 +150,7 @@ func (w *TaskWrite) change() change {
 	if w.Windows != nil {
 		c = Edit{c}.And(w.Windows.Edit()).change
 	}
+	c.ops = append(c.ops, w.rerunOps()...)
 	// A marker lets failed tasks be counted and listed without reading the rest.
 	if failed(w.Task) {
 		c.ops = append(c.ops, op{put, w.ID.failedKey(), []byte("{}")})
