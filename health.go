@@ -49,6 +49,7 @@ type ReasonKind string
 const (
 	ReasonPaused          = ReasonKind(status.KindPaused)
 	ReasonRetrying        = ReasonKind(status.KindRetrying)
+	ReasonRetryingTasks   = ReasonKind(status.KindRetryingTasks)
 	ReasonNoNode          = ReasonKind(status.KindNoNode)
 	ReasonUpstreamFailed  = ReasonKind(status.KindUpstreamFailed)
 	ReasonFollowUpStopped = ReasonKind(status.KindFollowUpStopped)
@@ -63,6 +64,7 @@ const (
 	ReasonStuckRun        = ReasonKind(status.KindStuckRun)
 	ReasonStuckTasks      = ReasonKind(status.KindStuckTasks)
 	ReasonParked          = ReasonKind(status.KindParked)
+	ReasonStoppedTasks    = ReasonKind(status.KindStoppedTasks)
 	ReasonInvalid         = ReasonKind(status.KindInvalid)
 	ReasonCorruptShard    = ReasonKind(status.KindCorruptShard)
 	ReasonCorruptTasks    = ReasonKind(status.KindCorruptTasks)
@@ -120,9 +122,18 @@ func (v *jobView) snapshot(j *JobStatus) status.Snapshot {
 }
 
 func (v *jobView) queueSnapshot(state *registry.QueueState) status.Queue {
-	q := status.Queue{Failed: state.Failed, Unfinished: len(state.Sample), Partial: !state.Whole}
-	// A task with open windows is marked as failed too, but they are a reason of their own.
-	q.Failed = max(0, q.Failed-len(v.Windows))
+	q := status.Queue{
+		Retrying: state.Retrying, FirstRetrying: state.FirstRetrying, Stopped: state.Stopped, Unfinished: len(state.Sample), Partial: !state.Whole,
+	}
+	// A task that is stopped or has open windows is marked as failed too, but those are reasons of their own.
+	explained := map[string]bool{}
+	for _, id := range state.Stopped {
+		explained[id] = true
+	}
+	for i := range v.Windows {
+		explained[v.Windows[i].ID.Task] = true
+	}
+	q.Failed = max(0, state.Failed-len(explained))
 	for _, task := range state.Sample {
 		if task.Corrupt {
 			q.Corrupt++

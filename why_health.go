@@ -35,6 +35,11 @@ func (q *inquiry) advise(r Reason) (f Finding, ok bool) {
 		f.Advice = "Ask `rota why` about that time, or about the job or queue that it waits for."
 	case ReasonFailedTasks:
 		f.Verdict, f.Advice, f.Command = VerdictFailed, "Retry or delete each of them:", q.command("tasks", q.name, "--state", "failed")
+	case ReasonRetryingTasks:
+		f.Verdict, f.Advice, f.Command = VerdictPending, "Wait, or look at its error:", q.command("tasks", q.name, "get", q.tasks[q.name].FirstRetrying)
+	case ReasonStoppedTasks:
+		f.Advice = "A task is stopped if it keeps killing its node, or if the nodes cannot read its schedule. Fix the cause, and then retry it:"
+		f.Command = q.command("tasks", q.name, "retry", q.tasks[q.name].Stopped[0])
 	case ReasonStuckTasks:
 		f.Advice, f.Command = "Each keeps a worker busy until it returns. Restart the node that runs it.", q.command("tasks", q.name, "--state", "running")
 	case ReasonOverdueTask:

@@ -77,6 +77,9 @@ func (t Task) Due() time.Time {
 	return latest(t.At, t.NotBefore)
 }
 
+// Retrying reports whether an attempt at the current run has failed, and the run has not ended.
+func (t Task) Retrying() bool { return t.Failed > 0 && t.State != TaskFailed }
+
 // begun reports whether a handler has seen the run at At, or may have.
 func (t Task) begun() bool {
 	return t.Rerun == nil && (t.State == TaskRunning || t.Doubt || t.Failed > 0 || t.State == TaskFailed && t.Since.IsZero())

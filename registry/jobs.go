@@ -93,6 +93,8 @@ func RemoveJob(name string, was Entry) Edit {
 			{kind: removeDir, key: jobDir(historyDir, name)},
 			{kind: removeDir, key: jobDir(tasksDir, name)},
 			{kind: removeDir, key: jobDir(failedDir, name)},
+			{kind: removeDir, key: jobDir(retryingDir, name)},
+			{kind: removeDir, key: jobDir(stoppedDir, name)},
 			{kind: removeDir, key: jobDir(recurringDir, name)},
 			{kind: removeDir, key: jobDir(pendingDir, name)},
 			{kind: removeDir, key: jobDir(triggersDir, name)},

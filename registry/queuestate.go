@@ -58,6 +58,11 @@ func (s *Session) ReportQueues(reports map[string]QueueReport) error {
 // QueueState is what can be learnt of a queue without reading all of a large one.
 type QueueState struct {
 	Failed int
+	// Retrying counts the tasks that have failed an attempt and get another. FirstRetrying is the ID of one.
+	Retrying      int
+	FirstRetrying string
+	// Stopped holds the IDs of recurring tasks whose schedule waits for an operator.
+	Stopped []string
 	// Reports are by node, and up to a second old.
 	Reports map[string]QueueReport
 	// Sample holds the first tasks, but for those that have failed. Whole means that there are no others.
@@ -78,7 +83,7 @@ type SampledTask struct {
 const (
 	// sampleSize is the most tasks that are read of a queue's first partition, and of all its others.
 	sampleSize = 100
-	// queuesPerRead bounds the size of an answer.
+	// queuesPerRead bounds the size of an answer, and keeps a read within maxOps.
 	queuesPerRead = 32
 )
 
@@ -143,6 +148,8 @@ func (s *Store) sampleQueues(ctx context.Context, queues []string, states map[st
 	for _, name := range queues {
 		ops = append(ops,
 			clientv3.OpGet(s.prefix+jobDir(failedDir, name), clientv3.WithPrefix(), clientv3.WithCountOnly()),
+			clientv3.OpGet(s.prefix+jobDir(retryingDir, name), clientv3.WithPrefix(), clientv3.WithLimit(1)),
+			clientv3.OpGet(s.prefix+jobDir(stoppedDir, name), clientv3.WithPrefix()),
 			clientv3.OpGet(s.prefix+partitionDir(name, 0), clientv3.WithPrefix(), clientv3.WithLimit(sampleSize)))
 	}
 	resp, err := s.txn(ctx, listing, ops...)
@@ -153,8 +160,16 @@ func (s *Store) sampleQueues(ctx context.Context, queues []string, states map[st
 	ops = nil
 	for i, name := range queues {
 		dir := s.prefix + jobDir(tasksDir, name)
-		states[name] = &QueueState{Failed: int(resp.Responses[2*i].GetResponseRange().Count)}
-		if states[name].add(dir, resp.Responses[2*i+1].GetResponseRange()) {
+		answer := func(n int) *etcdserverpb.RangeResponse { return resp.Responses[4*i+n].GetResponseRange() }
+		state := &QueueState{Failed: int(answer(0).Count), Retrying: int(answer(1).Count)}
+		for _, kv := range answer(1).Kvs {
+			state.FirstRetrying = string(kv.Key[len(s.prefix+jobDir(retryingDir, name)):])
+		}
+		for _, kv := range answer(2).Kvs {
+			state.Stopped = append(state.Stopped, string(kv.Key[len(s.prefix+jobDir(stoppedDir, name)):]))
+		}
+		states[name] = state
+		if state.add(dir, answer(3)) {
 			small = append(small, name)
 			ops = append(ops, clientv3.OpGet(dir+"1", clientv3.WithRange(clientv3.GetPrefixRangeEnd(dir)), clientv3.WithLimit(sampleSize)))
 		}

@@ -60,8 +60,7 @@ func partitionDir(queue string, partition int) string {
 }
 
 // A task's ID ends its keys, so it needs no escaping and keeps its order.
-func (id TaskID) key() string       { return partitionDir(id.Queue, id.Partition) + id.ID }
-func (id TaskID) failedKey() string { return jobDir(failedDir, id.Queue) + id.ID }
+func (id TaskID) key() string { return partitionDir(id.Queue, id.Partition) + id.ID }
 
 // StoredTask is a task as read.
 type StoredTask struct {
@@ -150,13 +149,7 @@ func (w *TaskWrite) change() change {
 	if w.Windows != nil {
 		c = Edit{c}.And(w.Windows.Edit()).change
 	}
-	c.ops = append(c.ops, w.rerunOps()...)
-	// A marker lets failed tasks be counted and listed without reading the rest.
-	if failed(w.Task) {
-		c.ops = append(c.ops, op{put, w.ID.failedKey(), []byte("{}")})
-	} else if failed(w.Was.Task) || w.Was.Err != nil {
-		c.ops = append(c.ops, op{kind: remove, key: w.ID.failedKey()})
-	}
+	c.ops = append(append(c.ops, w.markerOps()...), w.rerunOps()...)
 	return c
 }
 

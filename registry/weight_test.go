@@ -40,7 +40,7 @@ func TestReservesCoverWhatATaskMustStore(t *testing.T) {
 	before := s.Stored(id.key(), len(encode(task)))
 	task.State, task.NotBefore, task.Doubt, task.Failed, task.Error = failover.TaskFailed, at.Add(123456789), true, 100, failure
 	task.Crashes, task.Uncounted = 3, 10
-	require.LessOrEqual(t, s.Stored(id.key(), len(encode(task)))+s.Stored(id.failedKey(), 2)-before, int64(quota.TaskReserve))
+	require.LessOrEqual(t, s.Stored(id.key(), len(encode(task)))+s.Stored(jobDir(retryingDir, id.Queue)+id.ID, 2)-before, int64(quota.TaskReserve))
 
 	// A daily task that fails every other time keeps a range for each failure.
 	var windows scheduler.Windows

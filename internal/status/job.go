@@ -13,7 +13,7 @@ import (
 // the reason of their kind, if one of these has made it.
 var jobRules = []func(*Snapshot) (Reason, bool){
 	invalid, writeRefused, openWindows, followUpStopped, resizeBlocked, noBroadcastNode, paused,
-	corruptTasks, stuckTasks, overdueTask, failedTasks,
+	corruptTasks, stoppedTasks, stuckTasks, overdueTask, failedTasks, retryingTasks,
 }
 
 func invalid(s *Snapshot) (Reason, bool) {

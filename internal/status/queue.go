@@ -10,6 +10,11 @@ type Queue struct {
 	// Failed tasks have used up their retries. Stuck ones have a handler that ignores
 	// cancellation, and Corrupt ones cannot be read.
 	Failed, Stuck, Corrupt int
+	// Retrying tasks have failed an attempt and get another. FirstRetrying is the ID of one.
+	Retrying      int
+	FirstRetrying string
+	// Stopped holds the IDs of recurring tasks whose schedule waits for an operator.
+	Stopped []string
 	// Unfinished counts those that are pending or running. Partial means that there may be more.
 	Unfinished int
 	Partial    bool
@@ -39,6 +44,23 @@ func aboutTasks(kind Kind, health Health, n int, one, many string) (Reason, bool
 
 func failedTasks(s *Snapshot) (Reason, bool) {
 	return aboutTasks(KindFailedTasks, Failed, s.Queue.Failed, "task out of retries", "tasks out of retries")
+}
+
+func retryingTasks(s *Snapshot) (Reason, bool) {
+	r, applies := aboutTasks(KindRetryingTasks, Retrying, s.Queue.Retrying,
+		"task has failed an attempt, and is being retried:", "tasks have failed an attempt, and are being retried. The first is")
+	r.Text, r.Alert = fmt.Sprintf("%s %q", r.Text, s.Queue.FirstRetrying), false
+	return r, applies
+}
+
+func stoppedTasks(s *Snapshot) (Reason, bool) {
+	r, applies := aboutTasks(KindStoppedTasks, Parked, len(s.Queue.Stopped),
+		"recurring task is stopped, and makes no runs until it is retried:",
+		"recurring tasks are stopped, and make no runs until they are retried. The first is")
+	if applies {
+		r.Text = fmt.Sprintf("%s %q", r.Text, s.Queue.Stopped[0])
+	}
+	return r, applies
 }
 
 func stuckTasks(s *Snapshot) (Reason, bool) {

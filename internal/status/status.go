@@ -47,6 +47,7 @@ type Kind string
 const (
 	KindPaused          Kind = "paused"
 	KindRetrying        Kind = "retrying"
+	KindRetryingTasks   Kind = "retrying tasks"
 	KindNoNode          Kind = "no node"
 	KindUpstreamFailed  Kind = "upstream failed"
 	KindFollowUpStopped Kind = "follow-up stopped"
@@ -61,6 +62,7 @@ const (
 	KindStuckRun        Kind = "stuck run"
 	KindStuckTasks      Kind = "stuck tasks"
 	KindParked          Kind = "parked"
+	KindStoppedTasks    Kind = "stopped tasks"
 	KindInvalid         Kind = "invalid"
 	KindCorruptShard    Kind = "corrupt shard"
 	KindCorruptTasks    Kind = "corrupt tasks"

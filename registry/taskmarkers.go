@@ -1,0 +1,69 @@
+package registry
+
+import (
+	"bytes"
+	"context"
+	"strings"
+
+	"github.com/rota/rota/failover"
+)
+
+const (
+	retryingDir = "retrying/"
+	stoppedDir  = "stopped/"
+)
+
+// taskMarkers are keys that exist while a task is in some state, so that such tasks can be
+// counted and listed without reading the rest. They are written together with the task.
+var taskMarkers = []struct {
+	dir     string
+	applies func(*failover.Task) bool
+}{
+	{failedDir, failed},
+	{retryingDir, (*failover.Task).Retrying},
+	{stoppedDir, func(t *failover.Task) bool { return t.Stopped }},
+}
+
+// markerOps brings the markers of the write's task up to date.
+func (w *TaskWrite) markerOps() (ops []op) {
+	for _, marker := range taskMarkers {
+		switch {
+		case w.Task != nil && marker.applies(w.Task):
+			ops = append(ops, op{put, jobDir(marker.dir, w.ID.Queue) + w.ID.ID, []byte("{}")})
+		case w.Was.Err != nil, w.Was.Task != nil && marker.applies(w.Was.Task):
+			ops = append(ops, op{kind: remove, key: jobDir(marker.dir, w.ID.Queue) + w.ID.ID})
+		}
+	}
+	return ops
+}
+
+// RepairRetryingMarkers adds and removes the markers that a build of format 1 has not.
+// An edit is refused only if a write has put that marker right meanwhile.
+func (t *Term) RepairRetryingMarkers(ctx context.Context) error {
+	store := t.session.store
+	stale := map[string]Edit{}
+	if err := store.scan(ctx, retryingDir, func(key string, e Entry) { stale[key] = removal(key, e) }); err != nil {
+		return err
+	}
+	var edits []Edit
+	err := store.scan(ctx, tasksDir, func(key string, e Entry) {
+		// There may be millions of tasks, so only likely ones are decoded.
+		if !bytes.Contains(e.Value, []byte(`"failed":`)) {
+			return
+		}
+		parts := strings.SplitN(key[len(tasksDir):], "/", 3) // The queue, the partition and the ID.
+		if task, err := decode[failover.Task](key, e); err == nil && task.Retrying() && len(parts) == 3 {
+			marker := retryingDir + parts[0] + "/" + parts[2]
+			delete(stale, marker)
+			edits = append(edits, Edit{change{guards: []guard{{key, e.Revision}}, ops: []op{{put, marker, []byte("{}")}}}})
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for _, edit := range stale {
+		edits = append(edits, edit)
+	}
+	_, err = t.Apply(ctx, edits)
+	return err
+}
