@@ -57,6 +57,8 @@ func TestAWriteThatIsTooLargeHoldsUpOnlyItsJob(t *testing.T) {
 		return strings.Contains(err.Error(), "its spec cannot be declared: the write is too large")
 	})
 	require.ErrorIs(t, c.Override(c.ctx, "large", rota.Override{Shards: 9}), rota.ErrTooLarge)
+	_, err := c.Trigger(c.ctx, "work", rota.Trigger{Param: new(strings.Repeat("<", 8<<10))})
+	require.ErrorIs(t, err, rota.ErrTooLarge)
 
 	// During a resize the job's record holds both specs.
 	a.redeploy(bulky("large", 20, "y"), nil)

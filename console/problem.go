@@ -43,6 +43,8 @@ func classify(err error, method string) *problem {
 		return refuse(http.StatusServiceUnavailable, "unavailable", "etcd does not answer: %s", text)
 	case errors.Is(err, rota.ErrFull):
 		return &problem{http.StatusInsufficientStorage, "full", text}
+	case errors.Is(err, rota.ErrTooLarge):
+		return &problem{http.StatusRequestEntityTooLarge, "too_large", text}
 	case fromEtcd, fromGRPC:
 		return &problem{http.StatusServiceUnavailable, "unavailable", text}
 	case errors.Is(err, rota.ErrNotFound):

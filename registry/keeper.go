@@ -131,6 +131,9 @@ func (k *Keeper) begin(ctx context.Context, space Space) error {
 	k.record.Compacting = false
 	_, revision, err := k.readLanes(ctx)
 	own := k.record.Own
+	if own.Revision > revision {
+		own = quota.Own{} // The keys were copied from another etcd.
+	}
 	if err == nil && (own.Revision == 0 || space.Estimated) {
 		own.Live, err = k.store.weigh(ctx, "", revision, math.MaxInt64)
 	}

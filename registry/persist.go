@@ -82,6 +82,8 @@ func persist[T any](ctx context.Context, s *Store, a activity, call func(context
 			case got.err == nil:
 				s.report(a.name, nil)
 				return got.value, nil
+			case a == writing && isTooLarge(got.err):
+				return zero, fmt.Errorf("%w: %w", ErrTooLarge, got.err)
 			case s.hopeless(got.err):
 				return zero, fmt.Errorf("%s: %w", a.name, got.err)
 			case ctx.Err() == nil:

@@ -76,7 +76,8 @@ func (h *Shard) Store(w *failover.Write, done func(revision int64, why failover.
 
 func (w *shardWrite) settle(_ int, revision int64, broken int) {
 	if revision == 0 {
-		var why failover.Refusal
+		// A write that is too large has no broken guard. It waits for the job to change too.
+		why := failover.JobChanged
 		w.conditions(func(_ guard, refusal failover.Refusal) {
 			if broken--; broken == -1 {
 				why = refusal

@@ -54,8 +54,11 @@ func (m *migration) add(ctx context.Context, condition registry.Edit, edits ...r
 
 // flush makes the queued edits.
 func (m *migration) flush(ctx context.Context) error {
-	revisions, err := m.term.Apply(ctx, m.unsent)
+	revisions, tooLarge, err := m.term.TryApply(ctx, m.unsent)
 	m.unsent = nil
+	if tooLarge {
+		return fmt.Errorf("%w; raise etcd's --max-request-bytes and restart the nodes", registry.ErrTooLarge)
+	}
 	if err == nil && slices.Contains(revisions, 0) {
 		return errRefused
 	}
