@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
@@ -67,6 +70,15 @@ ROTA_SHARD_PARAM and so on. Ctrl-C or TERM drains the agent.
 	flags.StringToStringVar(&config.Labels, "labels", nil, "labels for jobs' selectors, as `key=value,...`")
 	flags.DurationVar(&config.LeaseTTL, "lease-ttl", 10*time.Second, "how long a dead agent keeps its shards")
 	flags.DurationVar(&config.DrainTimeout, "drain-timeout", 20*time.Second, "how long runs may go on after Ctrl-C or TERM")
+	flags.Func("etcd-quota", "etcd's quota, as a `size` like 8GiB, if etcd does not tell it (default 2GiB)", func(text string) error {
+		bytes, err := humanize.ParseBytes(strings.TrimSpace(text))
+		if err != nil || bytes < 1<<20 || bytes > math.MaxInt64/1000 {
+			return errors.New("give a size of 1MiB or more, like 8GiB")
+		}
+		config.EtcdQuota = int64(bytes)
+		return nil
+	})
+	flags.BoolVar(&config.NoCompaction, "no-compaction", false, "never compact etcd; it must then compact itself")
 	cobra.CheckErr(cmd.MarkFlagRequired("file"))
 	return cmd
 }

@@ -55,6 +55,20 @@ func (f agentFolder) start(flags ...string) *invocation {
 	}, flags...)...)
 }
 
+func TestAgentTellsOthersOfItsQuotaAndThatItDoesNotCompact(t *testing.T) {
+	t.Parallel()
+	f := newAgentFolder(t)
+	f.write("jobs.yaml", `jobs: [{name: pay, schedule: "@manual", command: [/bin/sh]}]`)
+	f.start("--etcd-quota= 8 gib", "--no-compaction")
+	etcd := etcdtest.Client(t, []string{f.endpoint})
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		resp, err := etcd.Get(t.Context(), "/rota/billing/space")
+		require.NoError(c, err)
+		require.Len(c, resp.Kvs, 1)
+		require.Contains(c, string(resp.Kvs[0].Value), `"quota":8589934592,"stuck":true`)
+	}, time.Minute, 50*time.Millisecond)
+}
+
 func TestAgentRunsShardsAndRecordsFailures(t *testing.T) {
 	t.Parallel()
 	f := newAgentFolder(t)
@@ -178,6 +192,9 @@ func TestAgentChecksBeforeItStarts(t *testing.T) {
 	unreachable.requireRefusal("cannot reach etcd at " + f.endpoint)
 	require.Equal(t, 1, strings.Count(unreachable.stderr.String(), "\n"), &unreachable.stderr)
 	f.start("--drain-timeout=1s").requireRefusal("--drain-timeout 1s is less than 2s")
+	tiny := f.start("--etcd-quota=8")
+	require.Equal(t, exitUsage, tiny.wait())
+	require.Contains(t, tiny.stderr.String(), "give a size of 1MiB or more")
 
 	f.write("jobs.yaml", `jobs: [{name: a, after: [b], command: [a]}, {name: b, after: [a], command: [b]}]`)
 	f.start("--check").requireRefusal("cycle")
