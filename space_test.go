@@ -94,7 +94,7 @@ func heavy(n *node, shards int) (fires *atomic.Int64) {
 
 func TestAnEtcdThatNeverCompactsDoesNotFill(t *testing.T) {
 	// A fire of the small form stores over 24 KiB, and one of the full form over 300 bytes.
-	quota, perFire, rounds := int64(3<<20), int64(24<<10), int64(2)
+	quota, perFire, rounds := int64(2<<20), int64(24<<10), int64(2)
 	if *full {
 		quota, perFire, rounds = 64<<20, 300, 3
 	}
@@ -111,14 +111,15 @@ func TestAnEtcdThatNeverCompactsDoesNotFill(t *testing.T) {
 	enough, peak, began := quota/perFire*rounds, int64(0), time.Now()
 	for fires.Load() < enough {
 		before := fires.Load()
-		c.until("more has fired", func() bool { return fires.Load() > before+enough/100 })
+		c.until("more has fired", func() bool { return fires.Load() > before+max(enough/100, 5) })
 		peak = max(peak, c.measure().DbSize)
 	}
 	t.Logf("%d fires and %d compactions in %v; etcd's size peaked at %d%% of %d MiB",
 		enough, a.compactions(), time.Since(began).Round(time.Second), 100*peak/quota, quota>>20)
 	_, err := c.etcd.Get(c.ctx, "any", clientv3.WithRev(2))
 	require.ErrorIs(t, err, rpctypes.ErrCompacted)
-	require.Positive(t, a.compactions())
+	c.until("the log has a second compaction", func() bool { return a.compactions() > 1 })
+	require.NoError(t, a.Unregister("work"))
 	require.Positive(t, a.Health().EarlyCompactions)
 	require.Contains(t, c.doctorSays("compaction").Text, "by this namespace, of which")
 }
@@ -212,11 +213,11 @@ func (c smallEtcd) fill(batch int, like job.Task) (stored int) {
 
 // The job's history lies between the tasks, so compacting it has etcd copy their pages.
 func TestSubmittingIsRefusedBeforeEtcdFills(t *testing.T) {
-	c := withQuota(t, 4<<20)
-	a := c.node("a", c.told).with(often("work", 2), nil).serving(orders, nil)
+	c := withQuota(t, 3<<20)
+	a := c.node("a", c.told).with(job.Spec{Name: "work", Schedule: "@every 250ms", Shards: 2}, nil).serving(orders, nil)
 	html := job.Task{At: tomorrow, Param: strings.Repeat("<b>", 1200)}
 	stored := c.fill(4, html)
-	require.Greater(t, stored, 100)
+	require.Greater(t, stored, 75)
 	c.awaitCounts(rota.TaskCounts{Pending: stored})
 	html.ID = "0"
 	c.submit(html)
@@ -240,8 +241,9 @@ func TestSubmittingIsRefusedBeforeEtcdFills(t *testing.T) {
 		return errors.Is(err, rota.ErrNotFound) && strings.Contains(err.Error(), "etcd is too full")
 	})
 
-	// The queue is made anew, and the tasks that went with it make room for as many.
+	// The queue is made anew, and the tasks that went with it make room for new ones.
 	require.NoError(t, a.Unregister("wide"))
+	require.NoError(t, a.Unregister("work"))
 	require.NoError(t, c.DeleteJob(c.ctx, "orders"))
 	again := make([]job.Task, stored/2)
 	for i := range again {
@@ -266,16 +268,23 @@ func TestAcceptedTasksCannotFillEtcdByFailing(t *testing.T) {
 	require.Greater(t, stored, 150)
 	require.NoError(t, c.Resume(c.ctx, "orders"))
 	for failed := 0; failed < stored; {
+		next := min(failed+50, stored)
 		c.until("more tasks have failed", func() bool {
-			before := failed
 			failed = c.keys("failed/")
-			return c.measure() != nil && failed > before
+			return failed >= next || len(c.alarms()) > 0
 		})
+		c.measure()
 	}
 	require.Positive(t, refusedCheckpoints.Load())
 	page, err := c.ListTasks(c.ctx, "orders", rota.TaskFilter{Limit: 1})
 	require.NoError(t, err)
 	require.True(t, strings.HasPrefix(page.Tasks[0].Error, "<<<<"), page.Tasks[0].Error)
+
+	// Their removal needs room too.
+	deleted, err := c.DeleteFailedTasks(c.ctx, "orders", rota.FailedTaskFilter{})
+	require.NoError(t, err)
+	require.Equal(t, stored, deleted)
+	c.measure()
 }
 
 func TestAnotherApplicationsHistoryIsLeftAloneAndKeepsNoSmallWorkOut(t *testing.T) {

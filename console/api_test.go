@@ -180,6 +180,11 @@ func TestAnOperatorSteers(t *testing.T) {
 	s.WaitEnded(2, rotatest.Task("t"))
 	act("delete task", "/task/delete?queue=timeouts&id=t", "")
 	assert.Empty(t, get[rota.TaskPage](s, "/tasks?queue=timeouts").Tasks)
+	act("put task", "/tasks?queue=timeouts", `{"tasks": [{"id": "u"}]}`)
+	s.WaitEnded(1, rotatest.Task("u"))
+	assert.JSONEq(t, `{"deleted": 0}`, string(s.post(Operator, "/tasks/delete-failed?queue=timeouts", `{"before": "2000-01-01T00:00:00Z"}`).body))
+	assert.Equal(t, http.StatusBadRequest, s.send(Operator, http.MethodPost, "/tasks/delete-failed?queue=timeouts", `{"prefix": ""}`).status)
+	assert.JSONEq(t, `{"deleted": 1}`, string(act("delete task", "/tasks/delete-failed?queue=timeouts", "").body))
 
 	act("drain", "/node/drain?name=node-1", "")
 	assert.True(t, get[nodesReply](s, "/nodes").Nodes[0].Drained)

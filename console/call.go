@@ -151,10 +151,10 @@ func decode[T any](c *call) (body T, _ error) {
 		return body, errors.New("body: goes on after its JSON value")
 	}
 	// To the client no shards means all, which a caller whose list came out empty does not want.
-	// So does no task, and an empty idempotency key would protect nothing.
+	// So does no task or prefix, and an empty idempotency key would protect nothing.
 	var chosen struct {
-		Shards                 []int
-		TaskID, IdempotencyKey *string
+		Shards                         []int
+		TaskID, Prefix, IdempotencyKey *string
 	}
 	switch {
 	case json.Unmarshal(data, &chosen) != nil:
@@ -162,6 +162,8 @@ func decode[T any](c *call) (body T, _ error) {
 		return body, errors.New("shards: is empty; list some, or leave the field out")
 	case chosen.TaskID != nil && *chosen.TaskID == "":
 		return body, errors.New("taskID: is empty; give one, or leave the field out")
+	case chosen.Prefix != nil && *chosen.Prefix == "":
+		return body, errors.New("prefix: is empty; give one, or leave the field out")
 	case chosen.IdempotencyKey != nil && *chosen.IdempotencyKey == "":
 		return body, errors.New("idempotencyKey: is empty; give one, or leave the field out")
 	}

@@ -76,11 +76,12 @@ func (s *server) routes() map[string]map[string]route {
 			http.MethodGet:  {Viewer, "queue prefix? state? after? limit?", answer(s.tasks)},
 			http.MethodPost: {Service, "queue", action(s.putTasks)},
 		},
-		"/task":            get("queue id", answer(s.task)),
-		"/task/reschedule": post(Service, "queue id", action(s.reschedule)),
-		"/task/cancel":     post(Service, "queue id", onTask(s.client.CancelTask)),
-		"/task/retry":      post(Operator, "queue id", onTask(s.client.RetryTask)),
-		"/task/delete":     post(Operator, "queue id", onTask(s.client.DeleteTask)),
+		"/tasks/delete-failed": post(Operator, "queue", answer(s.deleteFailed)),
+		"/task":                get("queue id", answer(s.task)),
+		"/task/reschedule":     post(Service, "queue id", action(s.reschedule)),
+		"/task/cancel":         post(Service, "queue id", onTask(s.client.CancelTask)),
+		"/task/retry":          post(Operator, "queue id", onTask(s.client.RetryTask)),
+		"/task/delete":         post(Operator, "queue id", onTask(s.client.DeleteTask)),
 	}
 }
 

@@ -124,6 +124,22 @@ func (s *server) putTasks(c *call, body tasksBody) error {
 	return s.client.PutTasks(c.taskContext(), c.text("queue"), body.Tasks)
 }
 
+type deletedReply struct {
+	Deleted int `json:"deleted"`
+}
+
+func (s *server) deleteFailed(c *call) (deletedReply, error) {
+	filter, err := decode[rota.FailedTaskFilter](c)
+	if err != nil {
+		return deletedReply{}, err
+	}
+	deleted, err := s.client.DeleteFailedTasks(c.ctx, c.text("queue"), filter)
+	if err != nil && deleted > 0 {
+		err = fmt.Errorf("after %d tasks were deleted: %w", deleted, err)
+	}
+	return deletedReply{deleted}, err
+}
+
 type rescheduleBody struct {
 	At time.Time `json:"at"`
 }

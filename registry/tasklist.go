@@ -65,18 +65,30 @@ func (s *Store) Tasks(ctx context.Context, q *Queue, r TaskRange, about int) (ta
 	return tasks, more, nil
 }
 
-// FailedTasks is Tasks for those marked as failed. One that was retried or
-// removed meanwhile comes back as it now is.
-func (s *Store) FailedTasks(ctx context.Context, q *Queue, r TaskRange, about int) ([]StoredTask, bool, error) {
-	dir := jobDir(failedDir, q.Spec.Name)
-	resp, err := s.txn(ctx, listing, s.rangeOp(dir, r, min(about, maxOps), clientv3.WithKeysOnly()))
+// FailedTaskIDs returns the first IDs of a range that are marked as failed, and whether there are more.
+func (s *Store) FailedTaskIDs(ctx context.Context, queue string, r TaskRange, limit int) (ids []string, more bool, _ error) {
+	dir := jobDir(failedDir, queue)
+	resp, err := s.txn(ctx, listing, s.rangeOp(dir, r, limit, clientv3.WithKeysOnly()))
 	if err != nil {
 		return nil, false, err
 	}
 	markers := resp.Responses[0].GetResponseRange()
-	ids, keys := make([]TaskID, len(markers.Kvs)), make([]string, len(markers.Kvs))
-	for i, kv := range markers.Kvs {
-		ids[i] = q.Task(string(kv.Key[len(s.prefix+dir):]))
+	for _, kv := range markers.Kvs {
+		ids = append(ids, string(kv.Key[len(s.prefix+dir):]))
+	}
+	return ids, markers.More, nil
+}
+
+// FailedTasks is Tasks for those marked as failed. One that was retried or
+// removed meanwhile comes back as it now is.
+func (s *Store) FailedTasks(ctx context.Context, q *Queue, r TaskRange, about int) ([]StoredTask, bool, error) {
+	marked, more, err := s.FailedTaskIDs(ctx, q.Spec.Name, r, min(about, maxOps))
+	if err != nil {
+		return nil, false, err
+	}
+	ids, keys := make([]TaskID, len(marked)), make([]string, len(marked))
+	for i, id := range marked {
+		ids[i] = q.Task(id)
 		keys[i] = ids[i].key()
 	}
 	entries, err := s.get(ctx, keys...)
@@ -84,5 +96,5 @@ func (s *Store) FailedTasks(ctx context.Context, q *Queue, r TaskRange, about in
 	for i, id := range ids {
 		tasks[i] = storedTask(id, entries[i])
 	}
-	return tasks, markers.More, err
+	return tasks, more, err
 }

@@ -20,6 +20,7 @@ type taskCall struct {
 	filter rota.TaskFilter
 	task   job.Task
 	at     typed.Time
+	before typed.Time
 	delay  time.Duration
 }
 
@@ -42,6 +43,7 @@ var taskActions = []taskAction{
 	{"cancel", math.MaxInt, nil, (*taskCall).cancel},
 	{"retry", math.MaxInt, nil, (*taskCall).retry},
 	{"delete", math.MaxInt, nil, (*taskCall).delete},
+	{"delete-failed", 0, []string{"prefix", "before", "zone"}, (*taskCall).deleteFailed},
 }
 
 func taskActionNames() (names []string) {
@@ -70,7 +72,8 @@ func tasksCommand() *cobra.Command {
   reschedule ID...  move tasks that have not started to another time
   cancel ID...      remove tasks that have not started, or end their schedules; asks first
   retry ID...       run failed tasks, or the open windows of recurring ones, again now
-  delete ID...      remove tasks that are not running; asks first`,
+  delete ID...      remove tasks that are not running; asks first
+  delete-failed     remove all failed tasks that do not recur; asks first`,
 		Example: "  rota tasks orders --state failed\n  rota tasks orders retry order-42\n  rota tasks orders put order-43 --in 30m --param unpaid",
 		Args:    takesArgs(1, math.MaxInt),
 		PreRunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -79,15 +82,16 @@ func tasksCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&call.filter.Prefix, "prefix", "", "list: only IDs that start with this `text`")
+	flags.StringVar(&call.filter.Prefix, "prefix", "", "list, delete-failed: only IDs that start with this `text`")
 	flags.StringVar((*string)(&call.filter.State), "state", "", "list: only this `state`: "+strings.Join(taskStates, ", "))
 	flags.StringVar(&call.filter.After, "after", "", "list: start after this `ID`")
 	flags.IntVar(&call.filter.Limit, "limit", 100, "list: the size of the page, up to 1000")
 	flags.Var(&call.at, "at", "put, reschedule: when it is due; 02:00 is the coming such (for put, default now)")
+	flags.Var(&call.before, "before", "delete-failed: only tasks that were due before this")
 	flags.DurationVar(&call.delay, "in", 0, "put, reschedule: how long until it is due")
 	flags.StringVar(&call.task.Param, "param", "", "put: its parameter, as `text`")
 	flags.StringVar(&call.task.Schedule, "schedule", "", "put: make it recur by this `expression`")
-	flags.StringVar(&call.task.TimeZone, "zone", "", "put, reschedule: the time `zone` of --at and --schedule (default UTC)")
+	flags.StringVar(&call.task.TimeZone, "zone", "", "the time `zone` of --at, --before and --schedule (default UTC)")
 	completeWith(cmd, "state", taskStates...)
 	return operate(cmd, aQueue, withYes|withJSON, func(o *operation) error {
 		call.operation = o
@@ -120,6 +124,8 @@ func (c *taskCall) choose(cmd *cobra.Command, args []string) (taskAction, error)
 		return action, usagef(cmd, "%s needs a task's ID", action.name)
 	case cmd.Flags().Changed("state") && !slices.Contains(taskStates, string(c.filter.State)):
 		return action, usagef(cmd, "--state %q is none of %s", c.filter.State, strings.Join(taskStates, ", "))
+	case action.name == "delete-failed" && cmd.Flags().Changed("prefix") && c.filter.Prefix == "":
+		return action, usagef(cmd, "--prefix is empty; leave it out to delete all failed tasks")
 	case cmd.Flags().Changed("in") && c.at.Given():
 		return action, usagef(cmd, "give --at or --in, not both")
 	case action.name == "reschedule" && !cmd.Flags().Changed("in") && !c.at.Given():

@@ -145,6 +145,36 @@ func (c *taskCall) delete() error {
 	return c.remove("Delete", "Deleted", warning, c.client.DeleteTask)
 }
 
+func (c *taskCall) deleteFailed() error {
+	zone, err := schedule.LoadZone(c.task.TimeZone)
+	if err != nil {
+		return usagef(c.cmd, "--zone: %w", err)
+	}
+	before, err := c.spanIn(zone, &c.before, typed.Latest, c.client.Now())
+	if err != nil {
+		return err
+	}
+	counts, err := c.client.CountTasks(c.ctx, c.name)
+	if err != nil {
+		return err
+	}
+	which := "all that do not recur"
+	if c.filter.Prefix != "" {
+		which += fmt.Sprintf(", with an ID that starts with %q", c.filter.Prefix)
+	}
+	if c.before.Given() {
+		which += ", due before " + display.Second(before.First, zone)
+	}
+	if err := c.confirmf("Queue %q holds %s. Delete for good %s?", c.name, display.Count(counts.Failed, "failed task"), which); err != nil {
+		return err
+	}
+	deleted, err := c.client.DeleteFailedTasks(c.ctx, c.name, rota.FailedTaskFilter{Prefix: c.filter.Prefix, Before: before.First})
+	if err == nil || deleted > 0 {
+		c.out.Linef("Deleted %s on %q.", display.Count(deleted, "failed task"), c.name)
+	}
+	return err
+}
+
 func (c *taskCall) remove(verb, done, warning string, edit func(ctx context.Context, queue, id string) error) error {
 	// A mistyped queue is reported before the question.
 	if _, err := c.client.ListTasks(c.ctx, c.name, rota.TaskFilter{Prefix: c.ids[0], Limit: 1}); err != nil {

@@ -67,10 +67,19 @@ func TestTasks(t *testing.T) {
 		return errors.Is(err, rota.ErrNotFound)
 	})
 
+	d.rota(tasks("put", "c-1", "--at", "2020-01-01")...)
+	d.rota(tasks("put", "c-2")...)
+	d.untilFailedTasks("list", 2)
+	assert.Contains(t, d.exits(exitUnconfirmed, tasks("delete-failed")...).err, "holds 2 failed tasks")
+	d.exits(exitUsage, tasks("delete-failed", "--prefix=", "-y")...)
+	assert.Contains(t, d.rota(tasks("delete-failed", "--prefix", "a-", "-y")...), "Deleted 0 failed tasks")
+	assert.Contains(t, d.rota(tasks("delete-failed", "--before", "2020-01-02", "-y")...), "Deleted 1 failed task on")
+	assert.Contains(t, d.rota(tasks("delete-failed", "-y")...), "Deleted 1 failed task on")
+
 	actions := map[string]int{}
 	for _, entry := range decoded[[]rota.AuditEntry](d, "audit") {
 		actions[entry.Action]++
 	}
-	assert.Equal(t, map[string]int{"put task": 5, "reschedule task": 2, "cancel task": 2, "retry task": 1, "delete task": 1}, actions)
+	assert.Equal(t, map[string]int{"put task": 7, "reschedule task": 2, "cancel task": 2, "retry task": 1, "delete task": 3}, actions)
 	assert.Contains(t, d.exits(exitUnconfirmed, "delete", "list").err, "with its 1 task?")
 }

@@ -90,7 +90,7 @@ func (a *Admission) Look(now time.Time) Look { return a.unseen.look(now) }
 
 // Decide judges work by a new reading. If it is admitted, Landed must follow.
 func (a *Admission) Decide(now time.Time, look Look, u Usage, l Level, bytes int64) Verdict {
-	room := func(l Level) int64 { return min(u.Limit(l)-u.Committed(), u.At(Small)-u.InUse) }
+	room := func(l Level) int64 { return min(u.Limit(l)-u.Committed(), u.At(max(l, Small))-u.InUse) }
 	unseen := a.unseen.after(look)
 	a.allowance = 0
 	switch {

@@ -235,6 +235,8 @@ func TestVerdicts(t *testing.T) {
 		"own history":                   {Usage{Space: at(80, 80), History: gib / 2}, Tasks, Admitted},
 		"too much of it":                {Usage{Space: at(90, 90), History: gib / 2}, Tasks, AfterCompaction},
 		"while that goes":               {Usage{Space: at(80, 80), Compacting: true}, Tasks, AfterCompaction},
+		"a removal while writes wait":   {Usage{Space: at(95, 95)}, Removal, Admitted},
+		"one that could fill etcd":      {Usage{Space: at(98, 98), History: gib / 8}, Removal, AfterCompaction},
 		"reserves":                      {Usage{Space: at(20, 20), Reserved: gib * 56 / 100}, Tasks, Refused},
 		"a checkpoint beside them":      {Usage{Space: at(20, 20), Reserved: gib * 56 / 100}, Progress, Admitted},
 	} {

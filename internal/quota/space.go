@@ -32,12 +32,14 @@ const (
 	compactEarly Level = 800
 	// Progress is where running tasks can no longer add checkpoints and results.
 	Progress Level = 812
-	// Small is where even a small piece of work is refused. Nothing is admitted while more
+	// Small is where even a small piece of work is refused. No work is admitted while more
 	// than this is in use, history included.
 	Small Level = 875
 	// slowest is where writes are slowed the most, and hold where they wait for room.
 	slowest Level = 900
 	hold    Level = 938
+	// Removal is where tasks can no longer be removed in bulk, as a removal takes space until it is compacted.
+	Removal Level = 969
 )
 
 // Space is how full etcd is.
