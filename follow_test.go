@@ -106,7 +106,7 @@ func TestFailedShardHoldsOnlyItsOwnFireUntilARerun(t *testing.T) {
 	// Another rerun of the upstream does not make a second follow-up.
 	c.finished(c.Rerun(c.ctx, "settle", rota.Rerun{At: held, All: true}))
 	c.more(2, of("sum"))
-	require.Equal(t, rota.JobOK, c.status("sum").Health)
+	c.awaitOK("sum")
 	require.Len(t, c.all(of("sum"), forHeld), 1)
 }
 

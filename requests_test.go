@@ -212,8 +212,8 @@ func TestOneShardPausesAndCatchesUpWhenAsked(t *testing.T) {
 		require.NoError(t, c.Pause(c.ctx, "pay", 1))
 		c.awaitState("pay", 1, rota.ShardPaused)
 		c.finished(c.Trigger(c.ctx, "pay", rota.Trigger{}))
-		before := len(c.all(shard(1)))
-		during := c.more(4, shard(0))[2].ScheduledAt
+		before, paused := len(c.all(shard(1))), time.Now()
+		during := c.await(4, shard(0), func(r ran) bool { return r.ScheduledAt.After(paused) })[2].ScheduledAt
 		require.Len(t, c.all(shard(1)), before)
 
 		resume := c.Resume
