@@ -18,5 +18,10 @@ func Health(node *rota.Node) prometheus.Collector {
 		add("rota_node_leader", "1 if the node plans for all.", oneIf(h.Leader))
 		add("rota_node_shards", "Shards and partitions that the node owns.", float64(h.Shards))
 		add("rota_node_running", "Handlers in progress.", float64(h.Running))
+		count := func(name, help string, n int) {
+			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), prometheus.CounterValue, float64(n))
+		}
+		count("rota_node_compactions_total", "Compactions of etcd that the node made as leader.", h.Compactions)
+		count("rota_node_early_compactions_total", "Compactions that left less than five minutes of history.", h.EarlyCompactions)
 	})
 }
