@@ -1,6 +1,11 @@
 package failover
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/rota/rota/internal/scheduler"
+)
 
 // A change between Schedule and After is made as a resize. Each shard is at a time of its
 // own on a schedule, while a follow-up's windows are the same for all. The resize brings
@@ -27,11 +32,27 @@ func (j Job) handOver(now time.Time) Job {
 	case !j.handsOver(j.Wanted()):
 	case j.Spec.follows():
 		// Fires that fell due during the resize get their runs.
-		j.Timeline = j.endSchedule(j.Spec, earliest(j.ResizeBegan, now))
+		began := earliest(j.ResizeBegan, now)
+		j.Timeline = j.endSchedule(j.Spec, began)
+		if j.Since.IsZero() && j.FirstSince.IsZero() {
+			// It has never run. Without a start, its first window would leave out the fires of a pause.
+			j.FirstSince = j.Wanted().latestFire(began)
+		}
 	default:
 		// Follow-up runs cover the fires after Since.
 		j.Timeline = j.endSchedule(j.Spec, now)
 		j.Edited = latest(j.Edited, now)
 	}
 	return j
+}
+
+// latestFire returns the schedule's last fire up to a time, or zero.
+func (s RawSpec) latestFire(by time.Time) time.Time {
+	var timing scheduler.Timing
+	_ = json.Unmarshal(s["schedule"], &timing.Schedule) // A field that is not there stays empty.
+	_ = json.Unmarshal(s["timeZone"], &timing.TimeZone)
+	if times, _ := fireTimes(timing); times != nil {
+		return times.Latest(by).UTC()
+	}
+	return time.Time{}
 }
