@@ -44,9 +44,12 @@ func TestTasksThatAnOldBuildLeftAreMarkedAsRetryingOrNot(t *testing.T) {
 	c.put("format", `{"version":2,"migrated":"`+time.Now().Add(-time.Hour).UTC().Format(time.RFC3339)+`"}`)
 	c.put("jobs/orders", `{"spec":{"name":"orders","schedule":"@manual","shards":1,"queue":true},"generation":1,"created":"2020-01-01T00:00:00Z"}`)
 	c.put("tasks/orders/0/waits", `{"state":"pending","notBefore":"2100-01-01T00:00:00Z","at":"2020-01-01T00:00:00Z","failed":3}`)
+	c.put("tasks/orders/0/yearly", `{"state":"pending","at":"2100-01-01T00:00:00Z","since":"2099-01-01T00:00:00Z","schedule":"@yearly"}`)
 	c.put("retrying/orders/deleted", `{}`)
+	c.put("recurring/orders/deleted", `{}`)
 	c.node("a").serving(job.Queue{Name: "orders", Partitions: 1}, nil)
 	c.until("the markers are right", func() bool { return c.keys("retrying/orders/waits") == 1 && c.keys("retrying/") == 1 })
+	c.until("room is reserved for what recurs", func() bool { return c.keys("recurring/orders/yearly") == 1 && c.keys("recurring/") == 1 })
 	require.NoError(t, c.DeleteTask(c.ctx, "orders", "waits"))
 	c.until("the queue is ok", func() bool { return c.status("orders").Health == rota.JobOK })
 }

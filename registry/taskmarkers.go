@@ -37,25 +37,38 @@ func (w *TaskWrite) markerOps() (ops []op) {
 	return ops
 }
 
-// RepairRetryingMarkers adds and removes the markers that a build of format 1 has not.
+// RepairTaskMarkers adds and removes the markers that a build of format 1 has not.
 // An edit is refused only if a write has put that marker right meanwhile.
-func (t *Term) RepairRetryingMarkers(ctx context.Context) error {
+func (t *Term) RepairTaskMarkers(ctx context.Context) error {
+	if err := t.repairMarkers(ctx, retryingDir, `"failed":`, (*failover.Task).Retrying); err != nil {
+		return err
+	}
+	return t.repairMarkers(ctx, recurringDir, `"since":`, recurs)
+}
+
+// repairMarkers repairs one directory. Every task that it applies to has the field.
+func (t *Term) repairMarkers(ctx context.Context, dir, field string, applies func(*failover.Task) bool) error {
 	store := t.session.store
 	stale := map[string]Edit{}
-	if err := store.scan(ctx, retryingDir, func(key string, e Entry) { stale[key] = removal(key, e) }); err != nil {
+	if err := store.scan(ctx, dir, func(key string, e Entry) { stale[key] = removal(key, e) }); err != nil {
 		return err
 	}
 	var edits []Edit
 	err := store.scan(ctx, tasksDir, func(key string, e Entry) {
 		// There may be millions of tasks, so only likely ones are decoded.
-		if !bytes.Contains(e.Value, []byte(`"failed":`)) {
+		if !bytes.Contains(e.Value, []byte(field)) {
 			return
 		}
 		parts := strings.SplitN(key[len(tasksDir):], "/", 3) // The queue, the partition and the ID.
-		if task, err := decode[failover.Task](key, e); err == nil && task.Retrying() && len(parts) == 3 {
-			marker := retryingDir + parts[0] + "/" + parts[2]
+		if task, err := decode[failover.Task](key, e); err == nil && applies(&task) && len(parts) == 3 {
+			marker := dir + parts[0] + "/" + parts[2]
 			delete(stale, marker)
-			edits = append(edits, Edit{change{guards: []guard{{key, e.Revision}}, ops: []op{{put, marker, []byte("{}")}}}})
+			c := change{ops: []op{{put, marker, []byte("{}")}}}
+			// A recurring task's runs do not write its marker, and a spare one only reserves room.
+			if dir != recurringDir {
+				c.guards = []guard{{key, e.Revision}}
+			}
+			edits = append(edits, Edit{c})
 		}
 	})
 	if err != nil {

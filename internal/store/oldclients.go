@@ -30,7 +30,7 @@ func EndOldClients(ctx context.Context, s *registry.Store, term *registry.Term, 
 		{"end old sessions", func(ctx context.Context, _ *migration) error { return s.RevokeOldSessions(ctx) }},
 		{"remove the windows of deleted jobs", removeOrphans},
 		{"count the open windows of tasks", recountTaskWindows},
-		{"mark the tasks that are retrying", func(ctx context.Context, _ *migration) error { return term.RepairRetryingMarkers(ctx) }},
+		{"mark the tasks that retry or recur", func(ctx context.Context, _ *migration) error { return term.RepairTaskMarkers(ctx) }},
 		{"open cancelled follow-ups", func(ctx context.Context, m *migration) error {
 			// The margin is for the old client's clock.
 			return openCancelled(ctx, m, format.Migrated.Add(-oldClientGrace))
