@@ -12,12 +12,11 @@ import (
 
 // admitTasks first takes the tasks for new. If there is no room for that, it reads them
 // and asks only for what they add, so that a service can always put its tasks again.
-func (c *Client) admitTasks(ctx context.Context, q *registry.Queue, puts []taskPut) (landed func(), err error) {
-	var asked registry.Work
+func (c *Client) admitTasks(ctx context.Context, q *registry.Queue, puts []taskPut) (asked registry.Work, landed func(), err error) {
 	for _, read := range []bool{false, true} {
 		stored, readErr := c.readTasks(ctx, puts, read)
 		if readErr != nil {
-			return nil, readErr
+			return asked, nil, readErr
 		}
 		work := registry.Work{Level: quota.Tasks, Queue: q.Spec.Name, Quota: q.Spec.Quota}
 		for i, put := range puts {
@@ -35,7 +34,7 @@ func (c *Client) admitTasks(ctx context.Context, q *registry.Queue, puts []taskP
 			break
 		}
 	}
-	return landed, err
+	return asked, landed, err
 }
 
 // admitRequest asks for room for a trigger or a backfill, with all that its runs can leave.

@@ -253,6 +253,35 @@ func TestSubmittingIsRefusedBeforeEtcdFills(t *testing.T) {
 	c.measure()
 }
 
+// Each batch fits, and any three would fill etcd.
+func TestClientsThatSubmitAtOnceCannotFillEtcd(t *testing.T) {
+	c := withQuota(t, 4<<20)
+	require.NoError(t, c.node("a", c.told).serving(orders, nil).stop())
+	errs := make(chan error)
+	const clients = 3
+	for i := range clients {
+		client, err := rota.NewClient(c.etcd, c.namespace)
+		require.NoError(t, err)
+		tasks := make([]job.Task, 110)
+		for k := range tasks {
+			tasks[k] = job.Task{ID: fmt.Sprint(i, "-", k), At: tomorrow, Param: strings.Repeat("x", 13<<10)}
+		}
+		go func() {
+			// With no deadline of its own, a starved call would end after 30 s.
+			ctx, cancel := context.WithTimeout(c.ctx, 10*patience)
+			defer cancel()
+			errs <- client.PutTasks(ctx, "orders", tasks)
+		}()
+	}
+	for range clients {
+		if err := <-errs; err != nil {
+			require.ErrorIs(t, err, rota.ErrFull)
+		}
+	}
+	c.measure()
+	require.GreaterOrEqual(t, c.keys("tasks/"), 110)
+}
+
 func TestAcceptedTasksCannotFillEtcdByFailing(t *testing.T) {
 	c := withQuota(t, 2<<20)
 	var refusedCheckpoints atomic.Int64

@@ -28,6 +28,7 @@ func (c *Client) PutTask(ctx context.Context, queue string, task job.Task) error
 
 // PutTasks is PutTask for many. If any is invalid or they do not all fit, none is
 // stored. Otherwise each is stored by itself, and the error names those that were not.
+// A large batch can end partway with ErrFull, if other clients fill etcd meanwhile.
 func (c *Client) PutTasks(ctx context.Context, queue string, tasks []job.Task) error {
 	return c.withQueue(ctx, queue, func(ctx context.Context, q *registry.Queue) error {
 		at, err := c.timeFor(ctx, tasks)
@@ -50,14 +51,14 @@ func (c *Client) PutTasks(ctx context.Context, queue string, tasks []job.Task) e
 			seen[task.ID] = true
 			puts[i] = taskPut{q.Task(task.ID), &tasks[i], fresh}
 		}
-		landed, err := c.admitTasks(ctx, q, puts)
+		work, landed, err := c.admitTasks(ctx, q, puts)
 		if err != nil {
 			return err
 		}
 		defer landed()
 		// Each transaction then wakes one partition's owner, not all.
 		slices.SortStableFunc(puts, func(a, b taskPut) int { return cmp.Compare(a.id.Partition, b.id.Partition) })
-		accepted, err := c.storeTasks(ctx, q, puts, at)
+		accepted, err := c.storeTasks(ctx, q, work, puts, at)
 		if action := operators(ctx, registry.PutTaskAction); action != "" && len(accepted) > 0 {
 			c.noteTask(ctx, action, queue, slices.Min(accepted), len(accepted)-1)
 		}
@@ -83,7 +84,7 @@ type taskPut struct {
 }
 
 // storeTasks makes each put by compare-and-swap, and returns the IDs of those accepted.
-func (c *Client) storeTasks(ctx context.Context, q *registry.Queue, puts []taskPut, now time.Time) (accepted []string, _ error) {
+func (c *Client) storeTasks(ctx context.Context, q *registry.Queue, work registry.Work, puts []taskPut, now time.Time) (accepted []string, _ error) {
 	var refusals []error
 	accepted = make([]string, 0, len(puts))
 	// Most tasks are new, so the first try assumes that, and saves a read.
@@ -113,7 +114,7 @@ func (c *Client) storeTasks(ctx context.Context, q *registry.Queue, puts []taskP
 			writes = append(writes, registry.TaskWrite{ID: put.id, Was: stored[i], Task: next, IfQueue: q.Revision})
 			sent = append(sent, put)
 		}
-		revisions, err := c.guest.StoreTasks(ctx, writes)
+		revisions, err := c.admission.StoreAdmitted(ctx, c.store, c.guest, work, writes)
 		if err != nil {
 			return accepted, err
 		}

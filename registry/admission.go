@@ -42,6 +42,8 @@ type Admission struct {
 	policy quota.Admission
 	// reserved is the sum of the reserves that have landed.
 	reserved int64
+	// space is that of the last decision.
+	space quota.Space
 
 	// looking is held for a look, so that callers share its allowance. It guards what follows.
 	looking chan struct{}
@@ -164,6 +166,7 @@ func (a *Admission) decide(ctx context.Context, s *Store, w Work, bytes int64) (
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.space = usage.Space
 	return a.policy.Decide(time.Now(), a.last.look, usage, level, bytes), usage, nil
 }
 

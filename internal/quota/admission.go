@@ -54,6 +54,19 @@ func (u Usage) Limit(l Level) int64 {
 // IsSmall reports whether work, with all that its queue holds already, belongs to the level Small.
 func (s Space) IsSmall(bytes int64) bool { return bytes <= s.Quota/64 }
 
+// Overrun reports whether a batch that was admitted must stop, as others have taken its room.
+func (u Usage) Overrun() bool {
+	return u.Committed() > u.At(Progress) && !u.Compacting || u.InUse > u.At(hold)
+}
+
+// Parts returns in how many parts to store admitted work, with a look at etcd between them.
+func (s Space) Parts(bytes int64) int {
+	if s.IsSmall(bytes) {
+		return 1
+	}
+	return int(bytes/s.Step()) + 1
+}
+
 // Verdict is the answer to a request for room.
 type Verdict int
 
