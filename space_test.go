@@ -249,7 +249,11 @@ func TestSubmittingIsRefusedBeforeEtcdFills(t *testing.T) {
 	for i := range again {
 		again[i] = job.Task{ID: fmt.Sprint(i), At: tomorrow, Param: html.Param}
 	}
-	c.until("there is room again", func() bool { return c.PutTasks(c.ctx, "orders", again) == nil })
+	defer func() { t.Log("the last answer:", err) }()
+	c.until("there is room again", func() bool {
+		err = c.PutTasks(c.ctx, "orders", again)
+		return err == nil
+	})
 	c.measure()
 }
 

@@ -64,7 +64,8 @@ func (c *Client) deleteFailed(ctx context.Context, q *registry.Queue, ids []stri
 			w.Task, w.IfQueue = nil, 0 // The task's own guard fails if the queue has been deleted.
 			edit := w.Edit()
 			picked, edits = append(picked, w.ID.ID), append(edits, edit)
-			work.Bytes += edit.Bytes(c.store)
+			bytes := edit.Bytes(c.store)
+			work.Bytes, work.Largest = work.Bytes+bytes, max(work.Largest, bytes)
 		}
 	}
 	if len(edits) == 0 {

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,8 @@ const patienceForRoom = 20 * time.Second
 type Work struct {
 	// Bytes is the space that it takes, and Reserve what is kept free for its tasks to grow.
 	Bytes, Reserve int64
+	// Largest is the largest of its writes, if it has many.
+	Largest int64
 	// Level is how full etcd may be with it. Work of the level quota.Tasks counts as
 	// quota.Small if it is small, together with all that its Queue holds.
 	Level quota.Level
@@ -150,6 +153,9 @@ func (a *Admission) decide(ctx context.Context, s *Store, w Work, bytes int64) (
 		a.last = usageReading{usage, look, began, w.Quota, bytes, counted}
 	}
 	usage, level := a.last.usage, w.Level
+	if !usage.Takes(cmp.Or(w.Largest, min(bytes, quota.LargestWrite))) {
+		return quota.Refused, usage, fmt.Errorf("%w until it is defragmented: its file takes %s of %s", ErrFull, quota.Text(usage.Size), quota.Text(usage.Quota))
+	}
 	if w.Accepted {
 		usage.InUse, usage.History = max(usage.InUse-usage.History, 0), 0
 	} else if level == quota.Tasks && usage.Committed()+bytes > usage.Limit(level) && usage.IsSmall(bytes) {

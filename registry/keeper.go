@@ -40,8 +40,9 @@ type Keeper struct {
 	// denied is why the last compaction failed, and deniedAt when.
 	denied   error
 	deniedAt time.Time
-	// removed is set when a job has been removed, and nextWeighing limits how often that is followed up.
+	// removed is set when a job has been removed, which makes a weighing due. nextWeighing limits how often.
 	removed      atomic.Bool
+	weighingDue  bool
 	nextWeighing time.Time
 }
 
@@ -101,6 +102,8 @@ func (k *Keeper) observe(ctx context.Context) error {
 			return err
 		}
 	}
+	// Before the revision is read, so that a weighing sees every removal that it answers for.
+	k.weighingDue = k.removed.Swap(false) || k.weighingDue
 	reading := quota.Reading{Space: space.Space}
 	if reading.Writes, reading.Revision, err = k.readLanes(ctx); err != nil {
 		return err
@@ -112,14 +115,17 @@ func (k *Keeper) observe(ctx context.Context) error {
 	reading.At = time.Now()
 	k.compactor.Observe(reading)
 
-	matters := space.Estimated || space.Tight()
-	if k.compactor.ShouldWeigh() || matters && reading.At.After(k.nextWeighing) && k.removed.Swap(false) {
+	afterRemoval := k.weighingDue && (space.Estimated || space.Tight()) && reading.At.After(k.nextWeighing)
+	if afterRemoval || k.compactor.ShouldWeigh() {
 		live, err := k.store.weigh(ctx, "", reading.Revision, math.MaxInt64)
 		if err != nil {
 			return err
 		}
 		k.compactor.Weighed(live)
-		k.nextWeighing = time.Now().Add(20 * time.Since(reading.At))
+		k.weighingDue = false
+		if afterRemoval {
+			k.nextWeighing = time.Now().Add(20 * time.Since(reading.At))
+		}
 	}
 	return k.noticeCompactions(ctx)
 }

@@ -79,6 +79,7 @@ func (w *Work) AddTask(s *Store, id TaskID, t, stored *failover.Task) {
 		return bytes, reserve
 	}
 	bytes, reserve := weigh(t)
+	w.Largest = max(w.Largest, bytes)
 	hadBytes, hadReserve := weigh(stored)
 	w.Bytes, w.Reserve = w.Bytes+max(bytes-hadBytes, 0), w.Reserve+max(reserve-hadReserve, 0)
 }

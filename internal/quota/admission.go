@@ -11,8 +11,8 @@ const (
 	TaskReserve = 512
 	// RecurringReserve is kept free besides for each recurring task, for a full record of open windows.
 	RecurringReserve = 10 << 10
-	// largestWrite is about the most that one task or request takes.
-	largestWrite = 400 << 10
+	// LargestWrite is about the most that one task or request takes.
+	LargestWrite = 400 << 10
 	// ShardReserve is what a new shard needs for its record and its successes.
 	ShardReserve = 2 << 10
 )
@@ -42,6 +42,9 @@ func (u Usage) Committed() int64 { return max(u.InUse-u.History, 0) + u.Reserved
 // Scattered reports whether the file has so nearly reached the quota that a large value,
 // which needs free pages in a row, could take it there.
 func (s Space) Scattered() bool { return s.Size > s.Quota/16*15 }
+
+// Takes reports whether the file has room for one write of so many bytes. If not, only a defragmentation helps.
+func (s Space) Takes(write int64) bool { return s.Assumed || write <= s.Headroom() }
 
 // Limit returns how far Committed may go for work of a level.
 func (u Usage) Limit(l Level) int64 {
@@ -107,7 +110,7 @@ func (a *Admission) Decide(now time.Time, look Look, u Usage, l Level, bytes int
 	unseen := a.unseen.after(look)
 	a.allowance = 0
 	switch {
-	case bytes > u.Limit(l)-u.Committed() && !u.Compacting, !u.Assumed && min(bytes, largestWrite) > u.Headroom():
+	case bytes > u.Limit(l)-u.Committed() && !u.Compacting:
 		return Refused
 	case bytes > room(l):
 		return AfterCompaction

@@ -230,7 +230,6 @@ func TestVerdicts(t *testing.T) {
 		"a file that was once 7/8 full": {Usage{Space: at(90, 60)}, Tasks, Admitted},
 		"a file at its quota":           {Usage{Space: at(97, 60)}, Tasks, Refused},
 		"small work in that":            {Usage{Space: at(97, 60)}, Small, Admitted},
-		"no room for one request":       {Usage{Space: at(100, 1)}, Small, Refused},
 		"others' data":                  {Usage{Space: at(80, 80)}, Tasks, Refused},
 		"own history":                   {Usage{Space: at(80, 80), History: gib / 2}, Tasks, Admitted},
 		"too much of it":                {Usage{Space: at(90, 90), History: gib / 2}, Tasks, AfterCompaction},
@@ -242,6 +241,8 @@ func TestVerdicts(t *testing.T) {
 	} {
 		require.Equal(t, test.want, new(Admission).Decide(time.Time{}, Look{}, test.usage, test.level, 1000), name)
 	}
+	require.True(t, at(99, 1).Takes(LargestWrite))
+	require.False(t, at(100, 1).Takes(1000))
 }
 
 func TestThrottle(t *testing.T) {
