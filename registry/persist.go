@@ -71,7 +71,7 @@ func persist[T any](ctx context.Context, s *Store, a activity, call func(context
 		}
 	}
 
-	began, last := time.Now(), context.DeadlineExceeded
+	began, last, refusals := time.Now(), context.DeadlineExceeded, 0
 	hedge, pause := max(a.hedge, 4*time.Duration(s.usual.Load())), 5*time.Millisecond
 	next := time.NewTimer(hedge)
 	defer next.Stop()
@@ -89,6 +89,9 @@ func persist[T any](ctx context.Context, s *Store, a activity, call func(context
 			case ctx.Err() == nil:
 				last = got.err
 			}
+			if FromLearner(got.err) {
+				refusals++
+			}
 			next.Reset(pause)
 			pause = min(2*pause, 500*time.Millisecond)
 		case <-next.C:
@@ -97,6 +100,12 @@ func persist[T any](ctx context.Context, s *Store, a activity, call func(context
 				s.reconnect()
 			}
 			tries.Go(try)
+			// A try that needs a new login makes two calls, so the login can meet a learner
+			// every time. A second try beside it changes the order.
+			if refusals > 1 {
+				refusals = 0
+				tries.Go(try)
+			}
 			hedge = max(hedge, min(hedge*3/2, maxHedge))
 			next.Reset(hedge)
 		case <-ctx.Done():
