@@ -67,12 +67,14 @@ func TestJobsThatComeAndGoLeaveNothing(t *testing.T) {
 	}
 
 	churn(0, 2*workers)
-	// The node's own keys, the format and the signal.
-	keys := c.keys("nodes/") + c.keys("declared/") + c.keys("leader") + 2
+	// The node's own keys, the format, the signal and the token base.
+	keys := c.keys("nodes/") + c.keys("declared/") + c.keys("leader") + 3
 	goroutines, heap := usage()
 	churn(1, cycles)
 	// A plan that crossed its job's deletion goes only in the leader's next round.
-	c.until("the keys are as before", func() bool { return c.keys("")-c.keys("seq/")-c.keys("audit/")-c.keys("space") == keys })
+	c.until("the keys are as before", func() bool {
+		return c.keys("")-c.keys("seq/")-c.keys("audit/")-c.keys("space")-c.keys("pulse/") == keys
+	})
 	require.LessOrEqual(t, c.keys("audit/"), 1000)
 	c.until("goroutines are back", func() bool { return runtime.NumGoroutine() <= goroutines })
 	_, after := usage()
