@@ -182,9 +182,9 @@ func TestAnOperatorSteers(t *testing.T) {
 	assert.Empty(t, get[rota.TaskPage](s, "/tasks?queue=timeouts").Tasks)
 	act("put task", "/tasks?queue=timeouts", `{"tasks": [{"id": "u"}]}`)
 	s.WaitEnded(1, rotatest.Task("u"))
-	assert.JSONEq(t, `{"deleted": 0}`, string(s.post(Operator, "/tasks/delete-failed?queue=timeouts", `{"before": "2000-01-01T00:00:00Z"}`).body))
+	assert.JSONEq(t, `{"deleted": 0}`, s.post(Operator, "/tasks/delete-failed?queue=timeouts", `{"before": "2000-01-01T00:00:00Z"}`).body)
 	assert.Equal(t, http.StatusBadRequest, s.send(Operator, http.MethodPost, "/tasks/delete-failed?queue=timeouts", `{"prefix": ""}`).status)
-	assert.JSONEq(t, `{"deleted": 1}`, string(act("delete task", "/tasks/delete-failed?queue=timeouts", "").body))
+	assert.JSONEq(t, `{"deleted": 1}`, act("delete task", "/tasks/delete-failed?queue=timeouts", "").body)
 
 	act("drain", "/node/drain?name=node-1", "")
 	assert.True(t, get[nodesReply](s, "/nodes").Nodes[0].Drained)

@@ -53,7 +53,7 @@ func (s *Session) pace(writes []*write) (allowed []*write, spent int64) {
 	due := t.policy.Due(bytes) && len(t.held) == 0
 	t.mu.Unlock()
 	if due {
-		s.lookAtSpace(100 * time.Millisecond) // A frozen member must not hold writes up.
+		_, _ = s.lookAtSpace(100 * time.Millisecond) // A frozen member must not hold writes up.
 	}
 
 	t.mu.Lock()
