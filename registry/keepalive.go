@@ -48,7 +48,7 @@ func (s *Session) keepAlive() {
 func (s *Session) renew() {
 	ctx, cancel := context.WithTimeout(s.ctx, min(s.config.TTL, 10*time.Second))
 	defer cancel()
-	defer time.AfterFunc(keepAliveEvery, s.store.reconnect).Stop()
+	defer time.AfterFunc(keepAliveEvery, func() { s.store.reconnect(nil) }).Stop()
 	sent, newest := time.Now(), s.epoch.newest.Load()
 	var resp *clientv3.LeaseKeepAliveResponse
 	for _, lease := range *s.leases.Load() {

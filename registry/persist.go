@@ -97,7 +97,7 @@ func persist[T any](ctx context.Context, s *Store, a activity, call func(context
 		case <-next.C:
 			if time.Since(began) >= max(complainAfter, 2*a.hedge) {
 				s.report(a.name, s.explain(last))
-				s.reconnect()
+				s.reconnect(last)
 			}
 			tries.Go(try)
 			// A try that needs a new login makes two calls, so the login can meet a learner
@@ -144,9 +144,10 @@ func (s *Store) explain(err error) error {
 // etcd renews every lease, but only for one TTL.
 //
 // gRPC's call races with a change of endpoints, so it is made only while no member
-// is reachable, when the client cannot be syncing them.
-func (s *Store) reconnect() {
-	if conn := s.client.ActiveConnection(); conn != nil && conn.GetState() != connectivity.Ready {
+// is reachable, when the client cannot be syncing them. A learner does not count as a member:
+// last is the latest error of a call that has long been failing, or nil.
+func (s *Store) reconnect(last error) {
+	if conn := s.client.ActiveConnection(); conn != nil && (conn.GetState() != connectivity.Ready || FromLearner(last)) {
 		conn.ResetConnectBackoff()
 	}
 }
