@@ -95,6 +95,8 @@ func (s *Store) Refusal(ctx context.Context, name string, job Entry) (string, er
 type refusals struct {
 	mu     sync.Mutex
 	stored map[string]Refusal
+	// storing holds a channel for each that is on its way, which is closed when it has arrived.
+	storing map[chan struct{}]bool
 }
 
 // subjects says what each directory's values are, for a Refusal.
@@ -120,24 +122,43 @@ func (s *Session) noteTooLarge(c *change, of size) {
 
 // noteRefusal stores a job's Refusal, without waiting for that.
 func (s *Session) noteRefusal(job, text string) {
+	r, arrived := &s.refusals, make(chan struct{})
+	r.mu.Lock()
+	set(&r.storing, arrived, true)
+	r.mu.Unlock()
+	finish := func(int, int64, int) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.storing, arrived)
+		close(arrived)
+	}
 	s.reads.push(0, pendingRead{jobKey(job), func(entry Entry, _ *overlay) {
-		s.refusals.mu.Lock()
-		defer s.refusals.mu.Unlock()
-		if was, ok := s.refusals.stored[job]; ok && was.Job == entry.Revision {
+		refusal := Refusal{Text: text, Job: entry.Revision}
+		r.mu.Lock()
+		was, ok := r.stored[job]
+		set(&r.stored, job, refusal)
+		r.mu.Unlock()
+		if ok && was.Job == entry.Revision {
+			finish(0, 0, 0)
 			return
 		}
-		refusal := Refusal{Text: text, Job: entry.Revision}
-		set(&s.refusals.stored, job, refusal)
-		s.submit(0, 1, func(int) change { return change{ops: []op{{putLeased, refusalKey(job), encode(refusal)}}} })
+		s.writes.push(0, &write{change: change{ops: []op{{putLeased, refusalKey(job), encode(refusal)}}}, done: finish})
 	}})
 }
 
 // Refuse stores why the leader leaves a write for a job unmade.
 func (t *Term) Refuse(job string, why error) { t.session.noteRefusal(job, why.Error()) }
 
-// Refused returns the jobs for which this node has stored a Refusal.
-func (t *Term) Refused() []string {
+// Refused returns the jobs for which this node has stored a Refusal. It waits for those
+// on their way, which could otherwise land after their withdrawal and stay for good.
+func (t *Term) Refused(ctx context.Context) []string {
 	r := &t.session.refusals
+	r.mu.Lock()
+	storing := slices.Collect(maps.Keys(r.storing))
+	r.mu.Unlock()
+	for _, arrived := range storing {
+		_ = t.session.wait(ctx, arrived) // It fails only when the term ends.
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Collect(maps.Keys(r.stored))

@@ -62,7 +62,7 @@ func (l *leader) setJob(name string, entry registry.Entry) {
 // withdrawRefusals clears what was said of a spec that the nodes no longer declare.
 func (l *leader) withdrawRefusals(ctx context.Context) {
 	l.members.survey()
-	for _, name := range l.term.Refused() {
+	for _, name := range l.term.Refused(ctx) {
 		if was, ok := l.declaredBefore[name]; ok && !bytes.Equal(was.spec, l.members.declared[name].spec) {
 			l.term.Withdraw(ctx, name)
 		}
