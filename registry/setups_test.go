@@ -119,6 +119,13 @@ func TestALeaseIsTakenOnlyOnceItCanBeRenewedWithoutALogin(t *testing.T) {
 
 func TestACallWhoseTokenHasEndedGetsPastALearner(t *testing.T) {
 	t.Parallel()
+	binary, err := etcdtest.Binary()
+	require.NoError(t, err)
+	version, err := etcdtest.Version(binary)
+	require.NoError(t, err)
+	if version == "3.4.23" {
+		t.Skip("on this version a client whose token has ended does not recover, with or without a learner")
+	}
 	etcd := etcdtest.Setup{etcdtest.PrefixUser, etcdtest.Learner}.New(t, 1, "--bcrypt-cost=4")
 	f := fixtureOn(t, etcd)
 	root := etcdtest.Setup{etcdtest.Password}.Client(t, etcd.Endpoints()[:1])
