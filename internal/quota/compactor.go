@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"math"
 	"slices"
 	"time"
 )
@@ -72,6 +73,8 @@ type Compactor struct {
 	last    Reading
 	// rate is how fast Rota added bytes before the last reading, by the second.
 	rate float64
+	// pace is about how much history it has made in a minute, lately.
+	pace float64
 	// compacted is when the last compaction ended, and left what was then in use.
 	compacted time.Time
 	left      int64
@@ -97,6 +100,7 @@ func (c *Compactor) Observe(r Reading) {
 	c.own = Own{max(c.own.Live+r.Writes.Added-r.Writes.Replaced, 0), c.own.History + r.Writes.Replaced, r.Revision}
 	c.unweighed += r.Writes.Added
 	c.rate = float64(r.Writes.Added) / max(r.At.Sub(c.last.At), time.Second).Seconds()
+	c.pace = c.pace*math.Exp(-r.At.Sub(c.last.At).Minutes()) + float64(r.Writes.Replaced)
 	c.touched += max(r.Writes.Added, r.Space.InUse-c.last.Space.InUse) + r.Writes.Replaced
 	c.last = r
 	if n := len(c.marks); n == 0 && c.floor.revision < r.Revision || n > 0 && c.marks[n-1].revision < r.Revision {
@@ -229,6 +233,21 @@ func (c *Compactor) worthwhile(m mark) bool {
 	return m.inUse-c.left >= s.Quota/64 || s.InUse > s.At(Tasks) && m.at.Sub(c.compacted) >= time.Hour
 }
 
+// earlyLevel returns how full etcd may get before history is compacted at any age.
+//
+// A namespace that writes little can wait for its history to grow old. It does so until
+// that history would keep small work out or, if other data does that already, hold runs back.
+func (c *Compactor) earlyLevel() Level {
+	s := c.Space()
+	switch {
+	case c.last.Wanted > 0 || min(int64(c.pace*Keep.Minutes()), c.own.History) > s.Quota/16:
+		return compactEarly
+	case s.InUse-c.own.History < s.At(Small):
+		return Small
+	}
+	return compactLast
+}
+
 // early returns the oldest mark that makes room, if Rota's own writes are about to fill etcd.
 func (c *Compactor) early() (mark, bool) {
 	// A compaction can take this long under load.
@@ -248,8 +267,12 @@ func (c *Compactor) early() (mark, bool) {
 	if n := len(marks); n > 0 && !marks[n-1].at.Before(c.last.At) {
 		marks = marks[:n-1]
 	}
-	if soon <= s.At(compactEarly) || len(marks) == 0 || marks[len(marks)-1].history < least {
+	if soon <= s.At(c.earlyLevel()) || len(marks) == 0 || marks[len(marks)-1].history < least {
 		return mark{}, false
+	}
+	// What is old can go without harm, and what is left may be too little to matter.
+	if old := c.old(); old > 0 && marks[len(marks)-1].history-c.marks[old-1].history < least {
+		return c.marks[old-1], c.marks[old-1].history > 0
 	}
 	enough := min(soon-s.At(compactAny), marks[len(marks)-1].history)
 	return marks[slices.IndexFunc(marks, func(m mark) bool { return m.history >= enough })], true

@@ -75,6 +75,48 @@ func TestOthersLiveDataIsNotCompactedOverAndOver(t *testing.T) {
 	require.False(t, w.done[0].Early())
 }
 
+func TestALightWriterKeepsFiveMinutesInANearlyFullEtcd(t *testing.T) {
+	const quota, light = 64 << 20, 8000 // 20 fires a second
+	for _, percent := range []int64{53, 78, 80} {
+		w := newWorld(quota, quota*percent/100)
+		for i := range 2000 {
+			if i == 1000 {
+				w.leader = NewCompactor(w.now, w.leader.Own())
+				w.second(0, 0, 0)
+			}
+			w.second(light/(1+int64(i/900)*3), 0, 0)
+			require.Less(t, w.space().InUse, w.space().At(Small))
+		}
+		require.NotEmpty(t, w.done)
+		require.False(t, slices.ContainsFunc(w.done, Compaction.Early), "%d%%", percent)
+	}
+}
+
+func TestOldHistoryIsNoReasonToTakeANeighboursBurst(t *testing.T) {
+	for _, percent := range []int64{78, 84, 90} {
+		w := newWorld(2*gib, 0)
+		for range 3000 {
+			w.second(25_000, 0, 0)
+		}
+		for range 10 {
+			w.second(400, 2*gib*percent/1000, 0)
+		}
+		for range 600 {
+			w.second(400, 0, 0)
+		}
+		require.False(t, slices.ContainsFunc(w.done, Compaction.Early), "%d%%", percent)
+		require.False(t, w.space().Tight())
+	}
+}
+
+func TestALightWriterIsNotHeldBackBesideANeighbourThatTakesNearlyAll(t *testing.T) {
+	w := newWorld(gib, gib*91/100)
+	for range 1000 {
+		w.second(gib/8000, 0, 0)
+		require.Less(t, w.space().InUse, w.space().At(hold))
+	}
+}
+
 func TestAThousandFiresASecondKeepFiveMinutes(t *testing.T) {
 	for _, percent := range []int64{0, 53, 70} {
 		w := newWorld(2*gib, 2*gib*percent/100)

@@ -38,6 +38,8 @@ const (
 	// slowest is where writes are slowed the most, and hold where they wait for room.
 	slowest Level = 900
 	hold    Level = 938
+	// compactLast is where even a little of Rota's own history is compacted at any age, so that runs go on.
+	compactLast Level = 920
 	// Removal is where tasks can no longer be removed in bulk, as a removal takes space until it is compacted.
 	Removal Level = 969
 )
@@ -61,6 +63,10 @@ func (s Space) At(l Level) int64 { return (s.Quota - min(s.Quota/4, 1<<20)) * in
 // Headroom returns how large one transaction may be. etcd raises its alarm if the file's
 // size and a request together reach the quota, however many of the file's pages are free.
 func (s Space) Headroom() int64 { return (s.Quota - s.Size) / 2 }
+
+// PerRevision returns how much one transaction may turn into history. A compaction cannot
+// free less than a revision at a time, and first copies every page that it frees a value from.
+func (s Space) PerRevision() int64 { return s.Quota / 128 }
 
 // Measured returns the space of an etcd that tells its size. The quota is 0 if it is not known.
 func Measured(size, inUse, quota int64) Space {
