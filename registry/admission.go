@@ -35,6 +35,8 @@ type Work struct {
 	// Accepted means that it is the growth of work that is running. That is never small, and
 	// history does not keep it out: the node's throttle sees to that.
 	Accepted bool
+	// Replaces means that it takes its space only until etcd is compacted.
+	Replaces bool
 	// Optional work is refused rather than kept waiting.
 	Optional bool
 }
@@ -156,7 +158,9 @@ func (a *Admission) decide(ctx context.Context, s *Store, w Work, bytes int64) (
 	if !usage.Takes(cmp.Or(w.Largest, min(bytes, quota.LargestWrite))) {
 		return quota.Refused, usage, fmt.Errorf("%w until it is defragmented: its file takes %s of %s", ErrFull, quota.Text(usage.Size), quota.Text(usage.Quota))
 	}
-	if w.Accepted {
+	if w.Replaces {
+		usage = usage.ForRewrite()
+	} else if w.Accepted {
 		usage.InUse, usage.History = max(usage.InUse-usage.History, 0), 0
 	} else if level == quota.Tasks && usage.Committed()+bytes > usage.Limit(level) && usage.IsSmall(bytes) {
 		var held int64

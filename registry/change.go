@@ -29,6 +29,8 @@ type change struct {
 	released *ShardID
 	// former, if set, is the size of a value that the change replaces or removes.
 	former former
+	// renews means that it rewrites a task, and neither ends its schedule nor closes a window.
+	renews bool
 }
 
 type former struct {

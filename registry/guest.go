@@ -24,6 +24,8 @@ type Guest struct {
 	store *Store
 	// opening is held to open a session, which takes I/O.
 	opening chan struct{}
+	// rewrites admits the writes that replace what is stored.
+	rewrites Admission
 
 	mu      sync.Mutex
 	session *Session
@@ -50,19 +52,21 @@ func (g *Guest) LoadTasks(ctx context.Context, ids []TaskID) ([]StoredTask, erro
 // StoreTasks applies writes, each by itself, and returns the revision of each, or
 // 0 where it was refused. After an error, any of them may have landed.
 func (g *Guest) StoreTasks(ctx context.Context, writes []TaskWrite) ([]int64, error) {
-	return g.apply(ctx, len(writes), func(i int) change { return writes[i].change() })
+	return g.applyRewrites(ctx, len(writes), func(i int) rewrite { return writes[i].rewrite(g.store) },
+		func(i int) change { return writes[i].change() })
 }
 
 // Apply is Store.Apply for an edit that its guards do not keep from landing twice.
 func (g *Guest) Apply(ctx context.Context, e Edit) (applied bool, _ error) {
-	revisions, err := g.apply(ctx, 1, func(int) change { return e.change })
+	revisions, err := g.ApplyEach(ctx, []Edit{e})
 	return err == nil && revisions[0] != 0, err
 }
 
 // ApplyEach makes edits, each by itself, and returns the revision of each, or 0 where it
 // was refused.
 func (g *Guest) ApplyEach(ctx context.Context, edits []Edit) ([]int64, error) {
-	return g.apply(ctx, len(edits), func(i int) change { return edits[i].change })
+	return g.applyRewrites(ctx, len(edits), func(i int) rewrite { return edits[i].rewrite(g.store) },
+		func(i int) change { return edits[i].change })
 }
 
 func (g *Guest) apply(ctx context.Context, n int, build func(i int) change) ([]int64, error) {

@@ -85,7 +85,11 @@ func (k *Keeper) look(ctx context.Context) error {
 	if !due {
 		k.denied = nil
 	} else if k.Compact && time.Since(k.deniedAt) > time.Minute {
-		return errors.Join(k.compact(ctx, compaction), k.save(ctx))
+		began := time.Now()
+		err := k.compact(ctx, compaction)
+		// A client's counts go with its session, which may have come and gone meanwhile.
+		k.weighingDue = k.weighingDue || time.Since(began) > guestIdle
+		return errors.Join(err, k.save(ctx))
 	}
 	return k.save(ctx)
 }
@@ -130,8 +134,8 @@ func (k *Keeper) observe(ctx context.Context) error {
 	return k.noticeCompactions(ctx)
 }
 
-// begin takes over from the last leader. Clients may have written since that one left, which
-// only a weighing shows if etcd does not tell its size.
+// begin takes over from the last leader. Clients may have added or removed tasks since that
+// one left, which only a weighing shows. It is spared while etcd holds too little for that to matter.
 func (k *Keeper) begin(ctx context.Context, space Space) error {
 	k.record, k.stored, k.wanted = space.Record, space.Record, space.wanted.Revision
 	k.record.Compacting = false
@@ -140,13 +144,20 @@ func (k *Keeper) begin(ctx context.Context, space Space) error {
 	if own.Revision > revision {
 		own = quota.Own{} // The keys were copied from another etcd.
 	}
-	if err == nil && (own.Revision == 0 || space.Estimated) {
-		own.Live, err = k.store.weigh(ctx, "", revision, math.MaxInt64)
+	live := own.Live
+	if err == nil && (own.Revision == 0 || space.Estimated || space.InUse > space.Quota/16) {
+		live, err = k.store.weigh(ctx, "", revision, math.MaxInt64)
 	}
-	if err == nil {
-		k.compactor = quota.NewCompactor(time.Now(), own)
+	if err != nil {
+		return err
 	}
-	return err
+	own.Live = max(own.Live, live)
+	k.compactor = quota.NewCompactor(time.Now(), own)
+	if live < own.Live {
+		k.compactor.Observe(quota.Reading{At: time.Now(), Revision: revision, Space: space.Space})
+		k.compactor.Weighed(live)
+	}
+	return nil
 }
 
 // readLanes returns what all sessions have written since the last call, and up to which revision.

@@ -83,14 +83,16 @@ func (l *lane) pack(writes []*write) (sent, left []*write) {
 	if headroom := l.session.store.headroom.Load(); headroom > 0 {
 		l.batch.most.bytes = int(min(int64(l.batch.most.bytes), headroom/2))
 	}
+	most, replaced := l.session.store.perRevision.Load(), int64(0)
 	for i, w := range writes {
 		if w.build != nil {
 			w.change, w.build = w.build(w.index), nil
 		}
-		if !l.batch.add(&w.change) {
+		w.space = w.change.writes(l.session.store)
+		replaced += w.space.Replaced
+		if i > 0 && most > 0 && replaced > most || !l.batch.add(&w.change) {
 			return writes[:i], writes[i:]
 		}
-		w.space = w.change.writes(l.session.store)
 	}
 	return writes, nil
 }

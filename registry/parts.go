@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/rota/rota/internal/quota"
 )
 
 // partEvery paces the parts of a batch, as etcd's size shows a write only after 100 ms.
@@ -14,10 +16,7 @@ const partEvery = 25 * time.Millisecond
 // at the same moment are each given the same room. So it stores a large batch in parts, and
 // stops with ErrFull if that room has gone.
 func (a *Admission) StoreAdmitted(ctx context.Context, s *Store, g *Guest, w Work, writes []TaskWrite) (revisions []int64, _ error) {
-	a.mu.Lock()
-	space := a.space
-	a.mu.Unlock()
-	parts := space.Parts(w.Bytes + w.Reserve)
+	parts := a.lastSpace().Parts(w.Bytes + w.Reserve)
 	if parts == 1 {
 		return g.StoreTasks(ctx, writes)
 	}
@@ -37,6 +36,12 @@ func (a *Admission) StoreAdmitted(ctx context.Context, s *Store, g *Guest, w Wor
 		revisions = append(revisions, stored...)
 	}
 	return revisions, nil
+}
+
+func (a *Admission) lastSpace() quota.Space {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.space
 }
 
 func (a *Admission) checkRoom(ctx context.Context, s *Store, w Work) error {

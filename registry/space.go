@@ -53,9 +53,9 @@ type Space struct {
 
 // Usage returns what admission goes by, given what is reserved for tasks.
 func (s Space) Usage(reserved int64) quota.Usage {
-	u := quota.Usage{Space: s.Space, Reserved: reserved}
+	u := quota.Usage{Space: s.Space, Reserved: reserved, Compacts: s.Led && !s.Record.Stuck}
 	switch {
-	case !s.Led || s.Record.Stuck:
+	case !u.Compacts:
 	case s.Record.Compacting:
 		u.Compacting = true
 	default:
@@ -87,6 +87,7 @@ func (s *Store) Space(ctx context.Context, configured int64) (Space, error) {
 		space.Space = quota.Measured(status.DbSize, status.DbSizeInUse, cmp.Or(toldQuota(status), configured))
 		if !space.Assumed {
 			s.headroom.Store(max(space.Headroom(), 1))
+			s.perRevision.Store(space.PerRevision())
 		}
 		space.Alarm = slices.ContainsFunc(status.Errors, func(e string) bool { return strings.Contains(e, "NOSPACE") })
 	}

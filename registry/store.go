@@ -27,7 +27,9 @@ type Store struct {
 	usual atomic.Int64
 	// headroom is the quota.Space.Headroom of the last look, or 0.
 	headroom atomic.Int64
-	epoch    atomic.Pointer[epoch]
+	// perRevision is its quota.Space.PerRevision, or 0.
+	perRevision atomic.Int64
+	epoch       atomic.Pointer[epoch]
 }
 
 // Reporter hears that an activity keeps failing, and with a nil error that it

@@ -149,6 +149,9 @@ func (w *TaskWrite) change() change {
 	if w.Windows != nil {
 		c = Edit{c}.And(w.Windows.Edit()).change
 	}
+	if t, was := w.Task, w.Was.Task; t != nil && was != nil {
+		c.renews = t.Open >= was.Open && (t.Schedule != "" || was.Schedule == "")
+	}
 	c.ops = append(append(c.ops, w.markerOps()...), w.rerunOps()...)
 	return c
 }

@@ -34,6 +34,21 @@ type Usage struct {
 	Compacting bool
 	// Reserved is the sum of the tasks' reserves.
 	Reserved int64
+	// Compacts means that there is a leader that can compact.
+	Compacts bool
+
+	rewrite bool
+}
+
+// ForRewrite returns the usage by which to judge a write that replaces a value and adds no
+// work. Only what is in use keeps that out. It always waits for a leader that compacts,
+// as the leader's count of history lags behind a fast client.
+func (u Usage) ForRewrite() Usage {
+	u.Reserved, u.rewrite = 0, true
+	if u.Compacts {
+		u.History = u.InUse
+	}
+	return u
 }
 
 // Committed returns what would be in use with Rota's history gone and every task failed.
@@ -112,10 +127,12 @@ func (a *Admission) Decide(now time.Time, look Look, u Usage, l Level, bytes int
 	switch {
 	case bytes > u.Limit(l)-u.Committed() && !u.Compacting:
 		return Refused
-	case bytes > room(l):
+	case bytes > room(l), u.rewrite && u.Compacting && u.InUse > u.At(Tasks):
 		return AfterCompaction
 	case bytes > room(l)-unseen:
 		return Unsure
+	case u.rewrite && !u.Takes(2*unseen):
+		return Unsure // Rewrites scatter the free pages, so the file can grow faster than its use.
 	}
 	a.unseen.sent += bytes
 	// A small allowance keeps many processes from overshooting together.
