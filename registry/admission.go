@@ -104,12 +104,13 @@ func (a *Admission) Admit(ctx context.Context, s *Store, w Work) (landed func(),
 func (a *Admission) awaitRoom(ctx context.Context, s *Store, w Work, bytes int64) error {
 	var asked time.Time
 	for began := time.Now(); ; {
-		verdict, usage, err := a.decide(ctx, s, w, bytes)
+		judged := w
+		verdict, usage, err := a.decide(ctx, s, &judged, bytes)
 		if err != nil || verdict == quota.Admitted {
 			return err
 		}
 		full := fmt.Errorf("%w: this needs %s; of etcd's %s, %s are in use or reserved for accepted work, and the limit is %s",
-			ErrFull, quota.Text(bytes), quota.Text(usage.Quota), quota.Text(usage.Committed()), quota.Text(usage.Limit(w.Level)))
+			ErrFull, quota.Text(bytes), quota.Text(usage.Quota), quota.Text(usage.Committed()), quota.Text(usage.Limit(judged.Level)))
 		if usage.Scattered() {
 			full = fmt.Errorf("%w until etcd is defragmented", full)
 		}
@@ -131,7 +132,8 @@ func (a *Admission) awaitRoom(ctx context.Context, s *Store, w Work, bytes int64
 	}
 }
 
-func (a *Admission) decide(ctx context.Context, s *Store, w Work, bytes int64) (quota.Verdict, quota.Usage, error) {
+// decide sets the level that it has judged the work by.
+func (a *Admission) decide(ctx context.Context, s *Store, w *Work, bytes int64) (quota.Verdict, quota.Usage, error) {
 	arrived := time.Now()
 	select {
 	case a.looking <- struct{}{}:
@@ -154,7 +156,7 @@ func (a *Admission) decide(ctx context.Context, s *Store, w Work, bytes int64) (
 		}
 		a.last = usageReading{usage, look, began, w.Quota, bytes, counted}
 	}
-	usage, level := a.last.usage, w.Level
+	usage := a.last.usage
 	if !usage.Takes(cmp.Or(w.Largest, min(bytes, quota.LargestWrite))) {
 		return quota.Refused, usage, fmt.Errorf("%w until it is defragmented: its file takes %s of %s", ErrFull, quota.Text(usage.Size), quota.Text(usage.Quota))
 	}
@@ -162,7 +164,7 @@ func (a *Admission) decide(ctx context.Context, s *Store, w Work, bytes int64) (
 		usage = usage.ForRewrite()
 	} else if w.Accepted {
 		usage.InUse, usage.History = max(usage.InUse-usage.History, 0), 0
-	} else if level == quota.Tasks && usage.Committed()+bytes > usage.Limit(level) && usage.IsSmall(bytes) {
+	} else if w.Level == quota.Tasks && usage.Committed()+bytes > usage.Limit(w.Level) && usage.IsSmall(bytes) {
 		var held int64
 		var err error
 		if w.Queue != "" {
@@ -171,13 +173,13 @@ func (a *Admission) decide(ctx context.Context, s *Store, w Work, bytes int64) (
 			}
 		}
 		if usage.IsSmall(held + bytes) {
-			level = quota.Small
+			w.Level = quota.Small
 		}
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.space = usage.Space
-	return a.policy.Decide(time.Now(), a.last.look, usage, level, bytes), usage, nil
+	return a.policy.Decide(time.Now(), a.last.look, usage, w.Level, bytes), usage, nil
 }
 
 // weighQueue returns the space of a queue's tasks, with their reserve. It only reads a short queue.

@@ -89,6 +89,11 @@ func (k *Keeper) look(ctx context.Context) error {
 		err := k.compact(ctx, compaction)
 		// A client's counts go with its session, which may have come and gone meanwhile.
 		k.weighingDue = k.weighingDue || time.Since(began) > guestIdle
+		if err == nil {
+			// Clients wait while the record says Compacting. By a count from before the
+			// compaction, they would be refused room that has been made since.
+			err = k.observe(ctx)
+		}
 		return errors.Join(err, k.save(ctx))
 	}
 	return k.save(ctx)
