@@ -1,12 +1,15 @@
 package rota_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/job"
@@ -14,12 +17,12 @@ import (
 
 // With no node nothing compacts, so each edit leaves a whole copy of what it changes.
 func TestEditsWithNoNodeCannotFillEtcd(t *testing.T) {
-	c := withQuota(t, 3<<20)
+	c := withQuota(t, 2<<20)
 	a := c.node("a", c.told).with(bulky("large", 20, "x"), nil).serving(orders, nil)
 	c.awaitOK("large")
 	require.NoError(t, a.stop())
 	large := job.Task{At: tomorrow, Param: strings.Repeat("x", 15<<10)}
-	stored := c.fill(8, large)
+	stored := c.fill(4, large)
 
 	refused := func(edit func(i int) error) {
 		var err error
@@ -42,10 +45,10 @@ func TestEditsWithNoNodeCannotFillEtcd(t *testing.T) {
 }
 
 func TestTasksCancelledWithNoNodeMakeRoom(t *testing.T) {
-	c := withQuota(t, 3<<20)
+	c := withQuota(t, 2<<20)
 	a := c.node("a", c.told).serving(orders, nil)
 	large := job.Task{At: tomorrow, Param: strings.Repeat("x", 15<<10)}
-	stored := c.fill(8, large)
+	stored := c.fill(4, large)
 	c.until("the leader has stored its count", func() bool { return c.keys("space") > 0 })
 	require.NoError(t, a.stop())
 	for i := range stored {
@@ -62,17 +65,31 @@ func TestTasksCancelledWithNoNodeMakeRoom(t *testing.T) {
 }
 
 // A removal is a few bytes to send, but the compaction that follows copies the task's pages.
-func TestABacklogOfLargeTasksRunsWithoutFillingEtcd(t *testing.T) {
+func TestOneRevisionRemovesFewLargeTasks(t *testing.T) {
 	c := withQuota(t, 4<<20)
-	require.NoError(t, c.node("a", c.told).serving(orders, nil).stop())
-	stored := c.fill(4, job.Task{At: time.Now(), Param: strings.Repeat("x", 15<<10)})
-	c.node("b", c.told).serving(orders, nil)
-	for left := stored; left > 0; {
-		before := left
-		c.until("more tasks have run", func() bool {
-			c.measure()
-			left = c.keys("tasks/")
-			return left < before
-		})
+	a := c.node("a", c.told)
+	var crowded atomic.Bool
+	a.link.OnTxn(func(ctx context.Context, txn *etcdserverpb.TxnRequest, send func(context.Context) error) error {
+		removed := 0
+		for _, op := range txn.Success {
+			if strings.HasPrefix(string(op.GetRequestDeleteRange().GetKey()), c.key("tasks/")) {
+				removed++
+			}
+		}
+		if removed > 2 { // Two take a 128th of the quota.
+			crowded.Store(true)
+		}
+		return send(ctx)
+	})
+	wait, open := c.gate()
+	a.serving(orders, wait)
+	tasks := make([]job.Task, 24)
+	for i := range tasks {
+		tasks[i] = job.Task{ID: fmt.Sprint(i), Param: strings.Repeat("x", 15<<10)}
 	}
+	c.submit(tasks...)
+	c.await(len(tasks))
+	open()
+	c.until("all have been removed", func() bool { return c.keys("tasks/") == 0 })
+	require.False(t, crowded.Load())
 }
