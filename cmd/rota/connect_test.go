@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -101,6 +102,9 @@ func TestConnectionWithTLSAndALogin(t *testing.T) {
 	require.ErrorContains(t, err, "wants a login")
 	_, err = with("--cacert", cert.CertFile, "--user=billing", "--password=wrong").dial(ctx)
 	require.ErrorContains(t, err, "authentication failed")
-	_, err = with("--dial-timeout=2s").dial(ctx)
-	require.ErrorContains(t, err, "certificate")
+	// A dial that ends before the handshake has failed cannot know the reason.
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		_, err := with("--dial-timeout=500ms").dial(ctx)
+		assert.ErrorContains(t, err, "certificate")
+	}, time.Minute, 10*time.Millisecond)
 }
