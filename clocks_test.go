@@ -96,3 +96,23 @@ func TestProgressInTheFutureIsReportedAndCanBeReset(t *testing.T) {
 	c.more(2, func(r ran) bool { return r.ScheduledAt.Before(time.Now()) })
 	require.Empty(t, a.Health().Warnings)
 }
+
+func TestABroadcastTilesWhileItsNodeIsKeptOutForItsClock(t *testing.T) {
+	c := newCluster(t)
+	spec := job.Spec{Name: "cache", Schedule: "@every 100ms", Broadcast: true}
+	a := c.node("a").with(spec, nil).start()
+	c.node("b").with(spec, nil).start()
+	c.await(3, on("b"))
+
+	// With a new lease it counts as a newcomer, which runs nothing if it disagrees.
+	a.skew.Store(int64(-time.Hour))
+	a.revoke()
+	c.until("a stops running", func() bool {
+		before := len(c.all(on("a")))
+		c.more(3, on("b"))
+		return len(c.all(on("a"))) == before && mentions(a.Health().Problems, "clock")
+	})
+	a.skew.Store(0)
+	c.more(2, on("a"))
+	require.Zero(t, c.requireTiled(on("a")))
+}

@@ -93,13 +93,7 @@ func (s *shard) stepAlone(t *turn) failover.Action {
 		s.readStarts(t)
 		switch action := s.step(t); action.Kind {
 		case failover.Read:
-			// A node owes nothing from before it started.
-			record := failover.Record{Fresh: true, After: t.Now}
-			if n := len(t.Requests); n > 0 {
-				last := t.Requests[n-1]
-				record.Served = failover.Place{Revision: last.Revision, ID: last.ID, Runs: len(last.Fires)}
-			}
-			s.machine.Loaded(record, math.MaxInt64)
+			s.machine.Loaded(m.load(t), math.MaxInt64)
 		case failover.Store:
 			s.saving, s.savers = append(s.saving, s.savers...), nil
 			if !s.storeStart(action.Write) {
@@ -111,6 +105,21 @@ func (s *shard) stepAlone(t *turn) failover.Action {
 			return action
 		}
 	}
+}
+
+// load returns the record to go on from. A node that had stopped for its clock's sake has
+// one, unless that clock was fast and has taken it into the future.
+func (m *mirror) load(t *turn) failover.Record {
+	if m.record.State != "" && !m.record.Fresh && !m.record.Since.After(t.Now) {
+		return m.record
+	}
+	// A node owes nothing from before it started.
+	record := failover.Record{Fresh: true, After: t.Now}
+	if n := len(t.Requests); n > 0 {
+		last := t.Requests[n-1]
+		record.Served = failover.Place{Revision: last.Revision, ID: last.ID, Runs: len(last.Fires)}
+	}
+	return record
 }
 
 func (s *shard) storedAlone(t *turn, w *failover.Write) {
