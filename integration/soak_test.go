@@ -3,12 +3,10 @@
 package integration
 
 import (
-	"bytes"
 	"cmp"
 	"flag"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -18,7 +16,6 @@ import (
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/rota/rota"
 	"github.com/rota/rota/integration/ledger"
 	"github.com/rota/rota/registry"
 )
@@ -86,7 +83,8 @@ func TestSoak(t *testing.T) {
 type size struct {
 	HeapKiB, Goroutines int
 	// Notes are the keys of history and of the audit trail, which grow until their rings
-	// are full, those of open and irregular windows, and sheets.
+	// are full, those of open and irregular windows, and sheets. So are the results of sub-tasks
+	// that ended after their fire had been removed, which wait for the hourly sweep.
 	Keys, Notes int
 	// Dirs counts the keys of the last reading by directory.
 	Dirs map[string]int
@@ -95,26 +93,29 @@ type size struct {
 // measure takes the least of many readings, as runs and expiring leases add to each.
 func (s *storm) measure() size {
 	// Each round of follow-ups holds dozens of keys, and a busy machine can be several rounds behind.
-	resume := s.pause("source").strike()
-	defer resume()
-	s.await("the follow-ups to finish", func() bool {
-		return !slices.ContainsFunc(s.status("source").Shards, func(shard rota.ShardStatus) bool { return shard.State != rota.ShardPaused }) &&
-			len(s.status("middle").Requests)+len(s.status("sum").Requests) == 0
-	})
+	s.finishFollowUps("source", "sum")
+	defer func() { require.NoError(s.t, s.operator.Resume(s.t.Context(), "source")) }()
 	least := size{HeapKiB: math.MaxInt, Goroutines: math.MaxInt, Keys: math.MaxInt}
 	for began := time.Now(); time.Since(began) < s.ttl; time.Sleep(150 * time.Millisecond) {
 		prefix := "/rota/" + s.namespace + "/"
 		resp, err := s.direct.Get(s.t.Context(), prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly())
 		require.NoError(s.t, err)
-		dirs := map[string]int{}
+		dirs, received := map[string]int{}, map[string]bool{}
 		for _, kv := range resp.Kvs {
-			dir, _, _ := strings.Cut(string(kv.Key[len(prefix):]), "/")
-			if bytes.Contains(kv.Key, []byte("/+")) {
+			key := string(kv.Key[len(prefix):])
+			parts := strings.Split(key, "/")
+			dir := parts[0]
+			switch {
+			case strings.Contains(key, "/+"):
 				dir = "sheets"
+			case dir == "flow" && parts[1] == "source":
+				received[parts[2]] = true
+			case dir == "results" && !received[parts[2]] && !strings.HasSuffix(parts[3], ".submitted"):
+				dir = "late results"
 			}
 			dirs[dir]++
 		}
-		notes := dirs["history"] + dirs["audit"] + dirs["audit-tasks"] + dirs["windows"] + dirs["irregular"] + dirs["sheets"]
+		notes := dirs["history"] + dirs["audit"] + dirs["audit-tasks"] + dirs["windows"] + dirs["irregular"] + dirs["sheets"] + dirs["late results"]
 		require.Less(s.t, dirs["sheets"], 100, "those of former nodes go within a minute")
 		elder := s.elder().ask(request{Measure: true})
 		least = size{
