@@ -44,7 +44,7 @@ func TestJobsThatComeAndGoLeaveNothing(t *testing.T) {
 			}
 			return nil
 		}
-		assert.NoError(t, a.Register(job.Spec{Name: name, Schedule: "@every 20ms", Shards: 2}, handler))
+		assert.NoError(t, a.Register(job.Spec{Name: name, Schedule: "@every 100ms", Shards: 2}, handler))
 		<-runs
 		assert.NoError(t, c.Override(c.ctx, name, rota.Override{Shards: 3}))
 		for (<-runs).Shards != 3 {

@@ -4,11 +4,14 @@ import (
 	"bufio"
 	"context"
 	"flag"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -27,8 +30,25 @@ func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "4")
 	code := m.Run()
 	closeSharedEtcd()
+	_ = os.RemoveAll(programDir)
 	os.Exit(code)
 }
+
+// programDir is set once the program is being built.
+var programDir string
+
+// builtProgram is rota as users build it. Tests run hundreds of short commands, and under
+// the race detector the test binary is slow to start.
+var builtProgram = sync.OnceValues(func() (program string, err error) {
+	if programDir, err = os.MkdirTemp("", "rota-program-"); err != nil {
+		return "", err
+	}
+	program = filepath.Join(programDir, "rota.exe")
+	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", program, ".").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build rota: %w\n%s", err, output)
+	}
+	return program, nil
+})
 
 // invocation is a running rota command.
 type invocation struct {

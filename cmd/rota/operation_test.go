@@ -140,14 +140,14 @@ type printed struct{ out, err string }
 // exits runs rota, and requires an exit code and output that is fit for a terminal.
 func (d *desk) exits(code int, args ...string) printed {
 	d.t.Helper()
-	self, err := os.Executable()
+	program, err := builtProgram()
 	require.NoError(d.t, err)
 	ctx, cancel := context.WithTimeout(d.t.Context(), time.Minute)
 	defer cancel()
 	var stdout, stderr strings.Builder
-	cmd := exec.CommandContext(ctx, self, args...)
+	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = d.stdin, &stdout, &stderr
-	cmd.Env = slices.Concat(os.Environ(), d.env, []string{asCommand + "=1", "GORACE=atexit_sleep_ms=0", "ROTA_DIAL_TIMEOUT=1m"})
+	cmd.Env = slices.Concat(os.Environ(), d.env, []string{"ROTA_DIAL_TIMEOUT=1m"})
 	_ = cmd.Run()
 	p := printed{stdout.String(), stderr.String()}
 	require.Equal(d.t, code, cmd.ProcessState.ExitCode(), "rota %q\n%s%s", args, p.out, p.err)
