@@ -75,7 +75,7 @@ func TestSoak(t *testing.T) {
 	first, last := sizes[0], sizes[phases-1]
 	assert.LessOrEqual(t, last.HeapKiB, first.HeapKiB+first.HeapKiB/4+512, "heap")
 	assert.LessOrEqual(t, last.Goroutines, first.Goroutines+30, "goroutines:\n%s", stacks) // Leading takes about 18.
-	assert.LessOrEqual(t, last.Keys, first.Keys+20, "live keys")                           // The last round's results are kept, and vary.
+	assert.LessOrEqual(t, last.Keys, first.Keys+20, "live keys")                           // Recurring tasks come and go.
 	assert.LessOrEqual(t, last.Notes, s.mostNotes(), "history keys")
 }
 
@@ -92,11 +92,13 @@ type size struct {
 
 // measure takes the least of many readings, as runs and expiring leases add to each.
 func (s *storm) measure() size {
-	// Each round of follow-ups holds dozens of keys, and a busy machine can be several rounds behind.
-	s.finishFollowUps("source", "sum")
-	defer func() { require.NoError(s.t, s.operator.Resume(s.t.Context(), "source")) }()
 	least := size{HeapKiB: math.MaxInt, Goroutines: math.MaxInt, Keys: math.MaxInt}
 	for began := time.Now(); time.Since(began) < s.ttl; time.Sleep(150 * time.Millisecond) {
+		// Follow-ups still need what their last round and all later ones have left.
+		state, err := registry.NewStore(s.direct, s.namespace, nil).State(s.t.Context(), "sum")
+		require.NoError(s.t, err)
+		require.WithinDuration(s.t, time.Now(), state.Last.At, patience, "the last round")
+		needed := strings.Split(registry.FirePrefix("sum", state.Last.Since), "/")[1]
 		prefix := "/rota/" + s.namespace + "/"
 		resp, err := s.direct.Get(s.t.Context(), prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly())
 		require.NoError(s.t, err)
@@ -108,6 +110,8 @@ func (s *storm) measure() size {
 			switch {
 			case strings.Contains(key, "/+"):
 				dir = "sheets"
+			case (dir == "flow" || dir == "results") && parts[2] >= needed:
+				dir = "newest rounds"
 			case dir == "flow" && parts[1] == "source":
 				received[parts[2]] = true
 			case dir == "results" && !received[parts[2]] && !strings.HasSuffix(parts[3], ".submitted"):
@@ -120,7 +124,7 @@ func (s *storm) measure() size {
 		elder := s.elder().ask(request{Measure: true})
 		least = size{
 			min(least.HeapKiB, int(elder.Heap>>10)), min(least.Goroutines, elder.Goroutines),
-			min(least.Keys, len(resp.Kvs)-notes), notes, dirs,
+			min(least.Keys, len(resp.Kvs)-notes-dirs["newest rounds"]), notes, dirs,
 		}
 	}
 	return least

@@ -18,7 +18,6 @@ import (
 	"github.com/rota/rota/integration/ledger"
 	"github.com/rota/rota/internal/proxy"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 const refusedByOld = "is in format 2 and this build knows format 1; upgrade Rota"
@@ -123,7 +122,6 @@ func TestKilledInMidMigration(t *testing.T) {
 
 // finishFollowUps pauses a job, and returns once a follow-up has succeeded for all of its runs.
 func (f *fleet) finishFollowUps(upstream, followUp string) {
-	var last time.Time
 	f.await("all shards to pause after the same run", func() bool {
 		require.NoError(f.t, f.operator.Pause(f.t.Context(), upstream))
 		var status rota.JobStatus
@@ -132,7 +130,7 @@ func (f *fleet) finishFollowUps(upstream, followUp string) {
 			return len(status.Shards) > 0 && len(status.Requests) == 0 &&
 				!slices.ContainsFunc(status.Shards, func(s rota.ShardStatus) bool { return s.State != rota.ShardPaused })
 		})
-		last = status.Shards[0].Since
+		last := status.Shards[0].Since
 		even := !slices.ContainsFunc(status.Shards, func(s rota.ShardStatus) bool { return !s.Since.Equal(last) })
 		if !even {
 			require.NoError(f.t, f.operator.Resume(f.t.Context(), upstream))
@@ -141,8 +139,9 @@ func (f *fleet) finishFollowUps(upstream, followUp string) {
 		return even
 	})
 	f.await("the follow-ups to finish", func() bool {
-		state, err := registry.NewStore(f.direct, f.namespace, nil).State(f.t.Context(), followUp)
-		return err == nil && len(state.Released) == 1 && state.End().Equal(last) && len(state.Open) == 0 && len(f.status(followUp).Requests) == 0
+		h := f.history()
+		h.Broadcasts = nil
+		return len(ledger.Owed(h, ledger.Rest{From: time.Now(), Events: len(h.Events)})) == 0 && len(f.status(followUp).Requests) == 0
 	})
 }
 
