@@ -95,12 +95,17 @@ func (s *Session) lookAtSpace(patience time.Duration) (Space, error) {
 	ctx, cancel := context.WithTimeout(s.ctx, patience)
 	defer cancel()
 	space, err := s.store.Space(ctx, s.config.Quota)
-	if err == nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
+	if err != nil {
+		return space, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if space.Estimated {
+		t.policy.SawEstimate(look, space.Space, space.Revision, space.Record.Revision)
+	} else {
 		t.policy.Saw(look, space.Space)
 	}
-	return space, err
+	return space, nil
 }
 
 // awaitRoom runs while writes are held back, and queues each again once it fits.

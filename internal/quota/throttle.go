@@ -15,6 +15,14 @@ type Throttle struct {
 	unseen unseen
 	// sinceTry counts the bytes since the last try at a look.
 	sinceTry int64
+	// uncounted are the looks that the leader's account has yet to catch up with, oldest first.
+	uncounted []datedLook
+}
+
+// datedLook is a look, with etcd's revision just after it.
+type datedLook struct {
+	Look
+	revision int64
 }
 
 // NewThrottle takes the configured quota, or 0.
@@ -40,6 +48,18 @@ func (t *Throttle) Look(now time.Time) Look {
 
 // Saw takes a reading.
 func (t *Throttle) Saw(look Look, s Space) { t.space, t.seen = s, look }
+
+// SawEstimate takes a reading that was made at a revision, from an account that the leader
+// kept up to an earlier one. The node's writes in between still count on top of it.
+func (t *Throttle) SawEstimate(look Look, s Space, revision, counted int64) {
+	if n := len(t.uncounted); n == 0 || t.uncounted[n-1].Look != look {
+		t.uncounted = append(t.uncounted, datedLook{look, revision})
+	}
+	for len(t.uncounted) > 0 && t.uncounted[0].revision <= counted {
+		t.seen, t.uncounted = t.uncounted[0].Look, t.uncounted[1:]
+	}
+	t.space = s
+}
 
 // Fits reports whether a write may be made. None is held back for a quota that is only
 // assumed, nor once etcd gives a better reason itself.
