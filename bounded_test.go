@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/etcdtest"
 	"github.com/rota/rota/job"
 )
 
@@ -85,6 +86,7 @@ func TestJobsThatComeAndGoLeaveNothing(t *testing.T) {
 }
 
 func TestIdleShardsCostNoGoroutineAndNoEtcdCall(t *testing.T) {
+	etcdtest.SkipWith(t, "where etcd hides its size, the leader counts its own after each write", etcdtest.PrefixUser)
 	c := clusterOn(t, shared)
 	a := c.node("a", func(c *rota.Config) { c.NoCompaction = true }).with(once("first"), nil).start()
 	c.await(1) // By now the leader's goroutines have started too.

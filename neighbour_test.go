@@ -62,6 +62,7 @@ func TestANeighbourKeepsItsRecentHistory(t *testing.T) {
 	}
 	c := withQuota(t, quota)
 	c.fillTo(53, func(i int) string { return fmt.Sprint("other/", i) })
+	c.etcd.SetEndpoints(c.endpoints[0]) // A learner would refuse the neighbour's watch.
 	other := neighbour{smallEtcd: c}
 	other.readBack(age)
 

@@ -27,6 +27,7 @@ type smallEtcd struct {
 }
 
 func withQuota(t *testing.T, quota int64) smallEtcd {
+	etcdtest.SkipWith(t, "these tests read etcd's size and write as another application", etcdtest.PrefixUser)
 	t.Parallel()
 	return smallEtcd{clusterOn(t, etcdtest.New(t, 1, fmt.Sprint("--quota-backend-bytes=", quota))), quota}
 }
@@ -170,6 +171,7 @@ func TestWritesWaitForRoomWhereNothingCompacts(t *testing.T) {
 }
 
 func TestAnEtcdThatSomethingElseFills(t *testing.T) {
+	etcdtest.SkipWith(t, "a learner refuses to be defragmented, and raises the alarm again", etcdtest.Learner)
 	c := withQuota(t, 2<<20)
 	a := c.node("a", func(c *rota.Config) { c.NoCompaction = true }).with(often("work", 2), nil).start()
 	c.await(4)

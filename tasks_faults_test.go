@@ -116,7 +116,10 @@ func TestASubmissionThatIsSentTwiceRunsOnce(t *testing.T) {
 		if len(txn.Success) == 0 || !strings.Contains(string(txn.Success[0].GetRequestPut().GetKey()), "/tasks/") || lost.Swap(true) {
 			return send(ctx)
 		}
-		assert.NoError(t, send(c.ctx))
+		if err := send(c.ctx); err != nil { // A learner refuses it.
+			lost.Store(false)
+			return err
+		}
 		c.awaitCounts(rota.TaskCounts{})
 		return etcdtest.Hang(ctx)
 	})

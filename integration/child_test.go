@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -84,6 +85,10 @@ func serve(encoded string) error {
 	}
 	c.ledger = &ledger.Writer{File: file, Process: c.Name, Build: c.Build, Now: c.now}
 	client, err := etcdtest.Dial(c.Endpoints)
+	// With a password the client logs in at once, and does not try again after an election.
+	for errors.Is(err, rpctypes.ErrLeaderChanged) || errors.Is(err, rpctypes.ErrTimeout) || errors.Is(err, rpctypes.ErrTimeoutDueToLeaderFail) {
+		client, err = etcdtest.Dial(c.Endpoints)
+	}
 	if err != nil {
 		return err
 	}

@@ -60,7 +60,13 @@ type Cluster struct {
 }
 
 // Start is Setup.Start in the default set-up.
-func Start(members int, flags ...string) (*Cluster, error) { return Default().Start(members, flags...) }
+func Start(members int, flags ...string) (*Cluster, error) {
+	return Default().Start(members, cheapLogins(flags)...)
+}
+
+// cheapLogins is for clusters in the default set-up. Hundreds of clients start within a minute
+// there, and at etcd's default bcrypt cost their logins alone would keep two cores busy.
+func cheapLogins(flags []string) []string { return append([]string{"--bcrypt-cost=4"}, flags...) }
 
 // Start returns once a cluster of so many members takes requests. Each member
 // gets the flags, after its own.

@@ -25,7 +25,7 @@ const (
 type Feature string
 
 const (
-	// Password turns authentication on, at etcd's default bcrypt cost. Clients are root.
+	// Password turns authentication on. Clients are root.
 	Password Feature = "password"
 	// PrefixUser is Password with clients that have rights to /rota/ only.
 	PrefixUser Feature = "prefix-user"

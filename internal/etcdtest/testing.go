@@ -34,7 +34,7 @@ func Main(m *testing.M, shared **Cluster) int {
 
 // New starts a cluster in the default set-up that lasts as long as the test.
 func New(t testing.TB, members int, flags ...string) *Cluster {
-	return Default().New(t, members, flags...)
+	return Default().New(t, members, cheapLogins(flags)...)
 }
 
 // New starts a cluster that lasts as long as the test.
