@@ -25,6 +25,8 @@ type lane struct {
 	// stored is the sequence key's value, and issued the last number given to a batch.
 	stored sequence
 	issued int
+	// revision is that of the last batch that landed.
+	revision int64
 }
 
 // sequence is a lane's last batch, with what all its batches have written. The leader
@@ -66,7 +68,7 @@ func (l *lane) run() {
 			left = slices.Concat(allowed, left)
 		}
 		again, err := l.commit(sent)
-		s.throttle.landed(spent)
+		s.throttle.landed(spent, l.revision)
 		if err != nil {
 			s.end(err)
 			return
@@ -120,6 +122,7 @@ func (l *lane) commit(writes []*write) (again []*write, err error) {
 		return nil, err
 	}
 	if revision != 0 {
+		l.revision = revision
 		for _, w := range writes {
 			w.done(w.index, revision, 0)
 		}

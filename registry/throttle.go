@@ -78,11 +78,11 @@ func (s *Session) pace(writes []*write) (allowed []*write, spent int64) {
 	return allowed, spent
 }
 
-func (t *throttle) landed(spent int64) {
+func (t *throttle) landed(spent, revision int64) {
 	if spent > 0 {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.policy.Landed(time.Now(), spent)
+		t.policy.Landed(time.Now(), spent, revision)
 	}
 }
 
@@ -101,7 +101,7 @@ func (s *Session) lookAtSpace(patience time.Duration) (Space, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if space.Estimated {
-		t.policy.SawEstimate(look, space.Space, space.Revision, space.Record.Revision)
+		t.policy.SawEstimate(space.Space, space.Record.Revision)
 	} else {
 		t.policy.Saw(look, space.Space)
 	}

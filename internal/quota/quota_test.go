@@ -308,7 +308,7 @@ func TestThrottle(t *testing.T) {
 			blind.Look(now)
 		}
 		blind.Spend(pace)
-		blind.Landed(now, pace)
+		blind.Landed(now, pace, 1)
 		require.Less(t, written, int64(gib/2))
 	}
 	require.Greater(t, written, int64(gib*4/10))

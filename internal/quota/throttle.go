@@ -1,6 +1,9 @@
 package quota
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // pace is how much a node may write in one full delay, and the most between looks while it is slowed.
 const pace = 256 << 10
@@ -15,15 +18,12 @@ type Throttle struct {
 	unseen unseen
 	// sinceTry counts the bytes since the last try at a look.
 	sinceTry int64
-	// uncounted are the looks that the leader's account has yet to catch up with, oldest first.
-	uncounted []datedLook
+	// uncounted are the writes that the leader's account may lack. An etcd that tells its size needs none.
+	uncounted []landing
 }
 
-// datedLook is a look, with etcd's revision just after it.
-type datedLook struct {
-	Look
-	revision int64
-}
+// landing is so many bytes that were stored at a revision.
+type landing struct{ revision, bytes int64 }
 
 // NewThrottle takes the configured quota, or 0.
 func NewThrottle(quota int64) Throttle { return Throttle{space: Measured(0, 0, quota)} }
@@ -47,18 +47,16 @@ func (t *Throttle) Look(now time.Time) Look {
 }
 
 // Saw takes a reading.
-func (t *Throttle) Saw(look Look, s Space) { t.space, t.seen = s, look }
+func (t *Throttle) Saw(look Look, s Space) { t.space, t.seen, t.uncounted = s, look, nil }
 
-// SawEstimate takes a reading that was made at a revision, from an account that the leader
-// kept up to an earlier one. The node's writes in between still count on top of it.
-func (t *Throttle) SawEstimate(look Look, s Space, revision, counted int64) {
-	if n := len(t.uncounted); n == 0 || t.uncounted[n-1].Look != look {
-		t.uncounted = append(t.uncounted, datedLook{look, revision})
+// SawEstimate takes a reading from the account that the leader has kept up to a revision.
+// The node's later writes count on top of it.
+func (t *Throttle) SawEstimate(s Space, counted int64) {
+	t.uncounted = slices.DeleteFunc(t.uncounted, func(l landing) bool { return l.revision <= counted })
+	t.space, t.seen = s, Look{t.unseen.total}
+	for _, l := range t.uncounted {
+		t.seen.settled -= l.bytes
 	}
-	for len(t.uncounted) > 0 && t.uncounted[0].revision <= counted {
-		t.seen, t.uncounted = t.uncounted[0].Look, t.uncounted[1:]
-	}
-	t.space = s
 }
 
 // Fits reports whether a write may be made. None is held back for a quota that is only
@@ -77,5 +75,10 @@ func (t *Throttle) Spend(bytes int64) time.Duration {
 	return time.Duration(share * float64(min(bytes, pace)) / pace * float64(longest))
 }
 
-// Landed says that a write has been stored, or never will be.
-func (t *Throttle) Landed(now time.Time, bytes int64) { t.unseen.landed(now, bytes) }
+// Landed says that a write has been stored by a revision, or never will be.
+func (t *Throttle) Landed(now time.Time, bytes, revision int64) {
+	t.unseen.landed(now, bytes)
+	if t.space.Estimated || t.space.InUse == 0 {
+		t.uncounted = append(t.uncounted, landing{revision, bytes})
+	}
+}

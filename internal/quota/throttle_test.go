@@ -14,12 +14,12 @@ func TestWritesCountUntilTheLeadersAccountHasThem(t *testing.T) {
 	for ; throttle.Fits(write); revision++ {
 		require.Less(t, revision*write, int64(limit), "an account that stands still lets etcd fill")
 		throttle.Spend(write)
-		throttle.Landed(now, write)
+		throttle.Landed(now, write, revision+1)
 		now = now.Add(time.Second)
-		throttle.SawEstimate(throttle.Look(now), Estimate(0, limit), revision+1, 0)
+		throttle.SawEstimate(Estimate(0, limit), 0)
 	}
 
 	// The leader has counted them, and compacted.
-	throttle.SawEstimate(throttle.Look(now), Estimate(0, limit), revision+1, revision)
-	require.True(t, throttle.Fits(10*write))
+	throttle.SawEstimate(Estimate(0, limit), revision)
+	require.True(t, throttle.Fits(limit/2), "nothing counts twice")
 }
