@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
 	"strconv"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"go.uber.org/zap"
@@ -15,6 +17,16 @@ import (
 	"github.com/rota/rota/internal/etcdtest"
 	"github.com/rota/rota/job"
 )
+
+var (
+	// shared serves all examples, each in its own namespace.
+	shared     *etcdtest.Cluster
+	namespaces atomic.Int64
+)
+
+func TestMain(m *testing.M) {
+	os.Exit(etcdtest.Main(m, &shared))
+}
 
 func check(err error) {
 	if err != nil {

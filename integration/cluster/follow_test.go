@@ -1,0 +1,259 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota"
+	"github.com/rota/rota/job"
+)
+
+func after(name string, shards int, upstreams ...string) job.Spec {
+	return job.Spec{Name: name, Shards: shards, After: upstreams}
+}
+
+func leaveOne(ctx context.Context, _ job.Run) error { return job.SetResult(ctx, "1") }
+
+// sums adds up each run's results.
+type sums struct{ sync.Map }
+
+func (s *sums) handler(ctx context.Context, run job.Run) error {
+	results, err := job.Results(ctx)
+	sum := 0
+	for _, result := range results {
+		n, _ := strconv.Atoi(result.Value)
+		sum += n
+	}
+	s.Store(run.ID, sum)
+	return errors.Join(err, job.SetResult(ctx, strconv.Itoa(sum)))
+}
+
+func (s *sums) of(r ran) any { sum, _ := s.Load(r.ID); return sum }
+
+func TestDiamondFollowsEachFireOnceThroughALeaderCrash(t *testing.T) {
+	c := newCluster(t)
+	var sums sums
+	declare := func(name string) *node {
+		return c.node(name).with(after("end", 1, "left", "right"), sums.handler).with(often("top", 3), leaveOne).
+			with(after("left", 2, "top"), sums.handler).with(after("right", 1, "top"), sums.handler).start()
+	}
+	a := declare("a")
+	declare("b")
+	c.await(3, of("end"))
+	a.crash()
+	c.more(10, of("end"), on("b"))
+	require.NoError(t, c.Pause(c.ctx, "top"))
+	// The pause may catch some shards ahead of others. Their receipts wait.
+	var common time.Time
+	c.until("all but the last whole fire is cleared away", func() bool {
+		shards := c.status("top").Shards
+		common = slices.MinFunc(shards, func(a, b rota.ShardStatus) int { return a.Since.Compare(b.Since) }).Since
+		ahead := c.all(of("top"), func(r ran) bool { return r.ScheduledAt.After(common) })
+		return len(c.all(of("end"), ended, func(r ran) bool { return r.ScheduledAt.Equal(common) })) > 0 &&
+			c.keys("flow/") <= 3+3+2+1+len(ahead) && c.keys("pending/") == 0
+	})
+
+	c.requireTiled()
+	ends := map[int64]bool{}
+	for _, r := range c.all(of("end"), on("b"), ended) {
+		require.Equal(t, job.FollowUp, r.Cause)
+		require.Equal(t, 9, sums.of(r))
+	}
+	for _, r := range c.all(of("end")) {
+		ends[r.ScheduledAt.UnixMilli()] = true
+	}
+	for _, r := range c.all(of("top")) {
+		require.True(t, ends[r.ScheduledAt.UnixMilli()] || r.ScheduledAt.After(common), "nothing followed %s", r.ID)
+	}
+}
+
+func TestFailedShardHoldsOnlyItsOwnFireUntilARerun(t *testing.T) {
+	c := newCluster(t)
+	var first atomic.Int64
+	handler, mend := failing(func(run job.Run) bool {
+		// A whole second is the hard case for Why, which may take it for any fire in that second.
+		at := run.ScheduledAt.UnixMilli()
+		return run.Shard == 1 && at%1000 == 0 && (first.CompareAndSwap(0, at) || first.Load() == at)
+	})
+	c.node("a").with(often("settle", 2), handler).with(after("sum", 1, "settle"), nil).start()
+	c.until("a run has failed", func() bool { return first.Load() != 0 })
+	held := time.UnixMilli(first.Load())
+	c.await(3, of("sum"), func(r ran) bool { return r.ScheduledAt.After(held) })
+	forHeld := func(r ran) bool { return r.ScheduledAt.Equal(held) }
+	require.Empty(t, c.all(of("sum"), forHeld))
+
+	why, err := c.Why(c.ctx, "sum", rota.Question{At: held})
+	require.NoError(t, err)
+	require.Contains(t, why.Findings[0].Text, `It waits for shard 1 of "settle", which failed`)
+	require.Equal(t, []rota.Upstream{{Job: "settle", Verdict: rota.VerdictFailed, Failed: []int{1}}}, why.Upstreams)
+	require.Equal(t, []string{"sum"}, c.status("settle").Followers)
+	require.Equal(t, rota.JobBlocked, c.status("sum").Health)
+
+	mend()
+	c.finished(c.Rerun(c.ctx, "settle", rota.Rerun{}))
+	released := c.await(1, of("sum"), forHeld)[0]
+	require.Equal(t, 100*time.Millisecond, released.ScheduledAt.Sub(released.Since))
+
+	// Another rerun of the upstream does not make a second follow-up.
+	c.finished(c.Rerun(c.ctx, "settle", rota.Rerun{At: held, All: true}))
+	c.more(2, of("sum"))
+	c.awaitOK("sum")
+	require.Len(t, c.all(of("sum"), forHeld), 1)
+}
+
+func TestFollowUpSpansFoldedFiresAndResizes(t *testing.T) {
+	c := newCluster(t)
+	var sums sums
+	count := func(ctx context.Context, run job.Run) error {
+		if run.Shard == 0 && run.ScheduledAt.UnixMilli()%250 == 0 {
+			time.Sleep(120 * time.Millisecond)
+		}
+		return job.SetResult(ctx, strconv.Itoa((run.Folded+1)*6/run.Shards))
+	}
+	c.node("a").with(job.Spec{Name: "top", Schedule: "@every 50ms", Shards: 2}, count).with(after("sum", 1, "top"), sums.handler).start()
+	c.await(5, of("sum"))
+	require.NoError(t, c.Override(c.ctx, "top", rota.Override{Shards: 3}))
+	require.NoError(t, c.Override(c.ctx, "sum", rota.Override{Shards: 2}))
+	c.await(6, of("sum"), shard(1), ended)
+	c.await(1, of("sum"), ended, func(r ran) bool { return r.ScheduledAt.Sub(r.Since) > 50*time.Millisecond })
+
+	var end time.Time
+	for _, r := range c.all(of("sum"), shard(0), ended) {
+		require.True(t, end.IsZero() || r.Since.Equal(end), "%s follows %v", r.ID, end)
+		// On a busy machine the shards may not meet for long. A run then crosses the window's edge.
+		crossing := c.all(of("top"), func(top ran) bool {
+			return slices.ContainsFunc([]time.Time{r.Since, r.ScheduledAt}, func(edge time.Time) bool { return top.Since.Before(edge) && top.ScheduledAt.After(edge) })
+		})
+		if len(crossing) == 0 {
+			require.Equal(t, 6*int(r.ScheduledAt.Sub(r.Since)/(50*time.Millisecond)), sums.of(r))
+		}
+		end = r.ScheduledAt
+	}
+}
+
+func TestFanOutIsIdempotentAndAwaited(t *testing.T) {
+	c := newCluster(t)
+	const n = 600
+	var sums sums
+	split := func(ctx context.Context, run job.Run) error {
+		tasks := make([]job.Task, n)
+		for i := range tasks {
+			tasks[i] = job.Task{ID: fmt.Sprint("part-", i)}
+		}
+		if err := job.FanOut(ctx, "orders", tasks[:n/2*run.Attempt]...); err != nil || run.Attempt == 2 {
+			return err
+		}
+		c.await(n/2, of("orders"), ended)
+		return errors.New("halfway")
+	}
+	broken, mend := failing(func(run job.Run) bool { return run.TaskID[len(run.TaskID)-7:] == "/part-7" })
+	spec := manual("split", 1)
+	spec.Retries, spec.Backoff = 1, job.Backoff{Min: 50 * time.Millisecond}
+	a := c.node("a").with(spec, split).with(after("sum", 1, "split"), sums.handler)
+	a.serving(job.Queue{Name: "orders", Retries: job.NoRetries}, func(ctx context.Context, run job.Run) error {
+		return errors.Join(leaveOne(ctx, run), broken(ctx, run))
+	})
+	c.awaitJob("split")
+	require.Empty(t, c.finished(c.Trigger(c.ctx, "split", rota.Trigger{})).Failures)
+	c.awaitCounts(rota.TaskCounts{Failed: 1})
+	require.Len(t, c.all(of("orders")), n)
+	require.Zero(t, c.keys("fanned/"))
+
+	why, err := c.Why(c.ctx, "sum", rota.Question{})
+	require.NoError(t, err)
+	require.Regexp(t, `waits for sub-tasks on "orders", and "split/.*/0/part-7" has failed: bank is down`, why.Findings[0].Text)
+	require.Empty(t, c.all(of("sum")))
+	page, err := c.ListTasks(c.ctx, "orders", rota.TaskFilter{})
+	require.NoError(t, err)
+	mend()
+	require.NoError(t, c.RetryTask(c.ctx, "orders", page.Tasks[0].ID))
+	require.Equal(t, n, sums.of(c.await(1, of("sum"), ended)[0]))
+}
+
+func TestResultsGoWhenNobodyNeedsThem(t *testing.T) {
+	c := newCluster(t)
+	var sums sums
+	a := c.node("a").with(manual("top", 2), leaveOne).with(after("sum", 1, "top"), sums.handler).start()
+	a.owns(3)
+	for i := range 2 {
+		c.finished(c.Trigger(c.ctx, "top", rota.Trigger{}))
+		c.await(i+1, of("sum"), ended)
+	}
+	runs := c.all(of("sum"))
+	c.until("one fire's receipts and the state are left", func() bool { return c.keys("flow/") == 3 })
+	require.Empty(t, c.finished(c.Rerun(c.ctx, "sum", rota.Rerun{At: runs[1].ScheduledAt, All: true})).Failures)
+	require.Equal(t, 2, sums.of(runs[1]))
+	failures := c.finished(c.Rerun(c.ctx, "sum", rota.Rerun{At: runs[0].ScheduledAt, All: true})).Failures
+	require.Contains(t, failures[0].Error, "cleaned up")
+
+	direct, err := c.Trigger(c.ctx, "sum", rota.Trigger{})
+	require.Empty(t, c.finished(direct, err).Failures)
+	require.Empty(t, c.finished(c.Rerun(c.ctx, "sum", rota.Rerun{At: direct.First, All: true})).Failures)
+
+	require.NoError(t, a.Unregister("sum"))
+	require.NoError(t, c.DeleteJob(c.ctx, "sum"))
+	c.until("nothing is left", func() bool { return c.keys("flow/") == 0 && len(c.status("top").Followers) == 0 })
+}
+
+func TestGraphsThatCannotFireAreRefused(t *testing.T) {
+	c := newCluster(t)
+	daily := func(name, schedule string) job.Spec { return job.Spec{Name: name, Schedule: schedule} }
+	a := c.node("a").with(after("a", 1, "b"), nil).with(after("b", 1, "c"), nil).with(after("both", 1, "two", "three"), nil).
+		with(daily("often", "@every 10s"), nil).
+		with(daily("two", "0 2 * * *"), nil).with(daily("hourly", "0 * * * *"), nil).with(after("fine", 1, "two", "hourly"), nil).
+		with(job.Spec{Name: "drift", Schedule: "@delay 1h", Shards: 2}, nil).with(job.Spec{Name: "all", Schedule: "@daily", Broadcast: true}, nil)
+	for want, spec := range map[string]job.Spec{
+		`a cycle: "c" runs after "a" runs after "b" runs after "c"`:                          after("c", 1, "a"),
+		`"both" could never fire: "two" (0 2 * * *, UTC) and "three" (0 3 * * *, UTC) never`: daily("three", "0 3 * * *"),
+		`each shard of "drift"`:    after("x", 1, "drift"),
+		`meet too rarely`:          after("x", 1, "two", "often"),
+		`"all" is a broadcast`:     after("x", 1, "all"),
+		`Schedule: has no meaning`: {Name: "x", Schedule: "@daily", After: []string{"two"}},
+	} {
+		require.ErrorContains(t, a.Register(spec, leaveOne), want)
+	}
+	a.start()
+	c.until("a missing upstream is named", func() bool { return c.status("a").Invalid == `it can never fire: there is no job "c"` })
+	require.ErrorContains(t, c.Override(c.ctx, "hourly", rota.Override{Schedule: "30 * * * *"}), `follow-up "fine" could never fire`)
+}
+
+func TestBroadcastRunsOnEveryNodeWithOrWithoutEtcd(t *testing.T) {
+	c := newCluster(t)
+	spec := job.Spec{Name: "refresh", Schedule: "@every 50ms", Broadcast: true}
+	a, b := c.node("a", shortLease).with(spec, nil).start(), c.node("b").with(spec, nil).start()
+	c.until("both show", func() bool { return len(c.status("refresh").Shards) == 2 })
+	require.Regexp(t, "/refresh/node/b/", c.await(1, on("b"))[0].ID)
+
+	require.NoError(t, c.Pause(c.ctx, "refresh"))
+	c.awaitState("refresh", 0, rota.ShardPaused)
+	c.awaitState("refresh", 1, rota.ShardPaused)
+	c.finished(c.Trigger(c.ctx, "refresh", rota.Trigger{}))
+	require.Len(t, c.all(caused(job.Triggered)), 2)
+	require.NoError(t, c.Resume(c.ctx, "refresh"))
+	c.more(1, on("a"))
+
+	a.link.Cut(true)
+	c.until("its lease is gone", func() bool { return len(c.status("refresh").Shards) == 1 })
+	c.more(3, on("a"))
+	require.Empty(t, c.all(cancelled))
+	require.Zero(t, c.requireTiled(on("a"), caused(job.Scheduled)))
+	require.NoError(t, b.Unregister("refresh"))
+	c.until("no node shows", func() bool { return len(c.status("refresh").Shards) == 0 })
+	_, err := c.Trigger(c.ctx, "refresh", rota.Trigger{})
+	require.ErrorContains(t, err, "no live node")
+	require.NoError(t, c.DeleteJob(c.ctx, "refresh"))
+
+	alone := c.node("alone").with(spec, nil)
+	alone.link.Cut(true)
+	alone.launch()
+	c.await(2, on("alone"))
+}
