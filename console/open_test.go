@@ -46,26 +46,3 @@ func TestOpenWindowsInTheAPI(t *testing.T) {
 	assert.Equal(t, rota.JobOK, get[jobReply](s, "/job?name=settle").Health)
 	assert.Equal(t, []string{"on-call: rerun", "on-call: dismiss"}, s.trail())
 }
-
-func closeOpenWindows(t *testing.T, browser context.Context) {
-	const card = `[aria-label="Open windows"]`
-	s := withOpenWindows(t)
-	p := open(browser, s, Operator)
-	p.visit("job?name=settle")
-	p.see("[aria-label=Health]", "6 windows are open")
-	p.shoot("open-windows")
-
-	p.press(card+" tbody button", "Dismiss")
-	p.see("dialog h2", "Dismiss 2 open windows")
-	p.fill("reason", "by hand")
-	p.confirm()
-	p.seeNo(card+" tbody", "shard 0")
-	p.press(card+" tbody button", "Rerun")
-	p.confirm()
-	p.seeNo(card+" tbody", "shard 1")
-	p.press(card+" button", "Rerun all")
-	p.confirm()
-	p.see(".heading .badge", "ok")
-	p.seeNo(card, "")
-	assert.Len(t, s.Runs(), 10)
-}

@@ -1,7 +1,8 @@
-package console
+package browser
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/console"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/rotatest"
 )
@@ -23,7 +25,8 @@ func TestScale(t *testing.T) {
 		t.Skip("needs -scale, such as 10000")
 	}
 	s := serve(t, loadCluster(t, *scale))
-	forget := func() { s.console.edits.Add(1) }
+	// Any action of an operator, even a refused one, makes the console read etcd again.
+	forget := func() { s.call(http.StatusNotFound, http.MethodPost, "/job/resume?name=no-such-job", "") }
 	t.Logf("%-44s %9s %9s %9s", "request", "cold", "shared", "bytes")
 	for _, path := range []string{
 		"/status", "/overview", "/activity", "/map?columns=120", "/jobs?limit=50", "/jobs?q=job-1&limit=50", "/nodes", "/audit",
@@ -31,15 +34,14 @@ func TestScale(t *testing.T) {
 		"/queues", "/queue?name=timeouts", "/tasks?queue=timeouts&limit=50", "/tasks?queue=timeouts&prefix=order-77",
 		"/tasks?queue=timeouts&state=failed",
 	} {
-		var r response
-		ask := func() { r = s.send(Viewer, http.MethodGet, path, "") }
+		var body []byte
+		ask := func() { body = s.call(http.StatusOK, http.MethodGet, path, "") }
 		forget()
 		cold, warm := timed(ask), timed(ask)
-		require.Equal(t, http.StatusOK, r.status, r.body)
-		t.Logf("%-44s %9v %9v %9d", path, cold, warm, len(r.body))
+		t.Logf("%-44s %9v %9v %9d", path, cold, warm, len(body))
 	}
 
-	p := open(startBrowser(t), s, Operator)
+	p := open(startBrowser(t), s, console.Operator)
 	t.Logf("%-44s %9s %9s %9s", "screen", "usable", "whole", "shared")
 	for _, screen := range []string{"overview", "map", "map?job=wide", "jobs", "job?name=job-1", "job?name=wide", "queues", "queue?name=timeouts", "nodes", "audit"} {
 		p.visit("nowhere")
@@ -67,7 +69,13 @@ func loadCluster(t *testing.T, n int) *rotatest.Cluster {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 	defer cancel()
-	cluster := rotatest.Options{Patience: 5 * time.Minute}.Start(t, 3, declare(failFrom(max(n-5, 1)), specs...))
+	failLastFive := func(_ context.Context, run job.Run) error {
+		if run.Shard >= max(n-5, 1) {
+			return errors.New("the ledger is locked")
+		}
+		return nil
+	}
+	cluster := rotatest.Options{Patience: 5 * time.Minute}.Start(t, 3, declare(failLastFive, specs...))
 	// A few fires give the wide job a history.
 	for range 3 {
 		request, err := cluster.Client.Trigger(ctx, "wide", rota.Trigger{})

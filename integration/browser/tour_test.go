@@ -1,4 +1,4 @@
-package console
+package browser
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/console"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/rotatest"
 )
@@ -65,7 +67,7 @@ func (p *page) tour(prefix string, stops ...[2]string) {
 }
 
 func emptyTour(t *testing.T, browser context.Context) {
-	open(browser, serve(t, rotatest.Start(t, 0, nil)), Operator).tour("empty", [][2]string{
+	open(browser, serve(t, rotatest.Start(t, 0, nil)), console.Operator).tour("empty", [][2]string{
 		{"overview", "No jobs in this namespace"}, {"map", "No shards"}, {"jobs", "No jobs yet"}, {"job?name=settle", "Not found"},
 		{"queues", "No queues yet"}, {"queue?name=timeouts", "Not found"}, {"nodes", "No node is running"}, {"audit", "Nobody has acted"},
 	}...)
@@ -108,15 +110,15 @@ func busyTour(t *testing.T, browser context.Context) {
 	s.AdvanceToFire("settle")
 	s.AddWith(billing("0 7 1 * *"), func(c *rota.Config) { c.Labels = map[string]string{"track": "canary"} })
 	s.WaitEnded(6, rotatest.Job("settle"))
-	s.post(Operator, "/job/override?name=sync-stock", `{"schedule": "@every 3s"}`)
-	s.post(Operator, "/job/trigger?name=reindex", `{"param": "full"}`)
+	s.call(http.StatusOK, http.MethodPost, "/job/override?name=sync-stock", `{"schedule": "@every 3s"}`)
+	s.call(http.StatusOK, http.MethodPost, "/job/trigger?name=reindex", `{"param": "full"}`)
 	tasks := []job.Task{{ID: "order-1003"}, {ID: "weekly-digest", Schedule: "0 9 * * MON"}}
 	for i := range 5 {
 		tasks = append(tasks, job.Task{ID: fmt.Sprint("order-", 1010+i), At: s.Now().Add(time.Hour), Param: `{"cents": 4200}`})
 	}
 	require.NoError(t, s.Client.PutTasks(t.Context(), "timeouts", tasks))
 
-	p := open(browser, s, Operator)
+	p := open(browser, s, console.Operator)
 	p.see("main", "nodes disagree")
 	if *shots != "" {
 		time.Sleep(time.Minute) // The charts fill.

@@ -1,4 +1,4 @@
-package console
+package browser
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/console"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/rotatest"
 )
@@ -21,7 +22,7 @@ func TestInABrowser(t *testing.T) {
 	t.Parallel()
 	browser := startBrowser(t)
 	for name, test := range map[string]func(*testing.T, context.Context){
-		"mend a failed shard": mendAFailedShard, "watch a failover": watchAFailover, "schedule and cancel a task": scheduleAndCancel,
+		"rerun a failed shard": rerunAFailedShard, "watch a failover": watchAFailover, "schedule and cancel a task": scheduleAndCancel,
 		"override a schedule": overrideASchedule, "sign in and lose the link": signInAndLoseTheLink,
 		"close open windows": closeOpenWindows, "busy tour": busyTour, "empty tour": emptyTour,
 	} {
@@ -32,11 +33,11 @@ func TestInABrowser(t *testing.T) {
 	}
 }
 
-func mendAFailedShard(t *testing.T, browser context.Context) {
+func rerunAFailedShard(t *testing.T, browser context.Context) {
 	const complaint = "<b>ledger</b> is locked\n<script>document.title='x'</script>"
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	s := serve(t, rotatest.Start(t, 2, declare(func(_ context.Context, run job.Run) error {
-		if run.Job == markup && run.Shard == 2 && !mended.Load() {
+		if run.Job == markup && run.Shard == 2 && !fixed.Load() {
 			return errors.New(complaint)
 		}
 		return nil
@@ -44,7 +45,7 @@ func mendAFailedShard(t *testing.T, browser context.Context) {
 	fire := s.AdvanceToFire(markup)
 	s.WaitEnded(4, rotatest.Job(markup))
 
-	p := open(browser, s, Operator)
+	p := open(browser, s, console.Operator)
 	p.see(`[aria-label="Needs attention"] li`, "4 shards: 1 failed")
 	p.press(`[aria-label="Needs attention"] a`, markup)
 	p.see(`[aria-label=Why] li:has(.tone-bad)`, "shard 2")
@@ -57,7 +58,7 @@ func mendAFailedShard(t *testing.T, browser context.Context) {
 	p.see(".offers button", "Rerun shard 2 of "+markup)
 	p.press(".vertex", markup)
 
-	mended.Store(true)
+	fixed.Store(true)
 	p.see("h1", markup)
 	p.press(`[aria-label=Why] button`, "Rerun")
 	p.confirm()
@@ -69,7 +70,7 @@ func mendAFailedShard(t *testing.T, browser context.Context) {
 	s.WaitEnded(1, rotatest.Job("report"))
 	p.do(chromedp.KeyEvent("go"))
 	p.see("main", "Nothing needs attention")
-	assert.Equal(t, []string{"on-call: rerun"}, s.trail())
+	assert.Equal(t, []string{"on-call: rerun"}, s.auditTrail())
 }
 
 func watchAFailover(t *testing.T, browser context.Context) {
@@ -80,7 +81,7 @@ func watchAFailover(t *testing.T, browser context.Context) {
 	cells := func(filter string) string { return script("document.querySelectorAll(%s).length", ".map .cell"+filter) }
 	onVictim := fmt.Sprintf("[data-node=%q]", victim.ID)
 
-	p := open(browser, s, Viewer)
+	p := open(browser, s, console.Viewer)
 	p.press("nav a", "Shard map")
 	p.await(cells(onVictim) + " === 2")
 	assert.Zero(t, evaluate[int](p, cells(".moved")))
@@ -97,7 +98,7 @@ func watchAFailover(t *testing.T, browser context.Context) {
 
 func scheduleAndCancel(t *testing.T, browser context.Context) {
 	s := serve(t, rotatest.Start(t, 1, declare(succeed)))
-	p := open(browser, s, Operator)
+	p := open(browser, s, console.Operator)
 	p.press("nav a", "Queues")
 	p.press("main a", "timeouts")
 	p.see(".empty", "No tasks")
@@ -125,13 +126,13 @@ func scheduleAndCancel(t *testing.T, browser context.Context) {
 	p.see(".empty", "No tasks")
 	_, err = s.Client.GetTask(t.Context(), "timeouts", markup)
 	assert.ErrorIs(t, err, rota.ErrNotFound)
-	assert.Equal(t, []string{"on-call: cancel task", "on-call: reschedule task", "on-call: put task"}, s.trail())
+	assert.Equal(t, []string{"on-call: cancel task", "on-call: reschedule task", "on-call: put task"}, s.auditTrail())
 }
 
 func overrideASchedule(t *testing.T, browser context.Context) {
 	s := serve(t, rotatest.Start(t, 1, declare(succeed,
 		job.Spec{Name: "settle", Schedule: "0 2 * * *", Shards: 4, Param: "a\r\nb"}, job.Spec{Name: "other", Schedule: "@manual"})))
-	p := open(browser, s, Operator)
+	p := open(browser, s, console.Operator)
 	p.visit("jobs")
 	// The driver types a key's character even when the page has taken the key.
 	p.do(chromedp.KeyEvent("/\bSETT"))
@@ -184,7 +185,7 @@ func signInAndLoseTheLink(t *testing.T, browser context.Context) {
 	p.fill("token", "not-the-token-at-all")
 	p.press("button", "Sign in")
 	p.see(".problem", "not accepted")
-	p.fill("token", tokenOf(Viewer))
+	p.fill("token", tokenOf(console.Viewer))
 	p.press("button", "Sign in")
 	p.see("h1", "settle")
 	p.see(".tools", "viewer")
@@ -200,4 +201,36 @@ func signInAndLoseTheLink(t *testing.T, browser context.Context) {
 	s.http.Close()
 	p.see(".banner", "The console's server is unreachable")
 	p.see(".pulse", "Not live")
+}
+
+func closeOpenWindows(t *testing.T, browser context.Context) {
+	const card = `[aria-label="Open windows"]`
+	s := serve(t, rotatest.Start(t, 1, declare(func(_ context.Context, run job.Run) error {
+		if run.Cause == job.Rerun {
+			return nil
+		}
+		return errors.New("the ledger is locked")
+	}, job.Spec{Name: "settle", Schedule: "0 0 1 1 *", Shards: 3})))
+	for year := 1; year <= 2; year++ {
+		s.AdvanceToFire("settle")
+		s.WaitEnded(3 * year)
+	}
+	p := open(browser, s, console.Operator)
+	p.visit("job?name=settle")
+	p.see("[aria-label=Health]", "6 windows are open")
+	p.shoot("open-windows")
+
+	p.press(card+" tbody button", "Dismiss")
+	p.see("dialog h2", "Dismiss 2 open windows")
+	p.fill("reason", "by hand")
+	p.confirm()
+	p.seeNo(card+" tbody", "shard 0")
+	p.press(card+" tbody button", "Rerun")
+	p.confirm()
+	p.seeNo(card+" tbody", "shard 1")
+	p.press(card+" button", "Rerun all")
+	p.confirm()
+	p.see(".heading .badge", "ok")
+	p.seeNo(card, "")
+	assert.Len(t, s.Runs(), 10)
 }

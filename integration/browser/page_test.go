@@ -1,4 +1,4 @@
-package console
+package browser
 
 import (
 	"context"
@@ -14,9 +14,11 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota/console"
 )
 
-const patience = time.Minute
+const waitLimit = time.Minute
 
 // startBrowser returns the context of a headless Chromium that lasts as long as the test.
 func startBrowser(t *testing.T) context.Context {
@@ -48,7 +50,7 @@ type page struct {
 }
 
 // open follows the link that carries the role's token, or with no role the bare address.
-func open(browser context.Context, s *site, role Role) *page {
+func open(browser context.Context, s *site, role console.Role) *page {
 	ctx, closePage := chromedp.NewContext(browser, chromedp.WithNewWindow(true))
 	p := &page{s.t, ctx, s.http.URL + mount + "/"}
 	messages := chromedp.Console(ctx)
@@ -75,7 +77,7 @@ func open(browser context.Context, s *site, role Role) *page {
 
 func (p *page) do(steps ...chromedp.Action[chromedp.Void]) {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, patience)
+	ctx, cancel := context.WithTimeout(p.ctx, waitLimit)
 	defer cancel()
 	require.NoError(p.t, chromedp.Do(ctx, steps...))
 }
@@ -98,7 +100,7 @@ func evaluate[T any](p *page, expression string) T {
 
 func (p *page) await(condition string) {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience); !evaluate[bool](p, "Boolean("+condition+")"); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !evaluate[bool](p, "Boolean("+condition+")"); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			p.t.Fatalf("never true: %s\nThe page says:\n%s", condition, evaluate[string](p, "document.body.innerText"))
 		}
