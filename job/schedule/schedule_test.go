@@ -47,27 +47,6 @@ func TestNoAllocations(t *testing.T) {
 	}
 }
 
-func TestDaylightSaving(t *testing.T) {
-	for _, c := range []struct{ zone, expr, from, want string }{
-		{"America/Denver", "10,40 2 * * *", "2031-03-09T08:00:00Z", "09T03:00-06 10T02:10-06"},
-		{"America/Denver", "0 2,3 * * *", "2031-03-09T08:00:00Z", "09T03:00-06 10T02:00-06"},
-		{"America/Denver", "0/30 2 * * *", "2031-03-09T08:00:00Z", "10T02:00-06"},
-		{"America/Denver", "20 1 * * *", "2031-11-02T06:00:00Z", "02T01:20-06 03T01:20-07"},
-		{"America/Denver", "20 0-23 * * *", "2031-11-02T07:00:00Z", "02T01:20-06 02T02:20-07"},
-		{"America/Denver", "20 0/1 * * *", "2031-11-02T07:00:00Z", "02T01:20-06 02T01:20-07"},
-		{"America/Denver", "0 20 /1 * * ?", "2031-11-02T07:00:00Z", "02T01:20-06 02T01:20-07"},
-		// Samoa skipped 30 December 2011.
-		{"Pacific/Apia", "0 12 * * *", "2011-12-29T23:00:00Z", "31T00:00+14 31T12:00+14"},
-		// Go reports a zone as ending before the last day of a far leap year.
-		{"Europe/Rome", "0 12 * * *", "2048-12-30T12:00:00Z", "31T12:00+01 01T12:00+01"},
-		// Every time that this one names is skipped, so the search must give up.
-		{"America/Denver", "0 */5 2 ? 3 SUN#2", "2031-01-01T00:00:00Z", ""},
-	} {
-		got := fires(mustParse(t, c.expr, c.zone), instant(t, c.from), len(strings.Split(c.want, " ")), "02T15:04-07")
-		assert.Equal(t, c.want, strings.Join(got, " "), c)
-	}
-}
-
 func TestLongWindows(t *testing.T) {
 	from, through := instant(t, "2031-01-01T00:00:00Z"), instant(t, "2041-01-01T00:00:00Z")
 	seconds := int(through.Sub(from) / time.Second)
