@@ -140,8 +140,8 @@ var _ = job.Spec{
 	Name:     "settle",
 	Schedule: "0 0 9 ? * MON-FRI",
 	TimeZone: "Asia/Shanghai",
-	Start:    launch,                 // inclusive; zero is open
-	End:      retirement,             // inclusive; zero is open
+	Start:    launch,                 // inclusive; zero means no limit
+	End:      retirement,             // inclusive; zero means no limit
 	Exclude:  []string{"2027-10-01"}, // dates in the schedule's zone
 }
 
