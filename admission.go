@@ -4,21 +4,22 @@ import (
 	"context"
 	"errors"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/quota"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // admitTasks first takes the tasks for new. If there is no room for that, it reads them
 // and asks only for what they add, so that a service can always put its tasks again.
-func (c *Client) admitTasks(ctx context.Context, q *registry.Queue, puts []taskPut) (asked registry.Work, landed func(), err error) {
+func (c *Client) admitTasks(ctx context.Context, q *store.Queue, puts []taskPut) (asked store.Work, landed func(), err error) {
 	for _, read := range []bool{false, true} {
 		stored, readErr := c.readTasks(ctx, puts, read)
 		if readErr != nil {
 			return asked, nil, readErr
 		}
-		work := registry.Work{Level: quota.Tasks, Queue: q.Spec.Name, Quota: q.Spec.Quota}
+		work := store.Work{Level: quota.Tasks, Queue: q.Spec.Name, Quota: q.Spec.Quota}
 		for i, put := range puts {
 			work.AddTask(c.store, put.id, put.fresh, stored[i].Task)
 		}
@@ -39,7 +40,7 @@ func (c *Client) admitTasks(ctx context.Context, q *registry.Queue, puts []taskP
 
 // admitRequest asks for room for a trigger or a backfill, with all that its runs can leave.
 // A rerun is always admitted, as it closes what has failed.
-func (c *Client) admitRequest(ctx context.Context, edit registry.Edit, q *failover.Request, shards, waiting int) (landed func(), _ error) {
+func (c *Client) admitRequest(ctx context.Context, edit store.Edit, q *scheduler.Request, shards, waiting int) (landed func(), _ error) {
 	if q.Cause == job.Rerun {
 		return func() {}, nil
 	}
@@ -48,16 +49,16 @@ func (c *Client) admitRequest(ctx context.Context, edit registry.Edit, q *failov
 	}
 	param := 0
 	if q.Param != nil {
-		param = registry.TextBytes(*q.Param)
+		param = store.TextBytes(*q.Param)
 	}
 	bytes := edit.Bytes(c.store) + int64(shards)*quota.RequestReserve(param, waiting)
-	return c.admission.Admit(ctx, c.store, registry.Work{Bytes: bytes, Level: quota.Tasks})
+	return c.admission.Admit(ctx, c.store, store.Work{Bytes: bytes, Level: quota.Tasks})
 }
 
 // admitOverride asks for room for what an override adds to a job.
-func (c *Client) admitOverride(ctx context.Context, was, next failover.Job) error {
-	weigh := func(j failover.Job) (bytes int64) {
-		for _, spec := range []failover.RawSpec{j.Wanted(), j.Override} {
+func (c *Client) admitOverride(ctx context.Context, was, next jobstate.Record) error {
+	weigh := func(j jobstate.Record) (bytes int64) {
+		for _, spec := range []jobstate.RawSpec{j.Wanted(), j.Override} {
 			for _, value := range spec {
 				bytes += int64(len(value))
 			}
@@ -71,7 +72,7 @@ func (c *Client) admitOverride(ctx context.Context, was, next failover.Job) erro
 	if bytes <= always {
 		return nil
 	}
-	landed, err := c.admission.Admit(ctx, c.store, registry.Work{Bytes: bytes, Level: quota.Tasks})
+	landed, err := c.admission.Admit(ctx, c.store, store.Work{Bytes: bytes, Level: quota.Tasks})
 	if err == nil {
 		landed()
 	}

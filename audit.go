@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // AuditEntry is one action of an operator.
@@ -56,7 +56,7 @@ var thisUser = sync.OnceValue(func() string {
 })
 
 // act makes an operator's edit together with its entry in the audit trail.
-func (c *Client) act(ctx context.Context, edit registry.Edit, action, target, detail string) error {
+func (c *Client) act(ctx context.Context, edit store.Edit, action, target, detail string) error {
 	if !format1Actions[action] {
 		if err := c.requireMigrated(ctx, action); err != nil {
 			return err
@@ -67,10 +67,10 @@ func (c *Client) act(ctx context.Context, edit registry.Edit, action, target, de
 		return err
 	}
 	actor, _ := ctx.Value(actorKey{}).(string)
-	entry := registry.AuditEntry{
+	entry := store.AuditEntry{
 		At: now.Time, Actor: fmt.Sprintf("%.256s", cmp.Or(actor, thisUser())), Action: action, Target: target, Detail: fmt.Sprintf("%.1000s", detail),
 	}
-	if err := landed(c.guest.Apply(ctx, edit.And(registry.PutAudit(entry)))); err != nil {
+	if err := landed(c.guest.Apply(ctx, edit.And(store.PutAudit(entry)))); err != nil {
 		return err
 	}
 	_ = c.store.TrimAudit(ctx) // The action has been made, and the next one trims again.
@@ -83,5 +83,5 @@ func (c *Client) noteTask(ctx context.Context, action, queue, id string, more in
 	if more > 0 {
 		id = fmt.Sprintf("%s and %d more", id, more)
 	}
-	_ = c.act(ctx, registry.Edit{}, action, queue, id)
+	_ = c.act(ctx, store.Edit{}, action, queue, id)
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/job/schedule"
 )
@@ -28,7 +28,7 @@ type Backfill struct {
 // Recovered set; a fire that ended a catch-up has that wider window again. Fires that
 // a follow-up has not had flow on to it.
 func (c *Client) Backfill(ctx context.Context, name string, backfill Backfill) (Request, error) {
-	return c.askOfPast(ctx, name, func(ctx context.Context, v *jobView) (*failover.Request, error) {
+	return c.askOfPast(ctx, name, func(ctx context.Context, v *jobView) (*scheduler.Request, error) {
 		times, from, to := v.rules.Times(), backfill.From.Add(-1), backfill.To
 		switch kind := times.Kind(); {
 		case len(v.rules.Spec.After) > 0:
@@ -40,7 +40,7 @@ func (c *Client) Backfill(ctx context.Context, name string, backfill Backfill) (
 		case to.After(v.now):
 			to = v.now
 		}
-		q := &failover.Request{Cause: job.Backfill}
+		q := &scheduler.Request{Cause: job.Backfill}
 		for at := times.Next(from); !at.IsZero() && !at.After(to); at = times.Next(at) {
 			if q.Fires = append(q.Fires, at.UTC()); len(q.Fires) > MaxBackfill {
 				return nil, fmt.Errorf("the range holds %d fires; the limit is %d", times.Count(from, to), MaxBackfill)

@@ -11,21 +11,21 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/admin"
 	"github.com/rota/rota/internal/names"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/task"
 )
 
 var (
 	// ErrNotFound means that there is no such job, queue, shard, run, node or task.
 	ErrNotFound = errors.New("not found")
 	// ErrTooLate means that a task's handler has started, or may have.
-	ErrTooLate = failover.ErrTooLate
+	ErrTooLate = task.ErrTooLate
 	// ErrFull means that etcd has no room for the work and what it may grow to.
-	ErrFull = registry.ErrFull
+	ErrFull = store.ErrFull
 	// ErrTooLarge means that a change passes etcd's limit on one request, so repeating it is no use.
-	ErrTooLarge = registry.ErrTooLarge
+	ErrTooLarge = store.ErrTooLarge
 )
 
 // Client inspects and steers the jobs of one namespace, and submits its tasks. It
@@ -45,17 +45,17 @@ type Client struct {
 
 // connection is what a client shares with its copies.
 type connection struct {
-	store     *registry.Store
+	store     *store.Store
 	namespace string
 	// checked means that the namespace's format is one that this build knows, and
 	// current that it needs no migration.
 	checked, current atomic.Bool
 
-	guest     *registry.Guest
-	admission registry.Admission
+	guest     *store.Guest
+	admission store.Admission
 	// queues holds those last seen; each write checks that its own is unchanged.
 	mu     sync.Mutex
-	queues map[string]*registry.Queue
+	queues map[string]*store.Queue
 }
 
 // NewClient returns a client for the namespace, by default "default". The caller
@@ -68,8 +68,8 @@ func NewClient(client *clientv3.Client, namespace string) (*Client, error) {
 	if err := names.Check(namespace); err != nil {
 		return nil, fmt.Errorf("rota: namespace %w", err)
 	}
-	conn := &connection{namespace: namespace, queues: map[string]*registry.Queue{}}
-	store := conn.withFormat1Windows(registry.NewStore(client, namespace, nil))
+	conn := &connection{namespace: namespace, queues: map[string]*store.Queue{}}
+	store := conn.withFormat1Windows(store.NewStore(client, namespace, nil))
 	conn.store, conn.guest = store, store.NewGuest()
 	return &Client{connection: conn, clock: admin.NewClock(store, conn.guest, time.Now)}, nil
 }
@@ -104,7 +104,7 @@ func (c *Client) ClusterTime(ctx context.Context) (now time.Time, err error) {
 }
 
 // liveNodes reads the nodes for a verdict, and corrects Now by the clocks that they show.
-func (c *Client) liveNodes(ctx context.Context) (map[string]registry.NodeInfo, error) {
+func (c *Client) liveNodes(ctx context.Context) (map[string]store.NodeInfo, error) {
 	nodes, err := c.store.Nodes(ctx)
 	if err == nil && len(nodes) > 0 && !c.clockGiven {
 		err = c.clock.Observe(ctx)
@@ -132,7 +132,7 @@ func (c *Client) call(ctx context.Context, operation func(context.Context) error
 }
 
 // withJob calls operation with a job's entry, which exists.
-func (c *Client) withJob(ctx context.Context, name string, operation func(context.Context, registry.Entry) error) error {
+func (c *Client) withJob(ctx context.Context, name string, operation func(context.Context, store.Entry) error) error {
 	return c.call(ctx, func(ctx context.Context) error {
 		for {
 			entry, err := c.store.Job(ctx, name)
@@ -152,7 +152,7 @@ func (c *Client) withJob(ctx context.Context, name string, operation func(contex
 
 // whyAbsent returns ErrNotFound, with the reason if the job is declared but cannot be stored.
 func (c *Client) whyAbsent(ctx context.Context, name string) error {
-	if refusal, err := c.store.Refusal(ctx, name, registry.Entry{}); err == nil && refusal != "" {
+	if refusal, err := c.store.Refusal(ctx, name, store.Entry{}); err == nil && refusal != "" {
 		return fmt.Errorf("%w; a node registers it, but %s", ErrNotFound, refusal)
 	}
 	return ErrNotFound
@@ -161,7 +161,7 @@ func (c *Client) whyAbsent(ctx context.Context, name string) error {
 // errConflict makes withJob start over.
 var errConflict = errors.New("changed meanwhile")
 
-func (c *Client) apply(ctx context.Context, edit registry.Edit) error {
+func (c *Client) apply(ctx context.Context, edit store.Edit) error {
 	return landed(c.store.Apply(ctx, edit))
 }
 

@@ -20,8 +20,8 @@ import (
 	"github.com/rota/rota/internal/engine"
 	"github.com/rota/rota/internal/leader"
 	"github.com/rota/rota/internal/names"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 	"github.com/rota/rota/sharding"
 )
 
@@ -135,7 +135,7 @@ func (c Config) forEngine(host string) engine.Config {
 	}
 	return engine.Config{
 		Namespace: c.Namespace,
-		Node: registry.NodeInfo{
+		Node: store.NodeInfo{
 			Name: c.NodeID, Host: host, PID: os.Getpid(), Build: c.Build, Weight: c.Weight, Labels: maps.Clone(c.Labels),
 		},
 		LeaseTTL:     (c.LeaseTTL + time.Second - 1).Truncate(time.Second),

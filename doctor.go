@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/clock"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // Check is one result of Doctor.
@@ -67,7 +67,7 @@ func check(name string, level Level, complaints []string, fine, advice string) C
 }
 
 // checkNodes also tests the right to write, as the ping needs it.
-func (c *Client) checkNodes(ctx context.Context, nodes map[string]registry.NodeInfo) ([]Check, error) {
+func (c *Client) checkNodes(ctx context.Context, nodes map[string]store.NodeInfo) ([]Check, error) {
 	sent := c.clock.Own()
 	pingCtx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()

@@ -7,11 +7,11 @@ import (
 
 	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/internal/status"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // checkJobs lists each reason that calls for an alert, under the check for its health.
-func (c *Client) checkJobs(ctx context.Context, nodes map[string]registry.NodeInfo) ([]Check, error) {
+func (c *Client) checkJobs(ctx context.Context, nodes map[string]store.NodeInfo) ([]Check, error) {
 	jobs, err := c.Jobs(ctx)
 	if err != nil {
 		return nil, err

@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/quota"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // watchSpace takes a first reading, and returns what takes the second.
 func (c *Client) watchSpace(ctx context.Context) func() []Check {
-	read := func() (registry.Space, error) {
+	read := func() (store.Space, error) {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		return c.store.Space(ctx, 0)
@@ -61,7 +61,7 @@ func checkSpace(u quota.Usage) Check {
 	return result
 }
 
-func checkCompactions(r registry.SpaceRecord, now time.Time) Check {
+func checkCompactions(r store.SpaceRecord, now time.Time) Check {
 	result := Check{Name: "compaction", Level: LevelOK, Text: "this namespace has not compacted etcd"}
 	if r.Compactions > 0 {
 		result.Text = fmt.Sprintf("%d by this namespace, of which %d left under five minutes of history; the last, at %s, went to revision %d and left %v",

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // NodeStatus is a node as etcd holds it.
@@ -44,7 +44,7 @@ func (c *Client) Nodes(ctx context.Context) (nodes []NodeStatus, err error) {
 			return err
 		}
 		planned := map[string]int{}
-		err = c.store.Plans(ctx, func(_ string, plan registry.Plan) {
+		err = c.store.Plans(ctx, func(_ string, plan store.Plan) {
 			for node, shards := range plan {
 				planned[node] += len(shards)
 			}
@@ -127,14 +127,14 @@ func (c *Client) maintain(ctx context.Context, nodeID, action string, drain bool
 		if err != nil {
 			return err
 		}
-		var m *registry.Maintenance
+		var m *store.Maintenance
 		if drain {
-			m = &registry.Maintenance{Since: now.Time}
+			m = &store.Maintenance{Since: now.Time}
 		}
-		edit, forgotten := registry.PutMaintenance(nodeID, m), 0
+		edit, forgotten := store.PutMaintenance(nodeID, m), 0
 		for _, n := range nodes {
 			if n.Lease == "" && n.ID != nodeID && now.FromNodes && now.Sub(drained[n.ID].Since) > forgetDrained && forgotten < 16 {
-				edit, forgotten = edit.And(registry.PutMaintenance(n.ID, nil)), forgotten+1
+				edit, forgotten = edit.And(store.PutMaintenance(n.ID, nil)), forgotten+1
 			}
 		}
 		return c.act(ctx, edit, action, nodeID, "")

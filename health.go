@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/rota/rota/internal/status"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // JobHealth is the verdict on a job, a queue or a shard: the worst among its reasons.
@@ -121,7 +121,7 @@ func (v *jobView) snapshot(j *JobStatus) status.Snapshot {
 	return s
 }
 
-func (v *jobView) queueSnapshot(state *registry.QueueState) status.Queue {
+func (v *jobView) queueSnapshot(state *store.QueueState) status.Queue {
 	q := status.Queue{
 		Retrying: state.Retrying, FirstRetrying: state.FirstRetrying, Stopped: state.Stopped, Unfinished: len(state.Sample), Partial: !state.Whole,
 	}
@@ -147,8 +147,8 @@ func (v *jobView) queueSnapshot(state *registry.QueueState) status.Queue {
 			q.Running += n
 		}
 	}
-	consider := func(task registry.TaskDue, heldBack bool) {
-		if (q.OldestDue.IsZero() || task.Due.Before(q.OldestDue)) && !v.rules.For(task.Partition).Paused() {
+	consider := func(task store.TaskDue, heldBack bool) {
+		if (q.OldestDue.IsZero() || task.Due.Before(q.OldestDue)) && !v.rules.ForShard(task.Partition).Paused() {
 			q.OldestID, q.OldestDue, q.HeldBack = task.ID, task.Due, heldBack
 		}
 	}
@@ -166,12 +166,12 @@ func (v *jobView) queueSnapshot(state *registry.QueueState) status.Queue {
 // healthInputs is what a verdict needs besides the job's own keys.
 type healthInputs struct {
 	// tasks holds the state of each queue.
-	tasks map[string]*registry.QueueState
+	tasks map[string]*store.QueueState
 	// unmigrated means that the namespace is in a format that has no open windows.
 	unmigrated bool
 }
 
-func (c *Client) readHealthInputs(ctx context.Context, jobs map[string]*registry.StoredJob) (in healthInputs, _ error) {
+func (c *Client) readHealthInputs(ctx context.Context, jobs map[string]*store.StoredJob) (in healthInputs, _ error) {
 	var queues []string
 	for name, j := range jobs {
 		if isQueue(j.Entry) {

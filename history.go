@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/window"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // RunRecord is an entry of history: a run that has closed, or fires that were skipped.
@@ -53,8 +53,8 @@ func (r RunRecord) Bad() bool { return r.failed() && !r.Closed && !r.Mended }
 
 func (r RunRecord) failed() bool { return r.Outcome == job.Failed || r.Outcome == job.Lost }
 
-func (r RunRecord) window() scheduler.Window {
-	return scheduler.Window{Since: r.Since, At: r.ScheduledAt}
+func (r RunRecord) window() window.Window {
+	return window.Window{Since: r.Since, At: r.ScheduledAt}
 }
 
 // RunFilter picks runs. The zero value is the newest hundred of all jobs.
@@ -95,7 +95,7 @@ func (c *Client) Runs(ctx context.Context, filter RunFilter) (runs []RunRecord, 
 		})
 		return runs, err
 	}
-	err = c.withJob(ctx, filter.Job, func(ctx context.Context, entry registry.Entry) error {
+	err = c.withJob(ctx, filter.Job, func(ctx context.Context, entry store.Entry) error {
 		v, err := c.loadView(ctx, filter.Job, entry)
 		if err == nil {
 			runs, err = c.historyOf(ctx, v, filter)
@@ -108,12 +108,12 @@ func (c *Client) Runs(ctx context.Context, filter RunFilter) (runs []RunRecord, 
 // historyOf is history for one job.
 func (c *Client) historyOf(ctx context.Context, v *jobView, filter RunFilter) ([]RunRecord, error) {
 	filter.Job = v.name
-	return c.history(ctx, map[string]*registry.StoredJob{v.name: &v.StoredJob}, filter)
+	return c.history(ctx, map[string]*store.StoredJob{v.name: &v.StoredJob}, filter)
 }
 
 // history reads runs; a Limit of 0 means all. The jobs' records must have been read
 // first: a tally that moves meanwhile is then seen twice rather than not at all.
-func (c *Client) history(ctx context.Context, jobs map[string]*registry.StoredJob, filter RunFilter) ([]RunRecord, error) {
+func (c *Client) history(ctx context.Context, jobs map[string]*store.StoredJob, filter RunFilter) ([]RunRecord, error) {
 	type runID struct {
 		job   string
 		shard int
@@ -130,7 +130,7 @@ func (c *Client) history(ctx context.Context, jobs map[string]*registry.StoredJo
 	}
 	var runs []RunRecord
 	mended, oldest := map[runID]time.Time{}, filter.From
-	add := func(name string, note failover.Note) {
+	add := func(name string, note scheduler.HistoryEntry) {
 		run := runRecord(name, &note)
 		if id := idOf(&run); run.Outcome == job.Succeeded && run.Cause != job.Scheduled && run.ended.After(mended[id]) {
 			mended[id] = run.ended
@@ -144,7 +144,7 @@ func (c *Client) history(ctx context.Context, jobs map[string]*registry.StoredJo
 			}
 		}
 	}
-	each := func(name string, note failover.Note) {
+	each := func(name string, note scheduler.HistoryEntry) {
 		switch {
 		case note.ForAll():
 			for note.Shard = 0; note.Shard < note.Shards; note.Shard++ {
@@ -152,10 +152,10 @@ func (c *Client) history(ctx context.Context, jobs map[string]*registry.StoredJo
 					add(name, note)
 				}
 			}
-		case note.Tally == "":
+		case note.Recent == "":
 			add(name, note)
 		case !note.ScheduledAt.Before(oldest):
-			for _, run := range note.Tally.Runs(note, failover.TallySize) {
+			for _, run := range note.Recent.Runs(note, scheduler.MaxRecent) {
 				add(name, run)
 			}
 		}
@@ -174,8 +174,8 @@ func (c *Client) history(ctx context.Context, jobs map[string]*registry.StoredJo
 			shard = nil // Another may have made its runs of a former layout.
 		}
 		for _, r := range stored.Shards {
-			if r.Tally != "" {
-				each(name, failover.Note{Shard: r.Index, Shards: rules.Spec.Shards, Generation: rules.Generation, ScheduledAt: r.TallyEnd(), Tally: r.Tally})
+			if r.Recent != "" {
+				each(name, scheduler.HistoryEntry{Shard: r.Index, Shards: rules.Spec.Shards, Generation: rules.Generation, ScheduledAt: r.RecentEnd(), Recent: r.Recent})
 			}
 		}
 	}
@@ -200,19 +200,19 @@ func (c *Client) history(ctx context.Context, jobs map[string]*registry.StoredJo
 func (c *Client) openFailures(ctx context.Context, name string, runs []RunRecord) (func(*RunRecord) bool, error) {
 	type subject struct {
 		job string
-		scheduler.Subject
+		window.Subject
 	}
-	open := map[subject]scheduler.Ranges{}
+	open := map[subject]window.Ranges{}
 	isOpen := func(r *RunRecord) bool {
-		ranges := open[subject{r.Job, scheduler.SubjectOf(0, r.Shard, r.window())}]
+		ranges := open[subject{r.Job, window.SubjectOf(0, r.Shard, r.window())}]
 		// The entry for follow-ups that were given up together spans all their windows.
 		return ranges.Has(r.window()) || r.Fires > 1 && len(ranges.Between(r.Since.Add(1), r.ScheduledAt)) > 0
 	}
 	if !slices.ContainsFunc(runs, RunRecord.failed) {
 		return isOpen, nil
 	}
-	return isOpen, c.store.Windows(ctx, name, func(w registry.StoredWindows) {
-		key := subject{w.ID.Job, scheduler.Subject{Shard: w.ID.Shard, Trigger: w.ID.Trigger}}
+	return isOpen, c.store.Windows(ctx, name, func(w store.StoredWindows) {
+		key := subject{w.ID.Job, window.Subject{Shard: w.ID.Shard, Trigger: w.ID.Trigger}}
 		open[key] = append(open[key], w.Open...)
 	})
 }
@@ -229,11 +229,11 @@ func newest(runs []RunRecord, n int) []RunRecord {
 	return runs[:min(n, len(runs))]
 }
 
-func runRecord(name string, n *failover.Note) RunRecord {
+func runRecord(name string, n *scheduler.HistoryEntry) RunRecord {
 	run := RunRecord{
 		Job: name, Shard: n.Shard, Shards: n.Shards, Outcome: n.Outcome, Error: n.Error, Cause: n.Cause,
 		Since: n.Since, ScheduledAt: n.ScheduledAt, Fires: n.Fires, Node: n.Node, Started: n.Started, Took: n.Took, Attempts: n.Attempts,
-		generation: cmp.Or(n.Of, n.Generation), param: n.Param, qualified: n.Qualified, ended: n.Noted,
+		generation: cmp.Or(n.Of, n.Generation), param: n.Param, qualified: n.Qualified, ended: n.Written,
 	}
 	if !n.Started.IsZero() {
 		run.ended = n.Started.Add(n.Took)

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // JobStatus is a job or a queue as etcd holds it.
@@ -107,7 +107,7 @@ func (j *JobStatus) checkGraph(lookup func(string) (flow.Vertex, bool)) {
 // JobNames returns the names of all jobs and queues, in order.
 func (c *Client) JobNames(ctx context.Context) (names []string, err error) {
 	err = c.call(ctx, func(ctx context.Context) error {
-		return c.store.Jobs(ctx, func(name string, _ registry.Entry) { names = append(names, name) })
+		return c.store.Jobs(ctx, func(name string, _ store.Entry) { names = append(names, name) })
 	})
 	slices.Sort(names)
 	return names, err
@@ -115,7 +115,7 @@ func (c *Client) JobNames(ctx context.Context) (names []string, err error) {
 
 // Job reads one job or queue with its shards.
 func (c *Client) Job(ctx context.Context, name string) (status JobStatus, err error) {
-	err = c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
+	err = c.withJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
 		v, err := c.loadView(ctx, name, entry)
 		if err != nil {
 			return err
@@ -128,7 +128,7 @@ func (c *Client) Job(ctx context.Context, name string) (status JobStatus, err er
 
 // linked returns a job's status, for which it reads a queue's tasks and a job's neighbours in the graph.
 func (c *Client) linked(ctx context.Context, v *jobView) (JobStatus, error) {
-	inputs, err := c.readHealthInputs(ctx, map[string]*registry.StoredJob{v.name: &v.StoredJob})
+	inputs, err := c.readHealthInputs(ctx, map[string]*store.StoredJob{v.name: &v.StoredJob})
 	if err != nil {
 		return JobStatus{}, err
 	}
@@ -140,7 +140,7 @@ func (c *Client) linked(ctx context.Context, v *jobView) (JobStatus, error) {
 	// A new upstream is not yet marked as followed, and so not in the graph.
 	status := v.status(func(name string) (vertex flow.Vertex, ok bool) {
 		if vertex, ok = graph[name]; !ok && err == nil {
-			var entry registry.Entry
+			var entry store.Entry
 			entry, err = c.store.Job(ctx, name)
 			vertex, _ = vertexOf(entry)
 			ok = entry.Exists()
@@ -158,8 +158,8 @@ func (c *Client) linked(ctx context.Context, v *jobView) (JobStatus, error) {
 // graph reads the jobs that follow or are followed.
 func (c *Client) graph(ctx context.Context) (map[string]flow.Vertex, error) {
 	graph := map[string]flow.Vertex{}
-	return graph, c.store.Jobs(ctx, func(name string, e registry.Entry) {
-		if registry.MayFlow(e) {
+	return graph, c.store.Jobs(ctx, func(name string, e store.Entry) {
+		if store.MayFlow(e) {
 			if vertex, ok := vertexOf(e); ok {
 				graph[name] = vertex
 			}
@@ -167,7 +167,7 @@ func (c *Client) graph(ctx context.Context) (map[string]flow.Vertex, error) {
 	})
 }
 
-func vertexOf(e registry.Entry) (flow.Vertex, bool) {
+func vertexOf(e store.Entry) (flow.Vertex, bool) {
 	var stored struct {
 		Spec flow.Vertex `json:"spec"`
 	}

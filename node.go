@@ -11,9 +11,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota/internal/engine"
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/leader"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 	"github.com/rota/rota/sharding"
 )
 
@@ -33,7 +34,7 @@ func NewNode(client *clientv3.Client, config Config) (*Node, error) {
 	if client == nil {
 		return nil, errNoClient
 	}
-	if err := registry.CheckClient(client); err != nil {
+	if err := store.CheckClient(client); err != nil {
 		return nil, fmt.Errorf("rota: %w", err)
 	}
 	host, _ := os.Hostname() // Only a label.
@@ -60,7 +61,7 @@ func (n *Node) Register(spec job.Spec, handler job.Handler) error {
 		return fmt.Errorf("job %q: Strategy: %q is not %s, %s, %s, %s or in Config.Strategies", spec.Name, spec.Strategy,
 			sharding.Sticky, sharding.AvgAllocation, sharding.Odevity, sharding.RoundRobin)
 	}
-	return n.engine.Register(registry.QueueSpec{Spec: spec.WithDefaults()}, n.wrap(handler))
+	return n.engine.Register(jobstate.Spec{Spec: spec.WithDefaults()}, n.wrap(handler))
 }
 
 // RegisterQueue declares a queue of delayed tasks on this node, before or during
@@ -75,7 +76,7 @@ func (n *Node) RegisterQueue(queue job.Queue, handler job.Handler) error {
 	if handler == nil {
 		return fmt.Errorf("queue %q: the handler is nil", queue.Name)
 	}
-	return n.engine.Register(registry.QueueSpec{Spec: queue.Spec(), Queue: true, Quota: n.quota}, n.wrap(handler))
+	return n.engine.Register(jobstate.Spec{Spec: queue.Spec(), Queue: true, Quota: n.quota}, n.wrap(handler))
 }
 
 func (n *Node) wrap(handler job.Handler) job.Handler {

@@ -8,17 +8,18 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/window"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // This file holds what reruns and backfills have in common.
 
 // askOfPast is ask with the job's shards, requests and open windows.
-func (c *Client) askOfPast(ctx context.Context, name string, build func(context.Context, *jobView) (*failover.Request, error)) (Request, error) {
-	return c.ask(ctx, name, func(ctx context.Context, v *jobView) (*failover.Request, error) {
+func (c *Client) askOfPast(ctx context.Context, name string, build func(context.Context, *jobView) (*scheduler.Request, error)) (Request, error) {
+	return c.ask(ctx, name, func(ctx context.Context, v *jobView) (*scheduler.Request, error) {
 		if v.rules.Spec.Broadcast {
 			return nil, errors.New("a broadcast's fires belong to the nodes of their time; trigger it instead")
 		}
@@ -33,17 +34,17 @@ func (c *Client) askOfPast(ctx context.Context, name string, build func(context.
 
 // touchForPast stores the job again. If the request runs ahead of a shard, the job also
 // notes that: a catch-up for that time is then a repeat.
-func (v *jobView) touchForPast(q *failover.Request, timeConfirmed bool) (registry.Edit, error) {
+func (v *jobView) touchForPast(q *scheduler.Request, timeConfirmed bool) (store.Edit, error) {
 	last := q.Fires[len(q.Fires)-1]
-	if !v.runsAhead || failover.OffSchedule(last) || !last.After(v.rules.Backfilled) || !last.After(v.rules.Created) {
-		return registry.TouchJob(v.name, v.Entry), nil
+	if !v.runsAhead || jobstate.OffSchedule(last) || !last.After(v.rules.Backfilled) || !last.After(v.rules.Created) {
+		return store.TouchJob(v.name, v.Entry), nil
 	}
 	if !timeConfirmed {
-		return registry.Edit{}, fmt.Errorf("it has not reached %s, and no node is running to confirm that this time has passed; start a node first", v.stamp(last))
+		return store.Edit{}, fmt.Errorf("it has not reached %s, and no node is running to confirm that this time has passed; start a node first", v.stamp(last))
 	}
-	j, err := registry.DecodeJob(v.name, v.Entry)
+	j, err := store.DecodeJob(v.name, v.Entry)
 	j.Backfilled = last
-	return registry.PutJob(v.name, v.Entry, j), err
+	return store.PutJob(v.name, v.Entry, j), err
 }
 
 // requestedRuns is runs of one shard that were requested and have not ended.
@@ -64,7 +65,7 @@ func (v *jobView) requestedRuns() map[int][]requestedRuns {
 				})
 			}
 		}
-		if e := r.Errand; e != nil { // It outlasts a cancel.
+		if e := r.Requested; e != nil { // It outlasts a cancel.
 			all[e.Shard] = append(all[e.Shard], requestedRuns{e.Cause, r.Next, r.Next})
 		}
 	}
@@ -74,12 +75,12 @@ func (v *jobView) requestedRuns() map[int][]requestedRuns {
 // includes reports whether any of the runs lies between from and to. A trigger's time and
 // a schedule's never stand for each other.
 func (r requestedRuns) includes(from, to time.Time) bool {
-	return failover.OffSchedule(r.last) == failover.OffSchedule(to) && !r.first.After(to) && !r.last.Before(from)
+	return jobstate.OffSchedule(r.last) == jobstate.OffSchedule(to) && !r.first.After(to) && !r.last.Before(from)
 }
 
 // split returns those of a record's open windows that the runs are for, and the rest.
-func (r requestedRuns) split(w *registry.StoredWindows, open scheduler.Ranges) (taken, rest scheduler.Ranges) {
-	if w.ID.Task != "" || failover.OffSchedule(r.last) != (w.ID.Trigger != 0) {
+func (r requestedRuns) split(w *store.StoredWindows, open window.Ranges) (taken, rest window.Ranges) {
+	if w.ID.Task != "" || jobstate.OffSchedule(r.last) != (w.ID.Trigger != 0) {
 		return nil, open
 	}
 	return open.Split(r.first, r.last)
@@ -90,8 +91,8 @@ func (r requestedRuns) refusal(shard int) error {
 }
 
 // requestedShards returns the layout of a request that has no Plan, and the shards that it is for.
-func (v *jobView) requestedShards(q *failover.Request) (layout *failover.Layout, shards []int) {
-	layout = cmp.Or(q.Layout, &failover.Layout{Shards: v.rules.Spec.Shards, ShardParams: v.rules.Spec.ShardParams, Generation: v.rules.Generation})
+func (v *jobView) requestedShards(q *scheduler.Request) (layout *jobstate.Layout, shards []int) {
+	layout = cmp.Or(q.Layout, &jobstate.Layout{Shards: v.rules.Spec.Shards, ShardParams: v.rules.Spec.ShardParams, Generation: v.rules.Generation})
 	if len(q.Only) > 0 {
 		return layout, q.Only
 	}
@@ -102,14 +103,14 @@ func (v *jobView) requestedShards(q *failover.Request) (layout *failover.Layout,
 }
 
 // keepWindows returns the request changed so that each of its IDs has the window that it had before.
-func (c *Client) keepWindows(ctx context.Context, v *jobView, q *failover.Request, runs []RunRecord) (*failover.Request, error) {
+func (c *Client) keepWindows(ctx context.Context, v *jobView, q *scheduler.Request, runs []RunRecord) (*scheduler.Request, error) {
 	first, last := q.Fires[0], q.Fires[len(q.Fires)-1]
 	for _, r := range runs {
-		if _, asked := slices.BinarySearchFunc(q.Fires, r.ScheduledAt, time.Time.Compare); asked && r.Bad() && !slices.ContainsFunc(q.Mends, r.ScheduledAt.Equal) {
-			q.Mends = append(q.Mends, r.ScheduledAt)
+		if _, asked := slices.BinarySearchFunc(q.Fires, r.ScheduledAt, time.Time.Compare); asked && r.Bad() && !slices.ContainsFunc(q.FailedBefore, r.ScheduledAt.Equal) {
+			q.FailedBefore = append(q.FailedBefore, r.ScheduledAt)
 		}
 	}
-	if failover.OffSchedule(last) {
+	if jobstate.OffSchedule(last) {
 		return q, nil
 	}
 	layout, shards := v.requestedShards(q)
@@ -117,15 +118,15 @@ func (c *Client) keepWindows(ctx context.Context, v *jobView, q *failover.Reques
 	if err != nil {
 		return nil, err
 	}
-	var wanted scheduler.Ranges
+	var wanted window.Ranges
 	since := q.Since
 	for _, at := range q.Fires {
-		wanted, since = wanted.With(scheduler.Single(scheduler.Window{Since: since, At: at}, v.rules.Timing())), at
+		wanted, since = wanted.With(window.Single(window.Window{Since: since, At: at}, v.rules.Timing())), at
 	}
-	var planner scheduler.Planner
+	var planner window.Planner
 	former, differs := v.rules.FormerWindows(first, last), false
 	for _, shard := range shards {
-		ranges, changed := scheduler.AsBefore(wanted, append(known[shard], former...), q.Cause == job.Rerun)
+		ranges, changed := window.AsBefore(wanted, append(known[shard], former...), q.Cause == job.Rerun)
 		inputs := layout.Inputs(shard)
 		inputs.Param, differs = q.Param, differs || changed
 		planner.Add(layout.Generation, shard, inputs, ranges)
@@ -141,11 +142,11 @@ func (c *Client) keepWindows(ctx context.Context, v *jobView, q *failover.Reques
 }
 
 // knownWindows returns, by shard, what is known of the windows that ended between from and to. Exact ones come first.
-func (c *Client) knownWindows(ctx context.Context, v *jobView, generation int64, runs []RunRecord, from, to time.Time) (map[int][]scheduler.Range, error) {
+func (c *Client) knownWindows(ctx context.Context, v *jobView, generation int64, runs []RunRecord, from, to time.Time) (map[int][]window.Range, error) {
 	// Read after the shards' records, which these windows leave only as they arrive here.
 	irregular, err := c.store.Irregular(ctx, v.name, generation)
-	exact, unknown := map[int][]scheduler.Range{}, map[int][]scheduler.Range{}
-	add := func(shard int, ranges scheduler.Ranges) {
+	exact, unknown := map[int][]window.Range{}, map[int][]window.Range{}
+	add := func(shard int, ranges window.Ranges) {
 		for _, r := range ranges {
 			switch {
 			case r.Until.Before(from) || r.Since.After(to):
@@ -158,7 +159,7 @@ func (c *Client) knownWindows(ctx context.Context, v *jobView, generation int64,
 	}
 	for _, r := range runs {
 		if r.Outcome != job.Missed && r.Attempts > 0 && !r.qualified && (r.Cause == job.Scheduled || r.Cause == job.FollowUp) {
-			add(r.Shard, scheduler.Ranges{scheduler.Single(r.window(), v.rules.Timing())})
+			add(r.Shard, window.Ranges{window.Single(r.window(), v.rules.Timing())})
 		}
 	}
 	for _, w := range v.Windows {
@@ -170,7 +171,7 @@ func (c *Client) knownWindows(ctx context.Context, v *jobView, generation int64,
 		add(shard, ranges)
 	}
 	for i := range v.Shards {
-		add(i, v.rules.UnsavedWindows(&v.Shards[i].Record))
+		add(i, scheduler.UnsavedWindows(v.rules, &v.Shards[i].Record))
 	}
 	for shard, ranges := range unknown {
 		exact[shard] = append(exact[shard], ranges...)
@@ -180,14 +181,14 @@ func (c *Client) knownWindows(ctx context.Context, v *jobView, generation int64,
 
 // fit gives a request the layout that its fires had, which is that of the generation
 // if known, and refuses one that would run a fire that is still to come.
-func (c *Client) fit(ctx context.Context, v *jobView, q *failover.Request, generation int64, shards []int) (err error) {
+func (c *Client) fit(ctx context.Context, v *jobView, q *scheduler.Request, generation int64, shards []int) (err error) {
 	first, last, all := q.Fires[0], q.Fires[len(q.Fires)-1], v.rules.Spec.Shards
 	if last.After(v.now) {
 		return fmt.Errorf("%s has yet to come", v.stamp(last))
 	}
 	if generation != v.rules.Generation && (generation != 0 || !first.After(v.rules.Since)) {
 		layouts, err := c.store.Layouts(ctx, v.name)
-		i := slices.IndexFunc(layouts, func(l registry.FormerLayout) bool {
+		i := slices.IndexFunc(layouts, func(l store.FormerLayout) bool {
 			return l.Generation == generation || generation == 0 && first.After(l.Since) && !first.After(l.Until)
 		})
 		switch {
@@ -207,7 +208,7 @@ func (c *Client) fit(ctx context.Context, v *jobView, q *failover.Request, gener
 	_, shards = v.requestedShards(q)
 	for _, shard := range shards {
 		i := shard % len(v.Shards)
-		if next := v.rules.For(i).Scheduled(&v.Shards[i].Record); !next.IsZero() && !last.Before(next) && !failover.OffSchedule(last) {
+		if next := scheduler.NextScheduled(v.rules.ForShard(i), &v.Shards[i].Record); !next.IsZero() && !last.Before(next) && !jobstate.OffSchedule(last) {
 			return fmt.Errorf("shard %d has yet to finish its scheduled run for %s", i, v.stamp(next))
 		}
 		v.runsAhead = v.runsAhead || v.Shards[i].Fresh || v.Shards[i].Since.Before(last)

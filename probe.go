@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // probeTimeout is how long ProbeNodes waits for the nodes' answers.
@@ -31,7 +31,7 @@ func (c *Client) ProbeNodes(ctx context.Context) ([]NodeStatus, error) {
 	asking, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	for revision, err := c.store.Ping(asking); err == nil && len(silent) > 0; time.Sleep(10 * time.Millisecond) {
-		var reports map[string]registry.Report
+		var reports map[string]store.Report
 		reports, err = c.store.Reports(asking, revision)
 		for lease, report := range reports {
 			if n := silent[lease]; n != nil {
@@ -49,7 +49,7 @@ func (c *Client) ProbeNodes(ctx context.Context) ([]NodeStatus, error) {
 // runningTasks counts the running tasks of all queues, by node.
 func (c *Client) runningTasks(ctx context.Context) (map[string]int, error) {
 	var queues []string
-	err := c.store.Jobs(ctx, func(name string, e registry.Entry) {
+	err := c.store.Jobs(ctx, func(name string, e store.Entry) {
 		if isQueue(e) {
 			queues = append(queues, name)
 		}

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/task"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // withQueue calls operation with the queue as last seen.
-func (c *Client) withQueue(ctx context.Context, name string, operation func(context.Context, *registry.Queue) error) error {
+func (c *Client) withQueue(ctx context.Context, name string, operation func(context.Context, *store.Queue) error) error {
 	return c.call(ctx, func(ctx context.Context) (err error) {
 		c.mu.Lock()
 		q := c.queues[name]
@@ -36,8 +36,8 @@ func (c *Client) withQueue(ctx context.Context, name string, operation func(cont
 }
 
 // withCurrentQueue is withQueue for reads, which have no write to catch a stale queue.
-func (c *Client) withCurrentQueue(ctx context.Context, name string, operation func(context.Context, *registry.Queue) error) error {
-	return c.withQueue(ctx, name, func(ctx context.Context, q *registry.Queue) error {
+func (c *Client) withCurrentQueue(ctx context.Context, name string, operation func(context.Context, *store.Queue) error) error {
+	return c.withQueue(ctx, name, func(ctx context.Context, q *store.Queue) error {
 		q, err := c.reloadQueue(ctx, q)
 		if err != nil {
 			return err
@@ -46,7 +46,7 @@ func (c *Client) withCurrentQueue(ctx context.Context, name string, operation fu
 	})
 }
 
-func (c *Client) loadQueue(ctx context.Context, name string) (*registry.Queue, error) {
+func (c *Client) loadQueue(ctx context.Context, name string) (*store.Queue, error) {
 	q, err := c.store.Queue(ctx, name)
 	if err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func (c *Client) loadQueue(ctx context.Context, name string) (*registry.Queue, e
 }
 
 // reloadQueue returns errConflict if the queue was deleted and made anew.
-func (c *Client) reloadQueue(ctx context.Context, was *registry.Queue) (*registry.Queue, error) {
+func (c *Client) reloadQueue(ctx context.Context, was *store.Queue) (*store.Queue, error) {
 	q, err := c.loadQueue(ctx, was.Spec.Name)
 	if err == nil && !q.Created.Equal(was.Created) {
 		return nil, errConflict
@@ -75,9 +75,9 @@ type TaskState string
 
 // The states of a task. One that waits for a retry is pending.
 const (
-	TaskPending = TaskState(failover.TaskPending)
-	TaskRunning = TaskState(failover.TaskRunning)
-	TaskFailed  = TaskState(failover.TaskFailed)
+	TaskPending = TaskState(task.Pending)
+	TaskRunning = TaskState(task.Running)
+	TaskFailed  = TaskState(task.Failed)
 	// TaskInvalid is a corrupt task, which can only be replaced or deleted.
 	TaskInvalid TaskState = "invalid"
 )
@@ -106,7 +106,7 @@ func (s *TaskStatus) is(state TaskState) bool {
 	return state == "" || s.State == state || state == TaskFailed && s.OpenWindows > 0
 }
 
-func taskStatus(stored registry.StoredTask) TaskStatus {
+func taskStatus(stored store.StoredTask) TaskStatus {
 	t := stored.Task
 	if stored.Err != nil {
 		return TaskStatus{Task: job.Task{ID: stored.ID}, State: TaskInvalid, Error: stored.Err.Error()}
@@ -120,7 +120,7 @@ func taskStatus(stored registry.StoredTask) TaskStatus {
 
 // GetTask reads a task. It returns ErrNotFound for one that has finished.
 func (c *Client) GetTask(ctx context.Context, queue, id string) (status TaskStatus, err error) {
-	err = c.withCurrentQueue(ctx, queue, func(ctx context.Context, q *registry.Queue) error {
+	err = c.withCurrentQueue(ctx, queue, func(ctx context.Context, q *store.Queue) error {
 		stored, err := c.store.Task(ctx, q.Task(id))
 		if err == nil && stored.Revision == 0 {
 			return fmt.Errorf("task %q: %w", id, ErrNotFound)
@@ -166,10 +166,10 @@ func (c *Client) ListTasks(ctx context.Context, queue string, filter TaskFilter)
 	default:
 		return page, fmt.Errorf("rota: TaskFilter.State: %q is not a task's state", filter.State)
 	}
-	err = c.withCurrentQueue(ctx, queue, func(ctx context.Context, q *registry.Queue) error {
-		within := registry.TaskRange{Prefix: filter.Prefix, After: filter.After}
+	err = c.withCurrentQueue(ctx, queue, func(ctx context.Context, q *store.Queue) error {
+		within := store.TaskRange{Prefix: filter.Prefix, After: filter.After}
 		for step, more := limit, true; more; {
-			var tasks []registry.StoredTask
+			var tasks []store.StoredTask
 			var err error
 			if tasks, more, err = list(ctx, q, within, step); err != nil {
 				return err
@@ -197,7 +197,7 @@ func (c *Client) ListTasks(ctx context.Context, queue string, filter TaskFilter)
 
 // nextStep returns how many tasks to read after these. Each read walks the rest of
 // etcd's index, so a long search takes larger steps, up to a few megabytes.
-func nextStep(step int, tasks []registry.StoredTask) int {
+func nextStep(step int, tasks []store.StoredTask) int {
 	bytes := 1
 	for _, stored := range tasks {
 		if bytes += 256; stored.Task != nil {
@@ -217,7 +217,7 @@ type TaskCounts struct {
 
 // CountTasks counts a queue's tasks without reading them.
 func (c *Client) CountTasks(ctx context.Context, queue string) (counts TaskCounts, err error) {
-	err = c.withCurrentQueue(ctx, queue, func(ctx context.Context, _ *registry.Queue) error {
+	err = c.withCurrentQueue(ctx, queue, func(ctx context.Context, _ *store.Queue) error {
 		all, failed, running, err := c.store.CountTasks(ctx, queue)
 		counts = TaskCounts{Pending: all - failed - running, Running: running, Failed: failed}
 		return err

@@ -9,10 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/names"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // MaxRequests is how many requests a job can have waiting.
@@ -43,7 +44,7 @@ type Request struct {
 
 func (r Request) served() bool { return r.Made == r.Runs }
 
-func (v *jobView) request(q *failover.Request) Request {
+func (v *jobView) request(q *scheduler.Request) Request {
 	request := Request{Job: v.name, ID: q.ID, Cause: q.Cause, Shards: q.Only}
 	if len(q.Fires) == 0 {
 		return request
@@ -77,19 +78,19 @@ func pick(shards []int, of int) ([]int, error) {
 }
 
 // ask stores the request that build makes.
-func (c *Client) ask(ctx context.Context, name string, build func(context.Context, *jobView) (*failover.Request, error)) (request Request, err error) {
-	err = c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
-		request, err = c.storeRequest(ctx, name, entry, build, func(Request) registry.Edit { return registry.Edit{} })
+func (c *Client) ask(ctx context.Context, name string, build func(context.Context, *jobView) (*scheduler.Request, error)) (request Request, err error) {
+	err = c.withJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
+		request, err = c.storeRequest(ctx, name, entry, build, func(Request) store.Edit { return store.Edit{} })
 		return err
 	})
 	return request, err
 }
 
 // storeRequest makes one try, in one transaction with the edit that also returns.
-func (c *Client) storeRequest(ctx context.Context, name string, entry registry.Entry,
-	build func(context.Context, *jobView) (*failover.Request, error), also func(Request) registry.Edit,
+func (c *Client) storeRequest(ctx context.Context, name string, entry store.Entry,
+	build func(context.Context, *jobView) (*scheduler.Request, error), also func(Request) store.Edit,
 ) (Request, error) {
-	v := c.view(name, &registry.StoredJob{Entry: entry}, nil)
+	v := c.view(name, &store.StoredJob{Entry: entry}, nil)
 	waiting, err := c.store.CountRequests(ctx, name)
 	switch {
 	case err != nil:
@@ -114,7 +115,7 @@ func (c *Client) storeRequest(ctx context.Context, name string, entry registry.E
 	if err != nil {
 		return Request{}, err
 	}
-	q.ID, q.Generation = failover.TriggerTime(v.now).UnixMicro(), v.rules.Generation
+	q.ID, q.Generation = jobstate.TriggerTime(v.now).UnixMicro(), v.rules.Generation
 	if v.rules.Spec.Broadcast {
 		if v, err = c.loadView(ctx, name, entry); err != nil {
 			return Request{}, err
@@ -125,7 +126,7 @@ func (c *Client) storeRequest(ctx context.Context, name string, entry registry.E
 	if request.Runs == 0 {
 		return Request{}, errors.New("no live node runs it")
 	}
-	edit := registry.PutRequest(name, entry, q).And(also(request))
+	edit := store.PutRequest(name, entry, q).And(also(request))
 	if q.Cause != job.Triggered {
 		// Of two callers who ask for the same past runs, the second must look again.
 		touch, err := v.touchForPast(q, now.FromNodes)
@@ -142,7 +143,7 @@ func (c *Client) storeRequest(ctx context.Context, name string, entry registry.E
 	return request, c.act(ctx, edit, string(q.Cause), name, describe(q))
 }
 
-func describe(q *failover.Request) string {
+func describe(q *scheduler.Request) string {
 	parts := []string{stamp(q.Fires[0])}
 	if n := len(q.Fires); n > 1 && q.Plan != nil {
 		parts[0] += " to " + stamp(q.Fires[n-1])
@@ -175,12 +176,12 @@ type Progress struct {
 // Progress reads how far a request has come. It returns ErrNotFound for one that has
 // left no trace in history.
 func (c *Client) Progress(ctx context.Context, name string, id int64) (progress Progress, err error) {
-	err = c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
+	err = c.withJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
 		v, err := c.loadValid(ctx, name, entry)
 		if err != nil {
 			return err
 		}
-		if queue, ok := registry.DecodeQueue(entry); ok {
+		if queue, ok := store.DecodeQueue(entry); ok {
 			progress, err = c.taskProgress(ctx, v, &queue, id)
 			return err
 		}
@@ -193,11 +194,11 @@ func (c *Client) Progress(ctx context.Context, name string, id int64) (progress 
 			}
 		}
 		// A run in hand outlasts a cancel.
-		if slices.ContainsFunc(v.Shards, func(r registry.StoredShard) bool { return r.Errand != nil && r.Errand.Place.ID == id }) {
+		if slices.ContainsFunc(v.Shards, func(r store.StoredShard) bool { return r.Requested != nil && r.Requested.Cursor.ID == id }) {
 			return nil
 		}
 		known := q != nil
-		err = c.store.History(ctx, name, nil, func(_ string, note failover.Note) {
+		err = c.store.History(ctx, name, nil, func(_ string, note scheduler.HistoryEntry) {
 			if note.Request != id {
 				return
 			}
@@ -215,7 +216,7 @@ func (c *Client) Progress(ctx context.Context, name string, id int64) (progress 
 	return progress, err
 }
 
-func (v *jobView) held(q *failover.Request) string {
+func (v *jobView) held(q *scheduler.Request) string {
 	for i := range v.Shards {
 		r := &v.Shards[i]
 		if made, all := q.Progress(r.Index, v.rules.Spec.Shards, r.Served); made == all {
@@ -224,10 +225,10 @@ func (v *jobView) held(q *failover.Request) string {
 		switch status := v.shardStatus(r); {
 		case status.State == ShardNoNode:
 			return fmt.Sprintf("shard %d has no node", r.Index)
-		case status.State == ShardRunning && (r.Errand == nil || r.Errand.Place.ID != q.ID):
+		case status.State == ShardRunning && (r.Requested == nil || r.Requested.Cursor.ID != q.ID):
 			return fmt.Sprintf("shard %d is busy with another run", r.Index)
 		case status.State != ShardRunning && status.State != ShardIdle && (status.State != ShardPaused || r.Pinned() ||
-			slices.ContainsFunc(v.Requests, func(q *failover.Request) bool { return q.Cause == job.FollowUp })):
+			slices.ContainsFunc(v.Requests, func(q *scheduler.Request) bool { return q.Cause == job.FollowUp })):
 			return fmt.Sprintf("shard %d is %s", r.Index, status.State)
 		}
 	}
@@ -237,12 +238,12 @@ func (v *jobView) held(q *failover.Request) string {
 // CancelRequest withdraws what is left of a request. A run of it that a shard has
 // taken up goes on; KillRun ends that. The windows of a cancelled follow-up become open.
 func (c *Client) CancelRequest(ctx context.Context, name string, id int64) error {
-	return c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
+	return c.withJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
 		v, err := c.loadValid(ctx, name, entry)
 		if err != nil {
 			return err
 		}
-		if queue, ok := registry.DecodeQueue(entry); ok {
+		if queue, ok := store.DecodeQueue(entry); ok {
 			return c.cancelTaskReruns(ctx, v, &queue, id)
 		}
 		q := v.Requests.Find(id)
@@ -261,13 +262,13 @@ func (c *Client) CancelRequest(ctx context.Context, name string, id int64) error
 		if err != nil {
 			return err
 		}
-		layout := cmp.Or(q.Layout, &failover.Layout{Shards: v.rules.Spec.Shards})
-		note := registry.PutNote(name, failover.Note{
-			Attempt: failover.Attempt{Outcome: job.Missed, Error: "an operator cancelled what was left of the " + string(q.Cause)},
+		layout := cmp.Or(q.Layout, &jobstate.Layout{Shards: v.rules.Spec.Shards})
+		note := store.PutNote(name, scheduler.HistoryEntry{
+			Attempt: scheduler.Attempt{Outcome: job.Missed, Error: "an operator cancelled what was left of the " + string(q.Cause)},
 			Shards:  layout.Shards, Only: q.Only, Generation: q.Generation, Of: layout.Generation,
-			Cause: q.Cause, Request: id, Noted: now.Time, Seq: int(q.Revision % 1000),
+			Cause: q.Cause, Request: id, Written: now.Time, Seq: int(q.Revision % 1000),
 			Since: q.Since, ScheduledAt: q.Fires[len(q.Fires)-1], Fires: len(q.Fires),
 		})
-		return c.act(ctx, registry.CancelRequest(name, entry, q).And(note), "cancel "+string(q.Cause), name, describe(q))
+		return c.act(ctx, store.CancelRequest(name, entry, q).And(note), "cancel "+string(q.Cause), name, describe(q))
 	})
 }

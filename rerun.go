@@ -7,8 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/window"
 	"github.com/rota/rota/job"
 )
 
@@ -56,7 +57,7 @@ func (c *Client) Rerun(ctx context.Context, name string, rerun Rerun) (Request, 
 		return Request{}, err
 	}
 	leftOut := 0
-	request, err := c.askOfPast(ctx, name, func(ctx context.Context, v *jobView) (q *failover.Request, err error) {
+	request, err := c.askOfPast(ctx, name, func(ctx context.Context, v *jobView) (q *scheduler.Request, err error) {
 		filter := rerun.filter()
 		if !rerun.Failed {
 			runs, err := c.historyOf(ctx, v, RunFilter{})
@@ -88,8 +89,8 @@ func (c *Client) Rerun(ctx context.Context, name string, rerun Rerun) (Request, 
 const maxPlanBytes = 800 << 10
 
 // rerunOpen plans a rerun of the open windows that no request is about to run, and counts those that do not fit.
-func (v *jobView) rerunOpen(filter WindowFilter) (_ *failover.Request, leftOut int, _ error) {
-	var planner scheduler.Planner
+func (v *jobView) rerunOpen(filter WindowFilter) (_ *scheduler.Request, leftOut int, _ error) {
+	var planner window.Planner
 	var shards []int
 	var none error
 	requested := v.requestedRuns()
@@ -124,9 +125,9 @@ func (v *jobView) rerunOpen(filter WindowFilter) (_ *failover.Request, leftOut i
 }
 
 // planned returns the request for a plan that has runs for these shards.
-func planned(cause job.Cause, plan *scheduler.Plan, shards []int) *failover.Request {
+func planned(cause job.Cause, plan *window.Plan, shards []int) *scheduler.Request {
 	first, last := plan.Span()
-	q := &failover.Request{Cause: cause, Plan: plan, Since: first, Fires: slices.CompactFunc([]time.Time{first, last}, time.Time.Equal)}
+	q := &scheduler.Request{Cause: cause, Plan: plan, Since: first, Fires: slices.CompactFunc([]time.Time{first, last}, time.Time.Equal)}
 	all := 0
 	for _, part := range plan.Parts {
 		all = max(all, part.Inputs.Shards)
@@ -139,9 +140,9 @@ func planned(cause job.Cause, plan *scheduler.Plan, shards []int) *failover.Requ
 }
 
 // rerunFire plans a rerun of one fire on the given shards, or on all, however it ended.
-func (c *Client) rerunFire(ctx context.Context, v *jobView, runs []RunRecord, at time.Time, shards []int) (*failover.Request, error) {
-	q := &failover.Request{Cause: job.Rerun, Fires: []time.Time{at}, Since: v.rules.PeriodStart(at)}
-	if failover.OffSchedule(at) {
+func (c *Client) rerunFire(ctx context.Context, v *jobView, runs []RunRecord, at time.Time, shards []int) (*scheduler.Request, error) {
+	q := &scheduler.Request{Cause: job.Rerun, Fires: []time.Time{at}, Since: v.rules.PeriodStart(at)}
+	if jobstate.OffSchedule(at) {
 		q.Since = at
 	}
 	generation := int64(0)
@@ -186,7 +187,7 @@ func (v *jobView) rerunTime(runs []RunRecord, rerun Rerun) (time.Time, error) {
 	}
 	at := rerun.At.UTC()
 	before := v.rules.Times().Latest(at).UTC()
-	if before.Equal(at) || failover.OffSchedule(at) && at.Nanosecond()%1000 == 0 && v.rules.Followed {
+	if before.Equal(at) || jobstate.OffSchedule(at) && at.Nanosecond()%1000 == 0 && v.rules.Followed {
 		return at, nil // A trigger of one upstream can be joined by the others.
 	}
 	var near []time.Time

@@ -3,10 +3,10 @@ package rota
 import (
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/internal/status"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // ShardState says what a shard is doing.
@@ -71,16 +71,16 @@ type ShardStatus struct {
 }
 
 // shardSnapshot gathers what the verdict on a shard depends on.
-func (v *jobView) shardSnapshot(r *registry.StoredShard) status.Shard {
+func (v *jobView) shardSnapshot(r *store.StoredShard) status.Shard {
 	if r.Err != nil {
 		return status.Shard{Index: r.Index, Corrupt: r.Err.Error(), OpenWindows: v.openByShard[r.Index]}
 	}
-	rules := v.rules.For(r.Index)
+	rules := v.rules.ForShard(r.Index)
 	node, alive := v.nodes[r.Owner]
 	s := status.Shard{
 		Index: r.Index, Stored: r.State, Owned: alive, Node: node.Name, Paused: rules.Paused(),
-		Next: r.Next, Requested: r.Errand != nil, Retrying: r.Failed > 0, OpenWindows: v.openByShard[r.Index],
-		Due: rules.Due(r.Index, &r.Record, v.Requests, alive), Progress: rules.Progress(&r.Record, v.now), CrashesCarried: r.Carried,
+		Next: r.Next, Requested: r.Requested != nil, Retrying: r.Failed > 0, OpenWindows: v.openByShard[r.Index],
+		Due: scheduler.Due(rules, r.Index, &r.Record, v.Requests, alive), Progress: scheduler.Progress(rules, &r.Record, v.now), CrashesCarried: r.Carried,
 	}
 	if rules.Spec.Broadcast || v.unmigrated {
 		s.LastFailed = r.Last.Outcome == job.Failed || r.Last.Outcome == job.Lost
@@ -88,12 +88,12 @@ func (v *jobView) shardSnapshot(r *registry.StoredShard) status.Shard {
 	return s
 }
 
-func (v *jobView) shardStatus(r *registry.StoredShard) ShardStatus {
+func (v *jobView) shardStatus(r *store.StoredShard) ShardStatus {
 	snapshot := v.shardSnapshot(r)
 	return v.describeShard(r, &snapshot, snapshot.Verdict(v.now))
 }
 
-func (v *jobView) describeShard(r *registry.StoredShard, snapshot *status.Shard, verdict status.ShardVerdict) ShardStatus {
+func (v *jobView) describeShard(r *store.StoredShard, snapshot *status.Shard, verdict status.ShardVerdict) ShardStatus {
 	s := ShardStatus{
 		Shard: r.Index, State: ShardState(verdict.State), Health: JobHealth(verdict.Health), Overdue: verdict.Overdue,
 		OpenWindows: snapshot.OpenWindows, Paused: snapshot.Paused, Node: snapshot.Node, Due: snapshot.Due, LastError: snapshot.Corrupt,
@@ -102,16 +102,16 @@ func (v *jobView) describeShard(r *registry.StoredShard, snapshot *status.Shard,
 		return s
 	}
 	s.Since, s.Next, s.Started, s.Attempt, s.Checkpoint = r.Since, r.Next, r.Started, r.Failed+1, string(r.Checkpoint)
-	s.Successes, s.Failures = r.Successes+r.Errands+r.Mends, r.Failures
-	if r.Errand != nil {
-		s.Since, s.Cause = r.Errand.Since, r.Errand.Cause
+	s.Successes, s.Failures = r.Successes+r.RequestedSuccesses+r.Fixes, r.Failures
+	if r.Requested != nil {
+		s.Since, s.Cause = r.Requested.Since, r.Requested.Cause
 	}
 	if snapshot.Owned {
 		s.Lease = r.Owner
 	}
 
 	last := r.Last
-	for _, run := range r.Tally.Runs(failover.Note{ScheduledAt: r.TallyEnd()}, 1) {
+	for _, run := range r.Recent.Runs(scheduler.HistoryEntry{ScheduledAt: r.RecentEnd()}, 1) {
 		s.LastSuccess = run.Started.Add(run.Took)
 		if last.Outcome == "" {
 			last, s.LastLate = run.Attempt, run.Started.Sub(run.ScheduledAt)

@@ -9,22 +9,23 @@ import (
 	"maps"
 	"time"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/engine"
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/leader"
 	"github.com/rota/rota/internal/names"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // editJob replaces a job's record by compare-and-swap. No leader is needed, so
 // the change binds every node from the moment it is stored.
 func (c *Client) editJob(ctx context.Context, name, action, detail string,
-	edit func(ctx context.Context, j failover.Job, now time.Time) (failover.Job, error),
+	edit func(ctx context.Context, j jobstate.Record, now time.Time) (jobstate.Record, error),
 ) error {
-	return c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
-		j, err := registry.DecodeJob(name, entry)
+	return c.withJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
+		j, err := store.DecodeJob(name, entry)
 		if err != nil {
 			return err
 		}
@@ -35,19 +36,19 @@ func (c *Client) editJob(ctx context.Context, name, action, detail string,
 		if err != nil {
 			return err
 		}
-		return c.act(ctx, registry.PutJob(name, entry, j), action, name, detail)
+		return c.act(ctx, store.PutJob(name, entry, j), action, name, detail)
 	})
 }
 
 // editShards edits the whole job if shards is nil, and else each shard.
 func (c *Client) editShards(ctx context.Context, name, action string, shards []int,
-	whole func(failover.Job, time.Time) failover.Job, each func(failover.Job, int, time.Time) (failover.Job, error),
+	whole func(jobstate.Record, time.Time) jobstate.Record, each func(jobstate.Record, int, time.Time) (jobstate.Record, error),
 ) error {
 	detail := ""
 	if len(shards) > 0 {
 		detail = names.Shards(sortedSet(shards))
 	}
-	return c.editJob(ctx, name, action, detail, func(_ context.Context, j failover.Job, now time.Time) (failover.Job, error) {
+	return c.editJob(ctx, name, action, detail, func(_ context.Context, j jobstate.Record, now time.Time) (jobstate.Record, error) {
 		if shards == nil {
 			return whole(j, now), nil
 		}
@@ -76,7 +77,7 @@ func refuseEmpty(shards []int) error {
 // had recorded. A pause survives deploys. An empty list that is not nil is refused,
 // here and wherever no list means all shards.
 func (c *Client) Pause(ctx context.Context, name string, shards ...int) error {
-	return c.editShards(ctx, name, "pause", shards, failover.Job.Pause, failover.Job.PauseShard)
+	return c.editShards(ctx, name, "pause", shards, jobstate.Record.Pause, jobstate.Record.PauseShard)
 }
 
 // Resume ends the job's pause, or the given shards' own. Fires that fell in it get no
@@ -94,12 +95,12 @@ func (c *Client) ResumeAndCatchUp(ctx context.Context, name string, shards ...in
 
 func (c *Client) resume(ctx context.Context, name, action string, shards []int, catchUp bool) error {
 	err := c.editShards(ctx, name, action, shards,
-		func(j failover.Job, now time.Time) failover.Job { return j.Resume(now, catchUp) },
-		func(j failover.Job, shard int, now time.Time) (failover.Job, error) {
+		func(j jobstate.Record, now time.Time) jobstate.Record { return j.Resume(now, catchUp) },
+		func(j jobstate.Record, shard int, now time.Time) (jobstate.Record, error) {
 			return j.ResumeShard(shard, now, catchUp), nil
 		})
 	for i := 0; i < len(shards) && err == nil; i++ {
-		err = c.order(ctx, name, shards[i], failover.Order{Kind: failover.Unpark})
+		err = c.order(ctx, name, shards[i], scheduler.Command{Kind: scheduler.Unpark})
 	}
 	if err != nil {
 		return err
@@ -123,16 +124,16 @@ type Override struct {
 // Override puts settings in force over those that the code declares, until
 // Restore. They survive deploys. A new schedule never fires the past.
 func (c *Client) Override(ctx context.Context, name string, override Override) error {
-	fields, err := convert[failover.RawSpec](override)
+	fields, err := convert[jobstate.RawSpec](override)
 	if err != nil {
 		return err
 	}
 	detail, _ := json.Marshal(override)
-	return c.editJob(ctx, name, "override", string(detail), func(ctx context.Context, j failover.Job, now time.Time) (failover.Job, error) {
+	return c.editJob(ctx, name, "override", string(detail), func(ctx context.Context, j jobstate.Record, now time.Time) (jobstate.Record, error) {
 		if j.Spec["queue"] != nil {
 			return j, errors.New("a queue has no settings to override")
 		}
-		merged := failover.RawSpec{}
+		merged := jobstate.RawSpec{}
 		maps.Copy(merged, j.Override)
 		if override.Shards != 0 || override.ShardParams != nil {
 			wanted := j.Wanted()
@@ -148,7 +149,7 @@ func (c *Client) Override(ctx context.Context, name string, override Override) e
 }
 
 // check refuses an override under which the job, or a follow-up of it, could not run.
-func (c *Client) check(ctx context.Context, name string, j failover.Job) error {
+func (c *Client) check(ctx context.Context, name string, j jobstate.Record) error {
 	raw := j.Wanted()
 	if data, _ := json.Marshal(raw); len(data) > engine.MaxSpec {
 		return fmt.Errorf("the spec would take %d bytes; the limit is %d", len(data), engine.MaxSpec)
@@ -185,7 +186,7 @@ func convert[To, From any](from From) (to To, err error) {
 
 // Restore drops a job's overrides, so that what the code declares is in force.
 func (c *Client) Restore(ctx context.Context, name string) error {
-	return c.editJob(ctx, name, "restore", "", func(_ context.Context, j failover.Job, now time.Time) (failover.Job, error) {
+	return c.editJob(ctx, name, "restore", "", func(_ context.Context, j jobstate.Record, now time.Time) (jobstate.Record, error) {
 		next := j.WithOverride(nil, now)
 		return next, next.CheckPauses(j)
 	})
@@ -197,18 +198,18 @@ func (c *Client) Restore(ctx context.Context, name string) error {
 // node still declares then starts afresh.
 func (c *Client) DeleteJob(ctx context.Context, name string) error {
 	var created int64
-	err := c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
+	err := c.withJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
 		if created != 0 && created != entry.Created {
 			return nil
 		}
 		created = entry.Created
-		j, err := registry.DecodeJob(name, entry)
+		j, err := store.DecodeJob(name, entry)
 		if err != nil {
-			j = failover.Job{Timeline: failover.Timeline{Generation: 1}}
+			j = jobstate.Record{Timeline: jobstate.Timeline{Generation: 1}}
 		}
 		if !j.Deleting {
 			j.Deleting = true
-			return cmp.Or(c.act(ctx, registry.PutJob(name, entry, j), "delete", name, ""), errConflict)
+			return cmp.Or(c.act(ctx, store.PutJob(name, entry, j), "delete", name, ""), errConflict)
 		}
 		return c.remove(ctx, name, entry)
 	})
@@ -219,7 +220,7 @@ func (c *Client) DeleteJob(ctx context.Context, name string) error {
 }
 
 // remove does the leader's part of a deletion, as there may be no leader.
-func (c *Client) remove(ctx context.Context, name string, entry registry.Entry) error {
+func (c *Client) remove(ctx context.Context, name string, entry store.Entry) error {
 	nodes, err := c.store.Nodes(ctx)
 	if err != nil {
 		return err

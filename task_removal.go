@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/quota"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/task"
 )
 
 // FailedTaskFilter picks failed tasks. The zero value picks them all.
@@ -19,8 +19,8 @@ type FailedTaskFilter struct {
 }
 
 // picks leaves out recurring tasks, whose schedules and open windows would go with them.
-func (f FailedTaskFilter) picks(t *failover.Task) bool {
-	return t != nil && t.State == failover.TaskFailed && t.Schedule == "" && t.Open == 0 && (f.Before.IsZero() || t.At.Before(f.Before))
+func (f FailedTaskFilter) picks(t *task.Record) bool {
+	return t != nil && t.State == task.Failed && t.Schedule == "" && t.Open == 0 && (f.Before.IsZero() || t.At.Before(f.Before))
 }
 
 // DeleteFailedTasks removes the tasks that have run out of retries, and returns how many.
@@ -29,10 +29,10 @@ func (f FailedTaskFilter) picks(t *failover.Task) bool {
 // It works in batches, each with an audit entry. After an error, more tasks than it has
 // counted may be gone, and it is safe to call again.
 func (c *Client) DeleteFailedTasks(ctx context.Context, queue string, filter FailedTaskFilter) (deleted int, err error) {
-	within := registry.TaskRange{Prefix: filter.Prefix}
+	within := store.TaskRange{Prefix: filter.Prefix}
 	for more := true; more && err == nil; {
 		// Each batch is a call of its own, so the default deadline does not limit their number.
-		err = c.withCurrentQueue(ctx, queue, func(ctx context.Context, q *registry.Queue) error {
+		err = c.withCurrentQueue(ctx, queue, func(ctx context.Context, q *store.Queue) error {
 			ids, left, err := c.store.FailedTaskIDs(ctx, queue, within, taskBatch)
 			if err != nil {
 				return err
@@ -51,14 +51,14 @@ func (c *Client) DeleteFailedTasks(ctx context.Context, queue string, filter Fai
 
 // deleteFailed removes those of the tasks that the filter picks. One that is retried or
 // replaced meanwhile stays.
-func (c *Client) deleteFailed(ctx context.Context, q *registry.Queue, ids []string, filter FailedTaskFilter) (deleted int, _ error) {
+func (c *Client) deleteFailed(ctx context.Context, q *store.Queue, ids []string, filter FailedTaskFilter) (deleted int, _ error) {
 	writes, err := c.guest.BeginTaskWrites(ctx, q, ids...)
 	if err != nil {
 		return 0, err
 	}
 	var picked []string
-	var edits []registry.Edit
-	work := registry.Work{Level: quota.Removal, Quota: q.Spec.Quota}
+	var edits []store.Edit
+	work := store.Work{Level: quota.Removal, Quota: q.Spec.Quota}
 	for _, w := range writes {
 		if filter.picks(w.Task) {
 			w.Task, w.IfQueue = nil, 0 // The task's own guard fails if the queue has been deleted.
@@ -79,7 +79,7 @@ func (c *Client) deleteFailed(ctx context.Context, q *registry.Queue, ids []stri
 	defer landed()
 	// The audit entry comes first, so that no task is removed unseen.
 	detail := fmt.Sprintf("failed tasks from %s to %s: %d", picked[0], picked[len(picked)-1], len(picked))
-	if err := c.act(ctx, registry.Edit{}, registry.DeleteTaskAction, q.Spec.Name, detail); err != nil {
+	if err := c.act(ctx, store.Edit{}, store.DeleteTaskAction, q.Spec.Name, detail); err != nil {
 		return 0, err
 	}
 	revisions, err := c.guest.ApplyEach(ctx, edits)

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 var errIsQueue = errors.New("it is a queue, which runs only tasks")
@@ -19,8 +19,8 @@ const taskBatch = 1000
 
 // rerunTasks is Rerun for a queue. Each task keeps its own part of the request.
 func (c *Client) rerunTasks(ctx context.Context, queue string, rerun Rerun) (request Request, err error) {
-	err = c.withJob(ctx, queue, func(ctx context.Context, entry registry.Entry) error {
-		q, ok := registry.DecodeQueue(entry)
+	err = c.withJob(ctx, queue, func(ctx context.Context, entry store.Entry) error {
+		q, ok := store.DecodeQueue(entry)
 		switch {
 		case !ok || q.Deleting:
 			return ErrNotFound
@@ -41,12 +41,12 @@ func (c *Client) rerunTasks(ctx context.Context, queue string, rerun Rerun) (req
 			return err
 		}
 		last := slices.MaxFunc(listed, func(a, b OpenRange) int { return a.Last.Compare(b.Last) }).Last
-		request = Request{Job: queue, ID: failover.TriggerTime(now.Time).UnixMicro(), Cause: job.Rerun, First: listed[0].First, Last: last}
+		request = Request{Job: queue, ID: jobstate.TriggerTime(now.Time).UnixMicro(), Cause: job.Rerun, First: listed[0].First, Last: last}
 		// The audit entry comes first, so that no rerun is made unseen.
-		if err := c.act(ctx, registry.Edit{}, string(job.Rerun), queue, Dismissal{WindowFilter: filter}.describe(listed)); err != nil {
+		if err := c.act(ctx, store.Edit{}, string(job.Rerun), queue, Dismissal{WindowFilter: filter}.describe(listed)); err != nil {
 			return err
 		}
-		request.Runs, err = c.changeTasks(ctx, &q, pickWindows(v.Windows, filter), func(w *registry.TaskWrite, _ *registry.StoredWindows) (added int) {
+		request.Runs, err = c.changeTasks(ctx, &q, pickWindows(v.Windows, filter), func(w *store.TaskWrite, _ *store.StoredWindows) (added int) {
 			if w.Task == nil {
 				return 0
 			}
@@ -63,7 +63,7 @@ func (c *Client) rerunTasks(ctx context.Context, queue string, rerun Rerun) (req
 }
 
 // taskRerunFilter returns the windows that a rerun means.
-func taskRerunFilter(records []registry.StoredWindows, rerun Rerun) WindowFilter {
+func taskRerunFilter(records []store.StoredWindows, rerun Rerun) WindowFilter {
 	switch at := rerun.At; {
 	case rerun.Failed:
 		return rerun.filter()
@@ -83,7 +83,7 @@ func taskRerunFilter(records []registry.StoredWindows, rerun Rerun) WindowFilter
 
 // refuseTaskReruns returns an error if a window that the filter picks has a rerun waiting.
 // Its caller would otherwise take the window's removal for a success.
-func (c *Client) refuseTaskReruns(ctx context.Context, q *registry.Queue, records []registry.StoredWindows, filter WindowFilter) error {
+func (c *Client) refuseTaskReruns(ctx context.Context, q *store.Queue, records []store.StoredWindows, filter WindowFilter) error {
 	for batch := range slices.Chunk(records, taskBatch) {
 		writes, err := c.loadTasksOf(ctx, q, batch)
 		if err != nil {
@@ -99,8 +99,8 @@ func (c *Client) refuseTaskReruns(ctx context.Context, q *registry.Queue, record
 }
 
 // dismissOfTasks is dismiss for a queue, where each task changes with its record.
-func (c *Client) dismissOfTasks(ctx context.Context, q *registry.Queue, records []registry.StoredWindows, filter WindowFilter) (int, error) {
-	return c.changeTasks(ctx, q, records, func(w *registry.TaskWrite, seen *registry.StoredWindows) int {
+func (c *Client) dismissOfTasks(ctx context.Context, q *store.Queue, records []store.StoredWindows, filter WindowFilter) (int, error) {
+	return c.changeTasks(ctx, q, records, func(w *store.TaskWrite, seen *store.StoredWindows) int {
 		closed := filter.dismissSeen(&seen.Windows, &w.Windows.Windows)
 		if w.Task != nil {
 			w.Task = w.Task.Dismissed(&w.Windows.Windows)
@@ -111,8 +111,8 @@ func (c *Client) dismissOfTasks(ctx context.Context, q *registry.Queue, records 
 
 // changeTasks changes the task of each record by compare-and-swap. change returns how many
 // windows it has dealt with, and changeTasks their sum. With none, nothing is written.
-func (c *Client) changeTasks(ctx context.Context, q *registry.Queue, records []registry.StoredWindows,
-	change func(w *registry.TaskWrite, seen *registry.StoredWindows) int,
+func (c *Client) changeTasks(ctx context.Context, q *store.Queue, records []store.StoredWindows,
+	change func(w *store.TaskWrite, seen *store.StoredWindows) int,
 ) (sum int, _ error) {
 	for left := slices.Clone(records); len(left) > 0; {
 		batch := left[:min(len(left), taskBatch)]
@@ -120,7 +120,7 @@ func (c *Client) changeTasks(ctx context.Context, q *registry.Queue, records []r
 		if err != nil {
 			return sum, err
 		}
-		edits, counts := make([]registry.Edit, len(batch)), make([]int, len(batch))
+		edits, counts := make([]store.Edit, len(batch)), make([]int, len(batch))
 		for i := range writes {
 			w := &writes[i]
 			w.IfQueue = 0 // The record's guard fails if the queue has been deleted.
@@ -149,7 +149,7 @@ func (c *Client) changeTasks(ctx context.Context, q *registry.Queue, records []r
 }
 
 // loadTasksOf reads the task of each record, and the record again.
-func (c *Client) loadTasksOf(ctx context.Context, q *registry.Queue, records []registry.StoredWindows) ([]registry.TaskWrite, error) {
+func (c *Client) loadTasksOf(ctx context.Context, q *store.Queue, records []store.StoredWindows) ([]store.TaskWrite, error) {
 	ids := make([]string, len(records))
 	for i := range records {
 		ids[i] = records[i].ID.Task
@@ -163,11 +163,11 @@ func (c *Client) loadTasksOf(ctx context.Context, q *registry.Queue, records []r
 
 // cancelTaskReruns is CancelRequest for a queue. It withdraws all reruns of each task whose
 // latest request this is.
-func (c *Client) cancelTaskReruns(ctx context.Context, v *jobView, q *registry.Queue, id int64) error {
-	requested := func(w *registry.TaskWrite) bool {
+func (c *Client) cancelTaskReruns(ctx context.Context, v *jobView, q *store.Queue, id int64) error {
+	requested := func(w *store.TaskWrite) bool {
 		return w.Task != nil && w.Task.Request == id && w.Task.RerunsLeft() > 0
 	}
-	var records []registry.StoredWindows
+	var records []store.StoredWindows
 	for batch := range slices.Chunk(v.Windows, taskBatch) {
 		writes, err := c.loadTasksOf(ctx, q, batch)
 		if err != nil {
@@ -182,10 +182,10 @@ func (c *Client) cancelTaskReruns(ctx context.Context, v *jobView, q *registry.Q
 	if len(records) == 0 {
 		return fmt.Errorf("a waiting request %d: %w", id, ErrNotFound)
 	}
-	if err := c.act(ctx, registry.Edit{}, "cancel "+string(job.Rerun), v.name, fmt.Sprintf("request %d; tasks: %d", id, len(records))); err != nil {
+	if err := c.act(ctx, store.Edit{}, "cancel "+string(job.Rerun), v.name, fmt.Sprintf("request %d; tasks: %d", id, len(records))); err != nil {
 		return err
 	}
-	_, err := c.changeTasks(ctx, q, records, func(w *registry.TaskWrite, _ *registry.StoredWindows) int {
+	_, err := c.changeTasks(ctx, q, records, func(w *store.TaskWrite, _ *store.StoredWindows) int {
 		if !requested(w) {
 			return 0
 		}
@@ -197,9 +197,9 @@ func (c *Client) cancelTaskReruns(ctx context.Context, v *jobView, q *registry.Q
 
 // taskProgress is Progress for a queue. Runs counts only the reruns that are left, and a
 // task's part of the request includes what other requests have added to it.
-func (c *Client) taskProgress(ctx context.Context, v *jobView, q *registry.Queue, id int64) (progress Progress, _ error) {
+func (c *Client) taskProgress(ctx context.Context, v *jobView, q *store.Queue, id int64) (progress Progress, _ error) {
 	// A request's ID is the time at which it was made.
-	if made := time.UnixMicro(id); !failover.OffSchedule(made) || q.Created.Sub(made) > OverdueAfter {
+	if made := time.UnixMicro(id); !jobstate.OffSchedule(made) || q.Created.Sub(made) > OverdueAfter {
 		return progress, fmt.Errorf("request %d: %w", id, ErrNotFound)
 	}
 	for batch := range slices.Chunk(v.Windows, taskBatch) {

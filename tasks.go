@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
-	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/task"
+	"github.com/rota/rota/internal/window"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // PutTask creates a task, or edits the one with its ID, and returns once that is
@@ -30,26 +30,26 @@ func (c *Client) PutTask(ctx context.Context, queue string, task job.Task) error
 // stored. Otherwise each is stored by itself, and the error names those that were not.
 // A large batch can end partway with ErrFull, if other clients fill etcd meanwhile.
 func (c *Client) PutTasks(ctx context.Context, queue string, tasks []job.Task) error {
-	return c.withQueue(ctx, queue, func(ctx context.Context, q *registry.Queue) error {
+	return c.withQueue(ctx, queue, func(ctx context.Context, q *store.Queue) error {
 		at, err := c.timeFor(ctx, tasks)
 		if err != nil {
 			return err
 		}
 		puts := make([]taskPut, len(tasks))
 		seen := make(map[string]bool, len(tasks))
-		for i, task := range tasks {
-			if err := task.Validate(); err != nil {
+		for i, t := range tasks {
+			if err := t.Validate(); err != nil {
 				return err
 			}
-			if seen[task.ID] {
-				return fmt.Errorf("task %q: ID: is in the batch twice", task.ID)
+			if seen[t.ID] {
+				return fmt.Errorf("task %q: ID: is in the batch twice", t.ID)
 			}
-			fresh, err := failover.SubmitTask(nil, task, at)
+			fresh, err := task.Submit(nil, t, at)
 			if err != nil {
-				return fmt.Errorf("task %q: %w", task.ID, err)
+				return fmt.Errorf("task %q: %w", t.ID, err)
 			}
-			seen[task.ID] = true
-			puts[i] = taskPut{q.Task(task.ID), &tasks[i], fresh}
+			seen[t.ID] = true
+			puts[i] = taskPut{q.Task(t.ID), &tasks[i], fresh}
 		}
 		work, landed, err := c.admitTasks(ctx, q, puts)
 		if err != nil {
@@ -59,7 +59,7 @@ func (c *Client) PutTasks(ctx context.Context, queue string, tasks []job.Task) e
 		// Each transaction then wakes one partition's owner, not all.
 		slices.SortStableFunc(puts, func(a, b taskPut) int { return cmp.Compare(a.id.Partition, b.id.Partition) })
 		accepted, err := c.storeTasks(ctx, q, work, puts, at)
-		if action := operators(ctx, registry.PutTaskAction); action != "" && len(accepted) > 0 {
+		if action := operators(ctx, store.PutTaskAction); action != "" && len(accepted) > 0 {
 			c.noteTask(ctx, action, queue, slices.Min(accepted), len(accepted)-1)
 		}
 		return err
@@ -77,14 +77,14 @@ func (c *Client) timeFor(ctx context.Context, tasks []job.Task) (time.Time, erro
 
 // taskPut is one task of a batch.
 type taskPut struct {
-	id        registry.TaskID
+	id        store.TaskID
 	submitted *job.Task
 	// fresh is what to store if the task is new.
-	fresh *failover.Task
+	fresh *task.Record
 }
 
 // storeTasks makes each put by compare-and-swap, and returns the IDs of those accepted.
-func (c *Client) storeTasks(ctx context.Context, q *registry.Queue, work registry.Work, puts []taskPut, now time.Time) (accepted []string, _ error) {
+func (c *Client) storeTasks(ctx context.Context, q *store.Queue, work store.Work, puts []taskPut, now time.Time) (accepted []string, _ error) {
 	var refusals []error
 	accepted = make([]string, 0, len(puts))
 	// Most tasks are new, so the first try assumes that, and saves a read.
@@ -93,11 +93,11 @@ func (c *Client) storeTasks(ctx context.Context, q *registry.Queue, work registr
 		if err != nil {
 			return accepted, err
 		}
-		writes, sent := make([]registry.TaskWrite, 0, len(puts)), puts[:0]
+		writes, sent := make([]store.TaskWrite, 0, len(puts)), puts[:0]
 		for i, put := range puts {
 			next := put.fresh
 			if was := stored[i].Task; was != nil {
-				next, err = failover.SubmitTask(was, *put.submitted, now)
+				next, err = task.Submit(was, *put.submitted, now)
 				if err == nil {
 					err = c.checkTaskFormat(ctx, next)
 				}
@@ -111,7 +111,7 @@ func (c *Client) storeTasks(ctx context.Context, q *registry.Queue, work registr
 					continue
 				}
 			}
-			writes = append(writes, registry.TaskWrite{ID: put.id, Was: stored[i], Task: next, IfQueue: q.Revision})
+			writes = append(writes, store.TaskWrite{ID: put.id, Was: stored[i], Task: next, IfQueue: q.Revision})
 			sent = append(sent, put)
 		}
 		revisions, err := c.admission.StoreAdmitted(ctx, c.store, c.guest, work, writes)
@@ -136,11 +136,11 @@ func (c *Client) storeTasks(ctx context.Context, q *registry.Queue, work registr
 	return accepted, errors.Join(refusals...)
 }
 
-func (c *Client) readTasks(ctx context.Context, puts []taskPut, read bool) ([]registry.StoredTask, error) {
+func (c *Client) readTasks(ctx context.Context, puts []taskPut, read bool) ([]store.StoredTask, error) {
 	if !read {
-		return make([]registry.StoredTask, len(puts)), nil
+		return make([]store.StoredTask, len(puts)), nil
 	}
-	ids := make([]registry.TaskID, len(puts))
+	ids := make([]store.TaskID, len(puts))
 	for i, put := range puts {
 		ids[i] = put.id
 	}
@@ -154,7 +154,7 @@ func (c *Client) readTasks(ctx context.Context, puts []taskPut, read bool) ([]re
 // A recurring task can be cancelled at any time. A run that has started goes on to
 // its end, retries included, and there are no later ones. Its open windows stay open.
 func (c *Client) CancelTask(ctx context.Context, queue, id string) error {
-	return c.editTask(ctx, operators(ctx, registry.CancelTaskAction), queue, id, whenValid(failover.Task.Cancel))
+	return c.editTask(ctx, operators(ctx, store.CancelTaskAction), queue, id, whenValid(task.Record.Cancel))
 }
 
 // RescheduleTask moves a task to another time and changes nothing else. Unlike PutTask,
@@ -168,7 +168,7 @@ func (c *Client) RescheduleTask(ctx context.Context, queue, id string, at time.T
 			return err
 		}
 	}
-	return c.editTask(ctx, operators(ctx, registry.RescheduleTaskAction), queue, id, whenValid(func(t failover.Task) (*failover.Task, error) {
+	return c.editTask(ctx, operators(ctx, store.RescheduleTaskAction), queue, id, whenValid(func(t task.Record) (*task.Record, error) {
 		if err := (job.Task{ID: id, At: at}).Validate(); err != nil {
 			return nil, errors.Unwrap(err)
 		}
@@ -188,11 +188,11 @@ func operators(ctx context.Context, action string) string {
 // well as one that could be cancelled. It returns ErrTooLate for one that is running.
 // The open windows of a recurring task go with it.
 func (c *Client) DeleteTask(ctx context.Context, queue, id string) error {
-	return c.editTask(ctx, registry.DeleteTaskAction, queue, id, func(stored registry.StoredTask, open *scheduler.Windows) (*failover.Task, error) {
-		if stored.Err == nil && stored.Task.State == failover.TaskRunning {
+	return c.editTask(ctx, store.DeleteTaskAction, queue, id, func(stored store.StoredTask, open *window.Windows) (*task.Record, error) {
+		if stored.Err == nil && stored.Task.State == task.Running {
 			return nil, ErrTooLate
 		}
-		*open = scheduler.Windows{}
+		*open = window.Windows{}
 		return nil, nil
 	})
 }
@@ -201,7 +201,7 @@ func (c *Client) DeleteTask(ctx context.Context, queue, id string) error {
 // a fresh set of retries. For a recurring task it reruns every open window, oldest
 // first, and resumes the schedule if that was stopped.
 func (c *Client) RetryTask(ctx context.Context, queue, id string) error {
-	return c.editTask(ctx, registry.RetryTaskAction, queue, id, func(stored registry.StoredTask, open *scheduler.Windows) (*failover.Task, error) {
+	return c.editTask(ctx, store.RetryTaskAction, queue, id, func(stored store.StoredTask, open *window.Windows) (*task.Record, error) {
 		if stored.Err != nil {
 			return nil, stored.Err
 		}
@@ -210,11 +210,11 @@ func (c *Client) RetryTask(ctx context.Context, queue, id string) error {
 }
 
 // decision returns what a stored task becomes, or nil to remove it. It may change the task's open windows.
-type decision func(registry.StoredTask, *scheduler.Windows) (*failover.Task, error)
+type decision func(store.StoredTask, *window.Windows) (*task.Record, error)
 
 // whenValid refuses a task that is corrupt.
-func whenValid(change func(failover.Task) (*failover.Task, error)) decision {
-	return func(stored registry.StoredTask, _ *scheduler.Windows) (*failover.Task, error) {
+func whenValid(change func(task.Record) (*task.Record, error)) decision {
+	return func(stored store.StoredTask, _ *window.Windows) (*task.Record, error) {
 		if stored.Err != nil {
 			return nil, stored.Err
 		}
@@ -224,7 +224,7 @@ func whenValid(change func(failover.Task) (*failover.Task, error)) decision {
 
 // editTask changes a task that must exist. If the action has a name, the same write audits it.
 func (c *Client) editTask(ctx context.Context, action, queue, id string, decide decision) error {
-	return c.withQueue(ctx, queue, func(ctx context.Context, q *registry.Queue) error {
+	return c.withQueue(ctx, queue, func(ctx context.Context, q *store.Queue) error {
 		if err := (job.Task{ID: id}).Validate(); err != nil {
 			return err
 		}
@@ -232,7 +232,7 @@ func (c *Client) editTask(ctx context.Context, action, queue, id string, decide 
 		if err != nil {
 			return err
 		}
-		write, windows := &writes[0], new(scheduler.Windows)
+		write, windows := &writes[0], new(window.Windows)
 		if write.Was.Err != nil || write.Task != nil && write.Task.Open > 0 {
 			if err := c.guest.LoadTaskWindows(ctx, writes); err != nil {
 				return err

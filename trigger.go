@@ -8,10 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/names"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // ErrKeyReused means that an idempotency key belongs to a trigger with other arguments.
@@ -57,7 +58,7 @@ func sortedSet(shards []int) []int { return slices.Compact(slices.Sorted(slices.
 // runs have an empty window, and leave the schedule alone. A trigger of all shards
 // flows on to the job's follow-ups.
 func (c *Client) Trigger(ctx context.Context, name string, trigger Trigger) (request Request, err error) {
-	err = c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
+	err = c.withJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
 		if err := trigger.validate(name); err != nil {
 			return err
 		}
@@ -66,16 +67,16 @@ func (c *Client) Trigger(ctx context.Context, name string, trigger Trigger) (req
 			request = trigger.requestOf(name, key)
 			return err
 		}
-		request, err = c.storeRequest(ctx, name, entry, func(_ context.Context, v *jobView) (*failover.Request, error) {
-			at := failover.TriggerTime(v.now)
+		request, err = c.storeRequest(ctx, name, entry, func(_ context.Context, v *jobView) (*scheduler.Request, error) {
+			at := jobstate.TriggerTime(v.now)
 			only, err := pick(trigger.Shards, v.rules.Spec.Shards)
-			return &failover.Request{Cause: job.Triggered, Fires: []time.Time{at}, Since: at, Only: only, Param: trigger.Param}, err
-		}, func(r Request) registry.Edit {
+			return &scheduler.Request{Cause: job.Triggered, Fires: []time.Time{at}, Since: at, Only: only, Param: trigger.Param}, err
+		}, func(r Request) store.Edit {
 			if trigger.IdempotencyKey == "" {
-				return registry.Edit{}
+				return store.Edit{}
 			}
 			// Of two callers with one key, this refuses the second, who then reads it.
-			return registry.PutTriggerKey(name, trigger.IdempotencyKey, registry.TriggerKey{
+			return store.PutTriggerKey(name, trigger.IdempotencyKey, store.TriggerKey{
 				Arguments: trigger.digest(), Request: r.ID, At: r.First, Runs: r.Runs, All: r.Shards == nil, Revision: key.Revision,
 			})
 		})
@@ -88,7 +89,7 @@ func (c *Client) Trigger(ctx context.Context, name string, trigger Trigger) (req
 }
 
 // readKey reads the trigger's idempotency key, if it has one, and reports whether that is in use.
-func (c *Client) readKey(ctx context.Context, name string, trigger Trigger) (key registry.TriggerKey, used bool, err error) {
+func (c *Client) readKey(ctx context.Context, name string, trigger Trigger) (key store.TriggerKey, used bool, err error) {
 	if trigger.IdempotencyKey == "" {
 		return key, false, nil
 	}
@@ -107,7 +108,7 @@ func (c *Client) readKey(ctx context.Context, name string, trigger Trigger) (key
 }
 
 // requestOf returns what the first call with the key returned.
-func (t Trigger) requestOf(name string, key registry.TriggerKey) Request {
+func (t Trigger) requestOf(name string, key store.TriggerKey) Request {
 	request := Request{Job: name, ID: key.Request, Cause: job.Triggered, First: key.At, Last: key.At, Runs: key.Runs}
 	if !key.All {
 		request.Shards = sortedSet(t.Shards)

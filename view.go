@@ -8,20 +8,20 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // jobView is a job's keys, decoded.
 type jobView struct {
 	name string
-	registry.StoredJob
+	store.StoredJob
 	// rules is nil if invalid is set.
-	rules   *failover.Rules
+	rules   *jobstate.Parsed
 	invalid error
-	nodes   map[string]registry.NodeInfo
+	nodes   map[string]store.NodeInfo
 	now     time.Time
 	// runsAhead is set while planning a request for a time that its shard has yet to reach, as in a pause.
 	runsAhead bool
@@ -30,19 +30,19 @@ type jobView struct {
 	openByShard map[int]int
 }
 
-func (c *Client) view(name string, stored *registry.StoredJob, nodes map[string]registry.NodeInfo) *jobView {
+func (c *Client) view(name string, stored *store.StoredJob, nodes map[string]store.NodeInfo) *jobView {
 	v := &jobView{name: name, StoredJob: *stored, nodes: nodes, now: c.Now()}
-	if v.rules, v.invalid = failover.ParseRules(c.namespace, stored.Value, stored.Revision); v.invalid != nil {
+	if v.rules, v.invalid = jobstate.Parse(c.namespace, stored.Value, stored.Revision); v.invalid != nil {
 		v.Shards = nil
 	} else if v.rules.Spec.Broadcast {
-		v.Shards = slices.DeleteFunc(v.Shards, func(r registry.StoredShard) bool { return r.Owner == "" })
+		v.Shards = slices.DeleteFunc(v.Shards, func(r store.StoredShard) bool { return r.Owner == "" })
 	} else {
-		v.Shards = registry.ByIndex(v.Shards, v.rules.Spec.Shards)
+		v.Shards = store.ByIndex(v.Shards, v.rules.Spec.Shards)
 	}
 	return v
 }
 
-func (c *Client) loadView(ctx context.Context, name string, entry registry.Entry) (*jobView, error) {
+func (c *Client) loadView(ctx context.Context, name string, entry store.Entry) (*jobView, error) {
 	stored, err := c.store.SurveyJob(ctx, name, entry)
 	if err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func (c *Client) loadView(ctx context.Context, name string, entry registry.Entry
 }
 
 // loadValid is loadView for callers that need the job's rules.
-func (c *Client) loadValid(ctx context.Context, name string, entry registry.Entry) (*jobView, error) {
+func (c *Client) loadValid(ctx context.Context, name string, entry store.Entry) (*jobView, error) {
 	v, err := c.loadView(ctx, name, entry)
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func (v *jobView) status(lookup func(string) (flow.Vertex, bool)) JobStatus {
 	if bytes.Contains(v.Value, []byte(`"declared":`)) || bytes.Contains(v.Value, []byte(`"override":`)) {
 		var stored struct {
 			Declared *job.Spec        `json:"declared"`
-			Override failover.RawSpec `json:"override"`
+			Override jobstate.RawSpec `json:"override"`
 		}
 		_ = json.Unmarshal(v.Value, &stored) // What cannot be read is not shown.
 		status.Declared, status.Overridden = stored.Declared, slices.Sorted(maps.Keys(stored.Override))
@@ -90,10 +90,10 @@ func (v *jobView) status(lookup func(string) (flow.Vertex, bool)) JobStatus {
 	return status
 }
 
-func isQueue(e registry.Entry) bool {
+func isQueue(e store.Entry) bool {
 	if !bytes.Contains(e.Value, []byte(`"queue":`)) {
 		return false
 	}
-	_, ok := registry.DecodeQueue(e)
+	_, ok := store.DecodeQueue(e)
 	return ok
 }

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/names"
-	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/window"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // Question picks a fire to explain. The zero value is the latest, for all shards.
@@ -72,7 +72,7 @@ var verdicts = []Verdict{VerdictFailed, VerdictBlocked, VerdictSkipped, VerdictP
 // Why explains what happened to a fire, and what to do about it. For a queue,
 // it explains the queue's health.
 func (c *Client) Why(ctx context.Context, name string, question Question) (explanation Explanation, err error) {
-	err = c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
+	err = c.withJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
 		v, err := c.loadView(ctx, name, entry)
 		if err != nil {
 			return err
@@ -96,7 +96,7 @@ type inquiry struct {
 	at         time.Time
 	undeclared bool
 	// open holds, by shard, the open window that the fire lies in.
-	open map[int]scheduler.Failure
+	open map[int]window.Failure
 }
 
 func (q *inquiry) run(ctx context.Context) error {

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/leader"
 	"github.com/rota/rota/internal/names"
+	"github.com/rota/rota/internal/scheduler"
 )
 
 // Upstream is how far one upstream job has come with a follow-up's fire.
@@ -46,7 +47,7 @@ func (q *inquiry) explainUpstreams(ctx context.Context) (waiting bool, _ error) 
 		return false, err
 	}
 	ran := slices.ContainsFunc(q.runs, func(r RunRecord) bool { return r.ScheduledAt.Equal(q.at) }) ||
-		slices.ContainsFunc(q.Requests, func(r *failover.Request) bool { return slices.ContainsFunc(r.Fires, q.at.Equal) })
+		slices.ContainsFunc(q.Requests, func(r *scheduler.Request) bool { return slices.ContainsFunc(r.Fires, q.at.Equal) })
 	waiting = !q.at.IsZero() && !ran && !state.Settled(q.at)
 
 	rounds := state.Rounds(upstreams, &q.rules.Timeline)
@@ -92,7 +93,7 @@ func (q *inquiry) explainUpstreams(ctx context.Context) (waiting bool, _ error) 
 // that is held up there has left no receipt further down.
 func (q *inquiry) considerRoots(ctx context.Context, name string, depth int) error {
 	entry, err := q.store.Job(ctx, name)
-	rules, invalid := failover.ParseRules(q.namespace, entry.Value, entry.Revision)
+	rules, invalid := jobstate.Parse(q.namespace, entry.Value, entry.Revision)
 	if err != nil || invalid != nil || depth > flow.MaxDepth {
 		return err
 	}
@@ -115,7 +116,7 @@ func (q *inquiry) explainUpstream(up Upstream) {
 	case len(up.Missing) > 0:
 		e.Findings = append(e.Findings, Finding{Verdict: VerdictPending, Text: fmt.Sprintf("It waits for %s of %q.", names.Shards(up.Missing), up.Job),
 			Advice: "See what holds that up:", Command: q.command("why", up.Job, "--at", at)})
-	case up.Verdict == VerdictPending && failover.OffSchedule(q.at):
+	case up.Verdict == VerdictPending && jobstate.OffSchedule(q.at):
 		e.Findings = append(e.Findings, Finding{Verdict: VerdictPending, Text: fmt.Sprintf("It waits for %q, which has not run for this trigger.", up.Job),
 			Advice: "If the trigger does not reach that job, run it for the same time:", Command: q.command("rerun", up.Job, "--all", "--at", at)})
 	case up.Verdict == VerdictPending:

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/names"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/task"
 )
 
 // advise turns a reason into a finding, unless the story of a shard's run tells of it.
@@ -86,10 +86,10 @@ func (q *inquiry) explainQueue(ctx context.Context, status *JobStatus) error {
 
 // firstFailedTask returns a sentence with the error of one failed task, or "" if none is left.
 func (q *inquiry) firstFailedTask(ctx context.Context) (string, error) {
-	queue, _ := registry.DecodeQueue(q.Entry)
-	marked, _, err := q.store.FailedTasks(ctx, &queue, registry.TaskRange{}, 1+len(q.Windows))
+	queue, _ := store.DecodeQueue(q.Entry)
+	marked, _, err := q.store.FailedTasks(ctx, &queue, store.TaskRange{}, 1+len(q.Windows))
 	for _, stored := range marked {
-		if stored.Task != nil && stored.Task.State == failover.TaskFailed {
+		if stored.Task != nil && stored.Task.State == task.Failed {
 			return fmt.Sprintf(" The first is %q: %s", stored.ID, stored.Task.Error), nil
 		}
 	}

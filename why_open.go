@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/rota/rota/failover"
-	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/window"
 )
 
 const (
@@ -17,20 +17,20 @@ const (
 
 // openAt finds, for each shard, the open window that ends at the fire or else holds it.
 // It has no Outcome if its error is no longer stored.
-func (q *inquiry) openAt() map[int]scheduler.Failure {
-	open := map[int]scheduler.Failure{}
+func (q *inquiry) openAt() map[int]window.Failure {
+	open := map[int]window.Failure{}
 	for _, w := range q.Windows {
 		for _, r := range w.Open {
 			if r.Until.Before(q.at) || r.Since.After(q.at) {
 				continue
 			}
-			from := scheduler.Ranges{r}.Between(q.at, r.Until) // It holds at least the range's last window.
-			found := scheduler.Failure{Window: from[0].Window(0)}
+			from := window.Ranges{r}.Between(q.at, r.Until) // It holds at least the range's last window.
+			found := window.Failure{Window: from[0].Window(0)}
 			_, other := open[w.ID.Shard]
-			if !found.At.Equal(q.at) && (other || !found.Since.Before(q.at) || failover.OffSchedule(q.at)) {
+			if !found.At.Equal(q.at) && (other || !found.Since.Before(q.at) || jobstate.OffSchedule(q.at)) {
 				continue
 			}
-			if i := slices.IndexFunc(w.Errors, func(f scheduler.Failure) bool { return f.At.Equal(found.At) }); i >= 0 {
+			if i := slices.IndexFunc(w.Errors, func(f window.Failure) bool { return f.At.Equal(found.At) }); i >= 0 {
 				found.Outcome, found.Error = w.Errors[i].Outcome, w.Errors[i].Error
 			}
 			open[w.ID.Shard] = found
@@ -40,7 +40,7 @@ func (q *inquiry) openAt() map[int]scheduler.Failure {
 }
 
 // stillOpen tells of a fire in an open window, which history may have dropped.
-func (q *inquiry) stillOpen(w scheduler.Failure, runs []RunRecord, detail bool) story {
+func (q *inquiry) stillOpen(w window.Failure, runs []RunRecord, detail bool) story {
 	if !w.At.Equal(q.at) {
 		return story{VerdictFailed, "It lies in the window of the run for " + q.stamp(w.At) + ", which failed and is still open.", rerunAdvice, rerunOpen}
 	}

@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // story is what became of the fire on one shard, and the verb that mends it.
@@ -42,16 +44,16 @@ func (q *inquiry) storyOf(i int, runsOf map[int][]RunRecord, detail bool) story 
 }
 
 // toCome tells of a run that is in hand, or yet to be made.
-func (q *inquiry) toCome(i int, r *registry.StoredShard) (story, bool) {
-	rules, status := q.rules.For(r.Index), q.shardStatus(r)
-	next := rules.Scheduled(&r.Record)
+func (q *inquiry) toCome(i int, r *store.StoredShard) (story, bool) {
+	rules, status := q.rules.ForShard(r.Index), q.shardStatus(r)
+	next := scheduler.NextScheduled(rules, &r.Record)
 	scheduled := !next.IsZero() && !q.at.Before(next) && (q.at.Equal(next) || rules.FireAfter(q.at.Add(-1)).Equal(q.at))
-	requested := slices.ContainsFunc(q.Requests, func(request *failover.Request) bool {
+	requested := slices.ContainsFunc(q.Requests, func(request *scheduler.Request) bool {
 		made, all := request.Progress(r.Index, rules.Spec.Shards, r.Served)
 		_, listed := slices.BinarySearchFunc(request.Fires, q.at, time.Time.Compare)
 		return made < all && listed && q.at.Sub(request.Fires[made*len(request.Fires)/all]) >= 0
 	})
-	inHand := r.Next.Equal(q.at) && (r.Errand == nil || r.Errand.Shard == i)
+	inHand := r.Next.Equal(q.at) && (r.Requested == nil || r.Requested.Shard == i)
 	if !scheduled && !requested && !inHand && r.Err == nil {
 		return story{}, false
 	}
@@ -120,13 +122,13 @@ func (q *inquiry) noNode() story {
 }
 
 // past tells of a fire that the shard has left behind, by its history, newest first.
-func (q *inquiry) past(r *registry.StoredShard, runs []RunRecord, detail bool) story {
+func (q *inquiry) past(r *store.StoredShard, runs []RunRecord, detail bool) story {
 	var skip, cover *RunRecord
 	for i := range runs {
 		switch run := &runs[i]; {
 		case run.ScheduledAt.Equal(q.at) && run.Outcome != job.Missed:
 			return q.ran(run, detail)
-		case run.ScheduledAt.Before(q.at) || run.Since.After(q.at) || run.Since.Equal(q.at) && !failover.OffSchedule(q.at):
+		case run.ScheduledAt.Before(q.at) || run.Since.After(q.at) || run.Since.Equal(q.at) && !jobstate.OffSchedule(q.at):
 		case run.Outcome == job.Missed && (!run.Since.IsZero() || run.ScheduledAt.Equal(q.at)):
 			skip = run
 		case run.Outcome != job.Missed && run.Cause == job.Scheduled || run.Cause == job.FollowUp:
@@ -138,11 +140,11 @@ func (q *inquiry) past(r *registry.StoredShard, runs []RunRecord, detail bool) s
 		covered = fmt.Sprintf(" The run for %s covered its window, and %s.", q.stamp(cover.ScheduledAt), pastTense(cover.Outcome))
 	}
 	const advice = "If this fire needs a run of its own all the same:"
-	_, paused := q.rules.For(r.Index).PauseAt(q.at)
+	_, paused := q.rules.ForShard(r.Index).PauseAt(q.at)
 	switch {
 	case skip != nil && skip.Cause != job.Scheduled:
 		return story{VerdictUnknown, "History holds no run for it, and " + skip.Error + ".", "", ""}
-	case failover.OffSchedule(q.at):
+	case jobstate.OffSchedule(q.at):
 		return story{VerdictUnknown, "This trigger was not for the shard, or history no longer holds its run.", "", ""}
 	case skip != nil:
 		return story{VerdictSkipped, "It was skipped: " + skip.Error + "." + covered, advice, "rerun"}
@@ -152,7 +154,7 @@ func (q *inquiry) past(r *registry.StoredShard, runs []RunRecord, detail bool) s
 		return story{VerdictBlocked, "It got no run, as the shard's progress is stored as a time in the future.", "", ""}
 	case cover != nil:
 		return story{VerdictSkipped, "It was folded into a later run, as the shard was busy or had no node." + covered, advice, "rerun"}
-	case !q.at.After(q.rules.Created) && r.Errands == 0 && q.rules.Generation == 1:
+	case !q.at.After(q.rules.Created) && r.RequestedSuccesses == 0 && q.rules.Generation == 1:
 		return story{VerdictSkipped, "It lies before the job was first declared.", "To run it now:", "rerun"}
 	case !q.at.After(q.rules.Edited):
 		return story{VerdictUnknown, "It lies before the schedule was last changed, and history holds no run for it.", "", ""}
@@ -161,7 +163,7 @@ func (q *inquiry) past(r *registry.StoredShard, runs []RunRecord, detail bool) s
 	}
 }
 
-func (q *inquiry) progressAhead(r *registry.StoredShard) bool {
+func (q *inquiry) progressAhead(r *store.StoredShard) bool {
 	return slices.ContainsFunc(q.Explanation.Reasons, func(reason Reason) bool {
 		return reason.Kind == ReasonProgressAhead && slices.Contains(reason.Shards, r.Index)
 	})

@@ -9,11 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/window"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // OpenRange is consecutive open windows of one shard or recurring task. A window is open
@@ -66,7 +66,7 @@ func (f WindowFilter) validate() error {
 }
 
 // validateFor refuses shards for a queue, whose windows belong to tasks.
-func (f WindowFilter) validateFor(entry registry.Entry) error {
+func (f WindowFilter) validateFor(entry store.Entry) error {
 	if len(f.Shards) > 0 && isQueue(entry) {
 		return errors.New("it is a queue, whose windows are picked by task or time and not by shard")
 	}
@@ -76,19 +76,19 @@ func (f WindowFilter) validateFor(entry registry.Entry) error {
 func (f WindowFilter) bounded() bool { return !f.From.IsZero() || !f.To.IsZero() }
 
 // pickWindows returns the records of the filter's shards or task, the one with the oldest window first.
-func pickWindows(records []registry.StoredWindows, f WindowFilter) []registry.StoredWindows {
+func pickWindows(records []store.StoredWindows, f WindowFilter) []store.StoredWindows {
 	shards := slices.Sorted(slices.Values(f.Shards))
-	records = slices.DeleteFunc(slices.Clone(records), func(w registry.StoredWindows) bool {
+	records = slices.DeleteFunc(slices.Clone(records), func(w store.StoredWindows) bool {
 		_, listed := slices.BinarySearch(shards, w.ID.Shard)
 		return len(shards) > 0 && !listed || f.TaskID != "" && f.TaskID != w.ID.Task
 	})
-	oldest := func(w *registry.StoredWindows) (since time.Time) {
+	oldest := func(w *store.StoredWindows) (since time.Time) {
 		if len(w.Open) > 0 {
 			return w.Open[0].Since
 		}
 		return since
 	}
-	slices.SortStableFunc(records, func(a, b registry.StoredWindows) int {
+	slices.SortStableFunc(records, func(a, b store.StoredWindows) int {
 		return cmp.Or(oldest(&a).Compare(oldest(&b)), cmp.Compare(a.ID.Shard, b.ID.Shard))
 	})
 	return records
@@ -99,19 +99,19 @@ func (c *Client) OpenWindows(ctx context.Context, name string, filter WindowFilt
 	if err := filter.validate(); err != nil {
 		return nil, err
 	}
-	err = c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
+	err = c.withJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
 		if err := filter.validateFor(entry); err != nil {
 			return err
 		}
-		var records []registry.StoredWindows
-		err := c.store.Windows(ctx, name, func(w registry.StoredWindows) { records = append(records, w) })
+		var records []store.StoredWindows
+		err := c.store.Windows(ctx, name, func(w store.StoredWindows) { records = append(records, w) })
 		open = openRanges(records, filter)
 		return err
 	})
 	return open, err
 }
 
-func openRanges(records []registry.StoredWindows, filter WindowFilter) (open []OpenRange) {
+func openRanges(records []store.StoredWindows, filter WindowFilter) (open []OpenRange) {
 	for _, w := range pickWindows(records, filter) {
 		subject := OpenRange{Job: w.ID.Job, Shard: w.ID.Shard, Shards: w.Shards, TaskID: w.ID.Task}
 		if w.Missing != "" && !filter.bounded() {
@@ -123,7 +123,7 @@ func openRanges(records []registry.StoredWindows, filter WindowFilter) (open []O
 			listed := subject
 			listed.Since, listed.First, listed.Last, listed.Count, listed.Joined = r.Since, r.Window(0).At, r.Until, r.Count(), r.Joined
 			for _, f := range w.Errors {
-				if (scheduler.Ranges{r}).Has(f.Window) {
+				if (window.Ranges{r}).Has(f.Window) {
 					listed.Outcome, listed.Error = f.Outcome, f.Error
 				}
 			}
@@ -148,7 +148,7 @@ func (c *Client) Dismiss(ctx context.Context, name string, dismissal Dismissal) 
 	if err := dismissal.validate(); err != nil {
 		return 0, err
 	}
-	err = c.withJob(ctx, name, func(ctx context.Context, entry registry.Entry) error {
+	err = c.withJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
 		if err := dismissal.validateFor(entry); err != nil {
 			return err
 		}
@@ -168,7 +168,7 @@ func (c *Client) Dismiss(ctx context.Context, name string, dismissal Dismissal) 
 				}
 			}
 		}
-		q, isQueue := registry.DecodeQueue(entry)
+		q, isQueue := store.DecodeQueue(entry)
 		if isQueue {
 			if err := c.refuseTaskReruns(ctx, &q, records, dismissal.WindowFilter); err != nil {
 				return err
@@ -176,7 +176,7 @@ func (c *Client) Dismiss(ctx context.Context, name string, dismissal Dismissal) 
 		}
 		// The audit entry comes first, so a crash can leave windows open but never dismiss them unseen.
 		// The touch makes a rerun that is being planned look again.
-		if err := c.act(ctx, registry.TouchJob(name, entry), "dismiss", name, dismissal.describe(listed)); err != nil {
+		if err := c.act(ctx, store.TouchJob(name, entry), "dismiss", name, dismissal.describe(listed)); err != nil {
 			return err
 		}
 		if isQueue {
@@ -214,7 +214,7 @@ func (d Dismissal) describe(listed []OpenRange) string {
 }
 
 // dismissSeen closes the windows of w that the filter picks from an earlier reading of it.
-func (f WindowFilter) dismissSeen(seen, w *scheduler.Windows) (closed int) {
+func (f WindowFilter) dismissSeen(seen, w *window.Windows) (closed int) {
 	for _, r := range seen.Open.Between(f.From, f.To) {
 		closed += w.Dismiss(r.Window(0).At, r.Until)
 	}
@@ -225,9 +225,9 @@ func (f WindowFilter) dismissSeen(seen, w *scheduler.Windows) (closed int) {
 }
 
 // dismiss closes what the filter picks from the records as they were read.
-func (c *Client) dismiss(ctx context.Context, records []registry.StoredWindows, filter WindowFilter) (dismissed int, _ error) {
+func (c *Client) dismiss(ctx context.Context, records []store.StoredWindows, filter WindowFilter) (dismissed int, _ error) {
 	// Each record is changed by itself, as its shard may be failing all the while.
-	edits, counts := make([]registry.Edit, len(records)), make([]int, len(records))
+	edits, counts := make([]store.Edit, len(records)), make([]int, len(records))
 	for i, w := range records {
 		if counts[i] = filter.dismissSeen(&records[i].Windows, &w.Windows); counts[i] > 0 {
 			edits[i] = w.Edit()
@@ -236,7 +236,7 @@ func (c *Client) dismiss(ctx context.Context, records []registry.StoredWindows, 
 	revisions, err := c.guest.ApplyEach(ctx, edits)
 	for i, revision := range revisions {
 		for applied := revision != 0; !applied && counts[i] > 0; {
-			edit, err := c.store.ChangeWindows(ctx, records[i].ID, func(w *scheduler.Windows) { counts[i] = filter.dismissSeen(&records[i].Windows, w) })
+			edit, err := c.store.ChangeWindows(ctx, records[i].ID, func(w *window.Windows) { counts[i] = filter.dismissSeen(&records[i].Windows, w) })
 			if err == nil {
 				applied, err = c.guest.Apply(ctx, edit)
 			}
@@ -251,19 +251,19 @@ func (c *Client) dismiss(ctx context.Context, records []registry.StoredWindows, 
 
 // openCancelled opens the window of a follow-up that is about to be cancelled, on each shard
 // that has not taken it up. A shard that does so after all closes the window by its success.
-func (c *Client) openCancelled(ctx context.Context, v *jobView, q *failover.Request) error {
-	failure := scheduler.Failure{
-		Window: scheduler.Window{Since: q.Since, At: q.Fires[0]}, Outcome: job.Lost, Error: "an operator cancelled the follow-up",
+func (c *Client) openCancelled(ctx context.Context, v *jobView, q *scheduler.Request) error {
+	failure := window.Failure{
+		Window: window.Window{Since: q.Since, At: q.Fires[0]}, Outcome: job.Lost, Error: "an operator cancelled the follow-up",
 	}
 	layout, _ := v.requestedShards(q)
-	opener := registry.NewWindowOpener(v.name, *layout, v.Windows)
-	var edits []registry.Edit
+	opener := store.NewWindowOpener(v.name, *layout, v.Windows)
+	var edits []store.Edit
 	for i := range v.Shards {
 		r := &v.Shards[i]
-		if made, all := q.Progress(i, len(v.Shards), r.Served); made == all || r.Errand != nil && r.Errand.Place.ID == q.ID {
+		if made, all := q.Progress(i, len(v.Shards), r.Served); made == all || r.Requested != nil && r.Requested.Cursor.ID == q.ID {
 			continue
 		}
-		edits = append(edits, opener.Open(i, failure)[0].And(registry.IfShard(v.name, q.Generation, r)))
+		edits = append(edits, opener.Open(i, failure)[0].And(store.IfShard(v.name, q.Generation, r)))
 	}
 	revisions, err := c.guest.ApplyEach(ctx, edits)
 	return landed(!slices.Contains(revisions, 0), err)

@@ -9,8 +9,8 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/rota/rota/failover"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/store"
 )
 
 func stamp(t time.Time) string { return t.Format(time.RFC3339Nano) }
@@ -40,22 +40,22 @@ func (c *Client) command(verb, target string, flags ...string) string {
 }
 
 // disagreement says which nodes declare what, given the nodes of each spec.
-func disagreement(variants map[string][]string, nodes map[string]registry.NodeInfo) string {
+func disagreement(variants map[string][]string, nodes map[string]store.NodeInfo) string {
 	var groups []string
-	var specs []failover.RawSpec
+	var specs []jobstate.RawSpec
 	for spec, leases := range variants {
 		names := make([]string, len(leases))
 		for i, lease := range leases {
 			names[i] = cmp.Or(nodes[lease].Name, lease)
 		}
 		slices.Sort(names)
-		raw, _ := convert[failover.RawSpec](json.RawMessage(spec)) // A corrupt one differs in every field.
+		raw, _ := convert[jobstate.RawSpec](json.RawMessage(spec)) // A corrupt one differs in every field.
 		groups, specs = append(groups, some(names)), append(specs, raw)
 	}
 	var fields []string
 	for _, spec := range specs {
 		for field, value := range spec {
-			if slices.ContainsFunc(specs, func(other failover.RawSpec) bool { return string(other[field]) != string(value) }) {
+			if slices.ContainsFunc(specs, func(other jobstate.RawSpec) bool { return string(other[field]) != string(value) }) {
 				fields = append(fields, field)
 			}
 		}

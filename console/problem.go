@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // problem is the body of every answer but 200.
@@ -55,7 +55,7 @@ func classify(err error, method string) *problem {
 		return &problem{http.StatusConflict, "not_migrated", text}
 	case errors.Is(err, rota.ErrKeyReused):
 		return &problem{http.StatusConflict, "key_reused", text}
-	case errors.Is(err, registry.ErrFormat), errors.Is(err, registry.ErrCorrupt):
+	case errors.Is(err, store.ErrFormat), errors.Is(err, store.ErrCorrupt):
 		return &problem{http.StatusInternalServerError, "unreadable", text}
 	}
 	return &problem{http.StatusBadRequest, "invalid", text}

@@ -27,3 +27,7 @@ func (g Guard) Holds(now time.Time) bool { return now.Before(g.until) }
 func (g Guard) AllowsStart(now time.Time) bool {
 	return g.Holds(now) && now.UnixNano() < g.until.UnixNano()
 }
+
+// SkewAllowance is how far a dead owner's clock is assumed to have been ahead.
+// It is well above the skew at which a node stands down.
+const SkewAllowance = 30 * time.Second

@@ -3,6 +3,8 @@ package failover
 import (
 	"slices"
 	"time"
+
+	"github.com/rota/rota/internal/timeutil"
 )
 
 const (
@@ -158,6 +160,6 @@ func (s *Suspects[K]) start(w *suspect[K], now time.Time) {
 
 // elapsed starts counting again if the clock has stepped back.
 func (w *suspect[K]) elapsed(now time.Time) time.Duration {
-	w.since = earliest(w.since, now)
+	w.since = timeutil.Earliest(w.since, now)
 	return now.Sub(w.since)
 }

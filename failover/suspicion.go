@@ -53,8 +53,8 @@ func (s Suspicion) Suspect() bool { return s.Crashes > 0 }
 // Isolated reports whether the run waits for other suspects.
 func (s Suspicion) Isolated() bool { return s.Crashes >= isolateAfter }
 
-// Guilty reports whether the run has crashed its process too often to be tried again.
-func (s Suspicion) Guilty() bool { return s.Crashes > MaxRecoveries }
+// CrashedTooOften reports whether the run has crashed its process too often to be tried again.
+func (s Suspicion) CrashedTooOften() bool { return s.Crashes > MaxRecoveries }
 
 // During returns what to store while an attempt is in progress.
 func (s Suspicion) During(o Overlap) Suspicion {
@@ -63,16 +63,16 @@ func (s Suspicion) During(o Overlap) Suspicion {
 	return s
 }
 
-// blamed reports whether a crash during this attempt counts against it. A carried suspect
+// Blamed reports whether a crash during this attempt counts against it. A carried suspect
 // starts by its schedule and cannot be tried first, so beside a long one it is never alone.
-func (s Suspicion) blamed() bool { return s.Alone || s.Carried && s.Newest }
+func (s Suspicion) Blamed() bool { return s.Alone || s.Carried && s.Newest }
 
-// afterCrash accounts for the death of the process during an attempt.
-func (s Suspicion) afterCrash() Suspicion {
+// AfterCrash accounts for the death of the process during an attempt.
+func (s Suspicion) AfterCrash() Suspicion {
 	switch {
-	case s.blamed() || !s.Isolated():
+	case s.Blamed() || !s.Isolated():
 		s.Crashes++
-	case s.Guilty():
+	case s.CrashedTooOften():
 		s.Uncounted++
 	default:
 		// Another suspect may have caused this crash, and so the one before it too.
@@ -82,10 +82,10 @@ func (s Suspicion) afterCrash() Suspicion {
 	return s
 }
 
-// afterReturn accounts for an attempt whose handler returned. A run that has lasted until
+// AfterReturn accounts for an attempt whose handler returned. A run that has lasted until
 // a hand-over is cleared, or one that never ends would collect unrelated crashes for ever.
-func (s Suspicion) afterReturn(ending Ending, outcome Outcome) Suspicion {
-	if outcome == Interrupted && !errors.Is(ending.Cause, job.ErrLeaseLost) {
+func (s Suspicion) AfterReturn(ending Ending, outcome job.Outcome) Suspicion {
+	if outcome == job.Interrupted && !errors.Is(ending.Cause, job.ErrLeaseLost) {
 		return Suspicion{}
 	}
 	s.Alone, s.Newest = false, false

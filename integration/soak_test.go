@@ -17,7 +17,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota/integration/ledger"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 var (
@@ -95,10 +95,10 @@ func (s *storm) measure() size {
 	least := size{HeapKiB: math.MaxInt, Goroutines: math.MaxInt, Keys: math.MaxInt}
 	for began := time.Now(); time.Since(began) < s.ttl; time.Sleep(150 * time.Millisecond) {
 		// Follow-ups still need what their last round and all later ones have left.
-		state, err := registry.NewStore(s.direct, s.namespace, nil).State(s.t.Context(), "sum")
+		state, err := store.NewStore(s.direct, s.namespace, nil).State(s.t.Context(), "sum")
 		require.NoError(s.t, err)
 		require.WithinDuration(s.t, time.Now(), state.Last.At, patience, "the last round")
-		needed := strings.Split(registry.FirePrefix("sum", state.Last.Since), "/")[1]
+		needed := strings.Split(store.FirePrefix("sum", state.Last.Since), "/")[1]
 		prefix := "/rota/" + s.namespace + "/"
 		resp, err := s.direct.Get(s.t.Context(), prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly())
 		require.NoError(s.t, err)
@@ -134,7 +134,7 @@ func (s *storm) measure() size {
 // windows, with every job resized to double, and an audit trail that is about to be trimmed.
 func (s *storm) mostNotes() (notes int) {
 	for _, w := range s.jobs {
-		notes += (2*4*registry.NotesKept + 9) * 2 * w.Spec.Shards
+		notes += (2*4*store.NotesKept + 9) * 2 * w.Spec.Shards
 	}
-	return notes + 2*registry.AuditKept
+	return notes + 2*store.AuditKept
 }

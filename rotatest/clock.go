@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/clock"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // wallClock runs at the real rate, at an offset from the real time.
@@ -97,7 +97,7 @@ func (c *Cluster) AdvanceToFire(job string) time.Time {
 func (c *Cluster) unaware(ctx context.Context, t time.Time) error {
 	pulses, err := c.list(ctx, "pulse/")
 	for _, n := range c.connected() {
-		var pulse registry.Pulse
+		var pulse store.Pulse
 		if json.Unmarshal(pulses[n.Health().Lease], &pulse) == nil && pulse.Wall.Before(t) {
 			return fmt.Errorf("%s last showed %s", n, stamp(pulse.Wall))
 		}

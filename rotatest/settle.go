@@ -11,7 +11,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/internal/names"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/sharding"
 )
 
@@ -102,7 +102,7 @@ func (c *Cluster) leadsFromAfar(s rota.NodeStatus) bool {
 
 // members returns the nodes that take shards, and the leases that declare each job.
 func (c *Cluster) members(ctx context.Context) (active []sharding.Node, declarers map[string][]string, _ error) {
-	nodes, err := registry.NewStore(c.Etcd, c.Namespace, nil).Nodes(ctx)
+	nodes, err := store.NewStore(c.Etcd, c.Namespace, nil).Nodes(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -143,7 +143,7 @@ func (c *Cluster) finalPlan(ctx context.Context, active []sharding.Node, declare
 		if status.Deleting || status.Spec.Broadcast || len(status.Shards) == 0 {
 			continue
 		}
-		plan[name] = registry.DecodePlan(registry.Entry{Value: stored[names.Escape(name)], Revision: 1}).Nodes(len(status.Shards))
+		plan[name] = store.DecodePlan(store.Entry{Value: stored[names.Escape(name)], Revision: 1}).Nodes(len(status.Shards))
 		strategy, builtIn := sharding.Named(status.Spec.Strategy)
 		if !builtIn { // A user's own need not answer the same twice, so any valid plan will do.
 			strategy = sharding.StrategyFunc(func(_ sharding.Job, _ []sharding.Node, current []string) []string { return current })

@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // connection holds the flags of every verb that talks to etcd.
@@ -145,7 +145,7 @@ func reach(ctx context.Context, config clientv3.Config) (*clientv3.Client, error
 	defer cancel()
 	etcd, err := clientv3.New(config)
 	// The login goes to any endpoint, and fails if that is a learner older than 3.6.
-	for registry.FromLearner(err) && len(config.Endpoints) > 1 && ctx.Err() == nil {
+	for store.FromLearner(err) && len(config.Endpoints) > 1 && ctx.Err() == nil {
 		etcd, err = clientv3.New(config)
 	}
 	if err != nil {

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 func TestARecurringTaskThatHangsPastItsNextRunIsOverdue(t *testing.T) {
@@ -21,7 +21,7 @@ func TestARecurringTaskThatHangsPastItsNextRunIsOverdue(t *testing.T) {
 	c.submit(job.Task{ID: "tenant/7", Schedule: "@every 50ms"})
 	run := c.await(1)[0]
 	// The node would take two seconds to report this itself.
-	report, err := json.Marshal(registry.QueueReport{HeldBack: registry.TaskDue{ID: run.TaskID, Partition: run.Shard, Due: time.Now()}})
+	report, err := json.Marshal(store.QueueReport{HeldBack: store.TaskDue{ID: run.TaskID, Partition: run.Shard, Due: time.Now()}})
 	require.NoError(t, err)
 	c.put("working/orders/"+c.status("orders").Shards[run.Shard].Lease, string(report))
 	later := c.WithClock(func() time.Time { return time.Now().Add(time.Minute) })

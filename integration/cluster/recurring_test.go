@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // audited returns the details of an action's entries, newest first.
@@ -60,17 +60,17 @@ func TestActionsOnTasksPushNoOthersOutOfTheAuditTrail(t *testing.T) {
 	require.NoError(t, c.PutTasks(rota.WithActor(c.ctx, "ann"), "orders", manyTasks(3, tomorrow)))
 
 	// Earlier deletions are stored in bulk, as a thousand calls take too long.
-	for range registry.AuditKept / 100 {
-		var entries registry.Edit
+	for range store.AuditKept / 100 {
+		var entries store.Edit
 		for range 100 {
-			entries = entries.And(registry.PutAudit(registry.AuditEntry{At: time.Now().UTC(), Action: registry.DeleteTaskAction}))
+			entries = entries.And(store.PutAudit(store.AuditEntry{At: time.Now().UTC(), Action: store.DeleteTaskAction}))
 		}
-		_, err := registry.NewStore(c.etcd, c.namespace, nil).Apply(c.ctx, entries)
+		_, err := store.NewStore(c.etcd, c.namespace, nil).Apply(c.ctx, entries)
 		require.NoError(t, err)
 	}
 	require.NoError(t, c.DeleteTask(c.ctx, "orders", "order-0001"))
 	require.Contains(t, c.audited("delete task"), "order-0001")
-	require.Len(t, c.audited("delete task"), registry.AuditKept)
+	require.Len(t, c.audited("delete task"), store.AuditKept)
 	require.Len(t, c.audited("pause"), 1)
 	require.Equal(t, []string{"order-0000 and 2 more"}, c.audited("put task"))
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/clock"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 const (
@@ -26,8 +26,8 @@ const (
 // on its own clock. It keeps a correction to that clock, which is zero while they agree. It
 // is safe for concurrent use.
 type Clock struct {
-	store *registry.Store
-	guest *registry.Guest
+	store *store.Store
+	guest *store.Guest
 	own   func() time.Time
 
 	// asking is held during a measurement, so that concurrent callers share one.
@@ -56,7 +56,7 @@ func (m *measurement) holds(own time.Time) bool {
 }
 
 // NewClock returns a clock that corrects own.
-func NewClock(store *registry.Store, guest *registry.Guest, own func() time.Time) *Clock {
+func NewClock(store *store.Store, guest *store.Guest, own func() time.Time) *Clock {
 	return &Clock{store: store, guest: guest, own: own, asking: make(chan struct{}, 1)}
 }
 
@@ -149,7 +149,7 @@ func (c *Clock) nodeRunning(ctx context.Context) (bool, error) {
 	}
 	nodes, err := c.store.Nodes(ctx)
 	for _, node := range nodes {
-		if node.Format == registry.Format && !node.ClockRefused {
+		if node.Format == store.Format && !node.ClockRefused {
 			return true, nil
 		}
 	}
@@ -157,7 +157,7 @@ func (c *Clock) nodeRunning(ctx context.Context) (bool, error) {
 }
 
 // fromAnswers goes by the pulses after a request, if there are any. All means that each node has answered.
-func (c *Clock) fromAnswers(pulses []registry.Pulse, request int64, sent time.Time) (_ *measurement, all bool) {
+func (c *Clock) fromAnswers(pulses []store.Pulse, request int64, sent time.Time) (_ *measurement, all bool) {
 	m := &measurement{fromNodes: true, own: c.Own(), taken: time.Now(), keep: 10 * time.Minute}
 	var bounds clock.Bounds
 	all = true
@@ -180,7 +180,7 @@ func (c *Clock) fromAnswers(pulses []registry.Pulse, request int64, sent time.Ti
 
 // fromStored goes by pulses of unknown age. It keeps the last correction if they allow
 // that, as it may be more exact.
-func (c *Clock) fromStored(pulses []registry.Pulse, keep time.Duration) *measurement {
+func (c *Clock) fromStored(pulses []store.Pulse, keep time.Duration) *measurement {
 	m := &measurement{fromNodes: len(pulses) > 0, own: c.Own(), taken: time.Now(), keep: keep}
 	if last := c.last.Load(); last.holds(m.own) {
 		m.correction = last.correction
@@ -188,7 +188,7 @@ func (c *Clock) fromStored(pulses []registry.Pulse, keep time.Duration) *measure
 	if len(pulses) == 0 {
 		return m
 	}
-	p := slices.MinFunc(pulses, func(a, b registry.Pulse) int { return cmp.Compare(a.MaxAge, b.MaxAge) })
+	p := slices.MinFunc(pulses, func(a, b store.Pulse) int { return cmp.Compare(a.MaxAge, b.MaxAge) })
 	// That node's clock may be ahead of the others'.
 	bounds := clock.Bounds{Earliest: p.Wall.Add(-clock.Limit), Latest: p.Wall.Add(p.MaxAge)}
 	switch {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/clock"
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
 )
 
@@ -40,12 +41,12 @@ const (
 )
 
 func (s *shard) start(t *turn, run job.Run) *attempt {
-	errand := s.machine.Record().Errand
-	a := &attempt{shard: s, after: t.Rules.Spec.After, direct: errand != nil && errand.Direct}
+	errand := s.machine.Record().Requested
+	a := &attempt{shard: s, after: t.Job.Spec.After, direct: errand != nil && errand.Direct}
 	a.begin(s.engine, t.view, run, t.clock)
 	// The next fire is most likely one window on. A slot is wanted back at once,
 	// and somebody waits for the end of a requested or followed run.
-	if t.Rules.Spec.MaxPerNode == 0 && run.Cause == job.Scheduled && !t.Rules.Followed && len(t.Requests) == 0 {
+	if t.Job.Spec.MaxPerNode == 0 && run.Cause == job.Scheduled && !t.Job.Followed && len(t.Requests) == 0 {
 		a.leisure = run.ScheduledAt.Add(run.ScheduledAt.Sub(run.Since)/time.Duration(run.Folded+1) - maxLinger)
 	}
 	s.attempt = a
@@ -77,20 +78,20 @@ func (a *attempt) attend() {
 func (a *attempt) conclude() {
 	s := a.shard
 	t := s.lock()
-	outcome := failover.Interrupted
+	outcome := job.Interrupted
 	if !a.orphaned {
-		outcome = s.machine.Ended(t.Rules, a.ended.Wall, a.ending)
+		outcome = s.machine.Ended(t.Job, a.ended.Wall, a.ending)
 	}
 	s.attempt = nil
 	s.answerSavers(errEnded)
 	// Even if its next run is due, it goes to the back of the line.
-	s.job.slots.give(s, t.Rules.Spec.MaxPerNode)
+	s.job.slots.give(s, t.Job.Spec.MaxPerNode)
 	a.tell(a.ending, outcome, a.ended)
 	s.leave(&t)
 }
 
 // steer cancels the handler or asks it to yield, as the turn calls for.
-func (a *attempt) steer(t *turn, action *failover.Action) {
+func (a *attempt) steer(t *turn, action *scheduler.Action) {
 	s := a.shard
 	cause := s.engine.whyCancel(t.guard)
 	if s.engine.givesUpSaving(cause) {

@@ -6,23 +6,24 @@ import (
 	"math"
 	"time"
 
-	"github.com/rota/rota/failover"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 )
 
 // mirror is what makes a shard a broadcast's. Such a shard keeps its record in
 // memory, so it needs neither a plan nor a lease, and shows etcd a copy when it can.
 type mirror struct {
-	record failover.Record
-	notes  []failover.Note
+	record scheduler.Record
+	notes  []scheduler.HistoryEntry
 	// shown is what the last copy was sent under. It is zero while one is owed.
 	shown   mirrored
-	sending *registry.Session
+	sending *store.Session
 	starts  starts
 }
 
 type mirrored struct {
-	session  *registry.Session
+	session  *store.Session
 	revision int64
 }
 
@@ -36,16 +37,16 @@ const (
 )
 
 // ownRules returns what a broadcast follows while etcd holds nothing for it.
-func (e *Engine) ownRules(spec json.RawMessage) (*failover.Rules, error) {
-	var raw failover.RawSpec
+func (e *Engine) ownRules(spec json.RawMessage) (*jobstate.Parsed, error) {
+	var raw jobstate.RawSpec
 	if err := json.Unmarshal(spec, &raw); err != nil {
 		return nil, err
 	}
-	stored, err := json.Marshal(failover.NewJob(raw, e.clock.Read().Wall))
+	stored, err := json.Marshal(jobstate.NewRecord(raw, e.clock.Read().Wall))
 	if err != nil {
 		return nil, err
 	}
-	return failover.ParseRules(e.config.Namespace, stored, unstored)
+	return jobstate.Parse(e.config.Namespace, stored, unstored)
 }
 
 func (e *Engine) startBroadcasts(ctx context.Context) {
@@ -87,20 +88,20 @@ func (e *Engine) selected(selector map[string]string) bool {
 }
 
 // stepAlone steps a broadcast's shard, answering nearly all its reads and writes at once.
-func (s *shard) stepAlone(t *turn) failover.Action {
+func (s *shard) stepAlone(t *turn) scheduler.Action {
 	m := s.mirror
 	for {
 		s.readStarts(t)
 		switch action := s.step(t); action.Kind {
-		case failover.Read:
+		case scheduler.Read:
 			s.machine.Loaded(m.load(t), math.MaxInt64)
-		case failover.Store:
+		case scheduler.Store:
 			s.saving, s.savers = append(s.saving, s.savers...), nil
 			if !s.storeStart(action.Write) {
 				s.storedAlone(t, action.Write)
 			}
 		default:
-			m.starts.ran = m.starts.ran || action.Kind == failover.Start && !m.starts.stored.Started.IsZero()
+			m.starts.ran = m.starts.ran || action.Kind == scheduler.Start && !m.starts.stored.Started.IsZero()
 			s.show(t)
 			return action
 		}
@@ -109,25 +110,25 @@ func (s *shard) stepAlone(t *turn) failover.Action {
 
 // load returns the record to go on from. A node that had stopped for its clock's sake has
 // one, unless that clock was fast and has taken it into the future.
-func (m *mirror) load(t *turn) failover.Record {
+func (m *mirror) load(t *turn) scheduler.Record {
 	if m.record.State != "" && !m.record.Fresh && !m.record.Since.After(t.Now) {
 		return m.record
 	}
 	// A node owes nothing from before it started.
-	record := failover.Record{Fresh: true, After: t.Now}
+	record := scheduler.Record{Fresh: true, After: t.Now}
 	if n := len(t.Requests); n > 0 {
 		last := t.Requests[n-1]
-		record.Served = failover.Place{Revision: last.Revision, ID: last.ID, Runs: len(last.Fires)}
+		record.Served = scheduler.Cursor{Revision: last.Revision, ID: last.ID, Runs: len(last.Fires)}
 	}
 	return record
 }
 
-func (s *shard) storedAlone(t *turn, w *failover.Write) {
+func (s *shard) storedAlone(t *turn, w *scheduler.Write) {
 	m := s.mirror
 	s.stored(t, w, 0)
 	m.record, m.shown = w.Record, mirrored{}
-	for _, note := range w.Notes {
-		if note.Tally == "" && len(m.notes) < failover.TallySize {
+	for _, note := range w.History {
+		if note.Recent == "" && len(m.notes) < scheduler.MaxRecent {
 			m.notes = append(m.notes, note)
 		}
 	}
@@ -135,12 +136,12 @@ func (s *shard) storedAlone(t *turn, w *failover.Write) {
 
 // show sends etcd a copy of the record, unless it has one or one is on its way.
 func (s *shard) show(t *turn) {
-	m, now := s.mirror, mirrored{s.engine.session.Load(), t.Rules.Revision}
+	m, now := s.mirror, mirrored{s.engine.session.Load(), t.Job.Revision}
 	if now.session == nil || now.revision == unstored || m.shown == now || m.sending == now.session || m.record.State == "" {
 		return
 	}
 	m.shown, m.sending = now, now.session
-	now.session.MirrorShard(s.job.name, t.Rules, m.record, m.notes, func() {
+	now.session.MirrorShard(s.job.name, t.Job, m.record, m.notes, func() {
 		t := s.lock()
 		if m.sending == now.session {
 			m.sending = nil

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 )
 
 // startsPatience is how long a broadcast waits to read its starts. It then runs without them.
@@ -15,7 +15,7 @@ const startsPatience = time.Second
 // starts is a broadcast's side of crash isolation; see failover.BroadcastStart.
 type starts struct {
 	// stored is this node's, and ran means that its handler has been called.
-	stored failover.BroadcastStart
+	stored scheduler.BroadcastStart
 	ran    bool
 	// readAt is the job's revision when all nodes' were last read, and alive lists the nodes
 	// that had one and were registered. A process can restart before its old lease ends.
@@ -25,7 +25,7 @@ type starts struct {
 }
 
 // reachable returns the session if etcd has answered it lately, and else nil.
-func (e *Engine) reachable() *registry.Session {
+func (e *Engine) reachable() *store.Session {
 	if session := e.session.Load(); session != nil && session.Guard().Holds(time.Now()) {
 		return session
 	}
@@ -35,10 +35,10 @@ func (e *Engine) reachable() *registry.Session {
 // readStarts learns of crashes before an unproven run, and holds that run back meanwhile.
 func (s *shard) readStarts(t *turn) {
 	st, e := &s.mirror.starts, s.engine
-	stale := st.readAt != t.Rules.Revision || slices.ContainsFunc(st.alive, func(node string) bool { return !t.Alive(node) })
+	stale := st.readAt != t.Job.Revision || slices.ContainsFunc(st.alive, func(node string) bool { return !t.Alive(node) })
 	idle := s.machine.Owned() && s.machine.Saved() && s.attempt == nil && st.stored.Started.IsZero()
 	if stale && idle && !st.reading && t.Wanted && s.machine.Record().Unproven() && e.reachable() != nil {
-		st.reading, st.readAt, st.alive = true, t.Rules.Revision, nil
+		st.reading, st.readAt, st.alive = true, t.Job.Revision, nil
 		e.tasks.wg.Go(s.inheritCrashes)
 	}
 	t.MayStart = s.machine.Owned() && !st.reading
@@ -54,7 +54,7 @@ func (s *shard) inheritCrashes() {
 	if err != nil || s.retired {
 		return
 	}
-	var dead []failover.BroadcastStart
+	var dead []scheduler.BroadcastStart
 	for node, start := range all {
 		if t.Alive(node) {
 			st.alive = append(st.alive, node)
@@ -66,7 +66,7 @@ func (s *shard) inheritCrashes() {
 }
 
 // storeStart reports whether a write must wait for etcd, and if so completes it later.
-func (s *shard) storeStart(w *failover.Write) bool {
+func (s *shard) storeStart(w *scheduler.Write) bool {
 	st, start := &s.mirror.starts, w.Record.BroadcastStart()
 	if start.Suspicion == st.stored.Suspicion && start.Started.IsZero() == st.stored.Started.IsZero() {
 		return false

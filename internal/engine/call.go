@@ -58,7 +58,7 @@ func (c *call) invoke(control job.Control, finish func(failover.Ending)) {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
 		}
-		ending := failover.Ending{Err: err, Cause: context.Cause(ctx), Asked: c.asked.Load(), Result: c.result.Load()}
+		ending := failover.Ending{Err: err, Cause: context.Cause(ctx), AskedToYield: c.asked.Load(), Result: c.result.Load()}
 		if ending.Cause == nil && errors.Is(err, job.ErrShutdown) && c.engine.stopping() {
 			ending.Cause = job.ErrShutdown
 		}
@@ -72,15 +72,15 @@ func (c *call) invoke(control job.Control, finish func(failover.Ending)) {
 }
 
 // tell reports the end of the call, and stops counting it as running.
-func (c *call) tell(ending failover.Ending, outcome failover.Outcome, now clock.Reading) {
+func (c *call) tell(ending failover.Ending, outcome job.Outcome, now clock.Reading) {
 	e := c.engine
 	e.emit(job.Event{Kind: job.Ended, At: now.Wall, Run: c.run, Err: ending.Err, Took: now.Mono.Sub(c.started), Outcome: outcome})
 	if ending.Err != nil {
 		level, message := zap.WarnLevel, "run interrupted"
 		switch outcome {
-		case failover.Retrying:
+		case job.Retrying:
 			message = "attempt failed; it will be retried"
-		case failover.Failed:
+		case job.Failed:
 			level, message = zap.ErrorLevel, "run failed"
 		}
 		e.log.Log(level, message, zap.String("run", c.run.ID), zap.Int("attempt", c.run.Attempt), zap.String("error", ending.Text()))

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/job"
 )
 
@@ -46,7 +46,7 @@ type work struct {
 	// queue is nil for a job.
 	queue *queue
 	// broadcast is nil for any other job. It holds the rules that the code gives.
-	broadcast *failover.Rules
+	broadcast *jobstate.Parsed
 }
 
 type page struct {

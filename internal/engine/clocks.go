@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/clock"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 // checkClock waits until the node's clock has been accepted, and reports false if ctx ends
 // first. A working node's clock settles that. Without one the oldest node's is accepted,
 // so of nodes that start together only one has nothing to agree with.
-func (e *Engine) checkClock(ctx context.Context, session *registry.Session) bool {
+func (e *Engine) checkClock(ctx context.Context, session *store.Session) bool {
 	// By then an older node that is silent because it has died is gone.
 	giveUp := time.Now().Add(e.config.LeaseTTL + time.Second)
 	for {
@@ -49,7 +49,7 @@ func (e *Engine) checkClock(ctx context.Context, session *registry.Session) bool
 }
 
 // showClock lets peers and clients compare their clocks with this one, if it is a witness.
-func (e *Engine) showClock(ctx context.Context, session *registry.Session) {
+func (e *Engine) showClock(ctx context.Context, session *store.Session) {
 	for shown := false; ; {
 		rank, wait := slices.Index(e.peers.Load().witnesses, session.ID()), pulseEvery
 		var err error
@@ -60,7 +60,7 @@ func (e *Engine) showClock(ctx context.Context, session *registry.Session) {
 			}
 			now := e.clock.Read()
 			shown = true
-			err = session.Pulse(ctx, registry.Pulse{Wall: now.Own, MaxAge: wait + e.config.LeaseTTL + time.Second, Distrusted: !now.Trusted})
+			err = session.Pulse(ctx, store.Pulse{Wall: now.Own, MaxAge: wait + e.config.LeaseTTL + time.Second, Distrusted: !now.Trusted})
 		case shown:
 			err = session.RemovePulse(ctx)
 			shown = err != nil

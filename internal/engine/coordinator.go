@@ -6,16 +6,16 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/clock"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 )
 
 // beatEvery bounds how long a clock step or a renewed guard goes unnoticed.
 const beatEvery = 200 * time.Millisecond
 
 // coordinate passes news from etcd and from the clock on to the shards.
-func (e *Engine) coordinate(ctx context.Context, feed *registry.Feed) {
+func (e *Engine) coordinate(ctx context.Context, feed *store.Feed) {
 	// The beat goes through the wheel, so the watchdog covers that too.
 	beat := newSignal()
 	beat.raise()
@@ -55,12 +55,12 @@ func (e *Engine) coordinate(ctx context.Context, feed *registry.Feed) {
 	}
 }
 
-func (e *Engine) absorb(u registry.Update) {
+func (e *Engine) absorb(u store.Update) {
 	left := e.absorbPeers(u)
 	// A relist may hide a leader that came and went, and the campaign that it won.
 	if seen := e.leader.Load().entry; u.Leader != nil {
 		e.setLeader(*u.Leader)
-	} else if u.Relisted && !seen.Exists() || (left || u.Relisted) && registry.Vacated(seen, e.alive) {
+	} else if u.Relisted && !seen.Exists() || (left || u.Relisted) && store.Vacated(seen, e.alive) {
 		e.setLeader(seen)
 	}
 
@@ -78,7 +78,7 @@ func (e *Engine) absorb(u registry.Update) {
 
 	// A job's entry, plan and requests change as one: a resize relies on a shard
 	// knowing all requests that came before it.
-	requests := map[string][]registry.RequestID{}
+	requests := map[string][]store.RequestID{}
 	for id := range u.Requests {
 		requests[id.Job] = append(requests[id.Job], id)
 	}
@@ -90,7 +90,7 @@ func (e *Engine) absorb(u registry.Update) {
 			j.plan = plan
 		}
 		for _, id := range requests[j.name] {
-			j.requests = j.requests.With(id.ID, registry.DecodeRequest(id.ID, u.Requests[id]))
+			j.requests = j.requests.With(id.ID, store.DecodeRequest(id.ID, u.Requests[id]))
 		}
 		delete(u.Plans, j.name)
 		delete(requests, j.name)
@@ -124,7 +124,7 @@ func (e *Engine) absorb(u registry.Update) {
 }
 
 // absorbPeers reports whether a node left.
-func (e *Engine) absorbPeers(u registry.Update) (left bool) {
+func (e *Engine) absorbPeers(u store.Update) (left bool) {
 	self, connected := "", false
 	if session := e.session.Load(); session != nil {
 		self, connected = session.ID(), session.Guard().Holds(time.Now())
@@ -157,7 +157,7 @@ func (e *Engine) jobNames() []string {
 	return slices.Collect(maps.Keys(e.jobs))
 }
 
-func (e *Engine) find(id registry.ShardID) *shard {
+func (e *Engine) find(id store.ShardID) *shard {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if j := e.jobs[id.Job]; j != nil {
@@ -189,11 +189,11 @@ func (e *Engine) sweep(stale bool) {
 	}
 }
 
-func (j *jobState) setOrder(index int, entry registry.Entry) {
+func (j *jobState) setOrder(index int, entry store.Entry) {
 	if j.orders == nil {
-		j.orders = map[int]*failover.Order{}
+		j.orders = map[int]*scheduler.Command{}
 	}
-	if j.orders[index] = new(registry.DecodeOrder(entry)); !entry.Exists() {
+	if j.orders[index] = new(store.DecodeOrder(entry)); !entry.Exists() {
 		delete(j.orders, index)
 	}
 }

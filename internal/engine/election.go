@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/leader"
+	"github.com/rota/rota/internal/migrate"
 	"github.com/rota/rota/internal/store"
-	"github.com/rota/rota/registry"
 )
 
 // contend stands for election whenever there is no leader, and leads when it wins.
 // A draining leader stays on until it leaves: it plans its own hand-over soonest.
-func (e *Engine) contend(ctx context.Context, session *registry.Session, rejoined bool) {
+func (e *Engine) contend(ctx context.Context, session *store.Session, rejoined bool) {
 	config := leader.Config{
 		Store: e.store, Cluster: e.cluster, Warnings: e.warnings, Strategies: e.config.Strategies,
 		Now: func() time.Time { return e.clock.Read().Wall }, Compact: e.config.Compact, Quota: e.config.Quota,
@@ -29,7 +29,7 @@ func (e *Engine) contend(ctx context.Context, session *registry.Session, rejoine
 			e.lead(ctx, seen.replaced, term, config)
 		} else if !seen.entry.Exists() && e.stage.Load() < draining {
 			_ = session.Campaign(ctx)
-		} else if registry.Vacated(seen.entry, e.alive) && e.stage.Load() < draining {
+		} else if store.Vacated(seen.entry, e.alive) && e.stage.Load() < draining {
 			_ = session.TakeOver(ctx, seen.entry)
 		}
 		select {
@@ -39,12 +39,12 @@ func (e *Engine) contend(ctx context.Context, session *registry.Session, rejoine
 	}
 }
 
-func (e *Engine) lead(ctx, replaced context.Context, term *registry.Term, config leader.Config) {
+func (e *Engine) lead(ctx, replaced context.Context, term *store.Term, config leader.Config) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	ctx, cancel := until(ctx, replaced)
 	defer cancel()
-	wg.Go(func() { store.EndOldClients(ctx, e.store, term, config.Now) })
+	wg.Go(func() { migrate.EndOldClients(ctx, e.store, term, config.Now) })
 	e.log.Info("leading")
 	e.term.Store(term)
 	defer e.term.Store(nil)
@@ -53,13 +53,13 @@ func (e *Engine) lead(ctx, replaced context.Context, term *registry.Term, config
 
 // leaderKey is the leader entry as last seen.
 type leaderKey struct {
-	entry registry.Entry
+	entry store.Entry
 	// replaced ends when a newer leaderKey has been stored.
 	replaced context.Context
 	replace  context.CancelFunc
 }
 
-func (e *Engine) setLeader(entry registry.Entry) {
+func (e *Engine) setLeader(entry store.Entry) {
 	next := &leaderKey{entry: entry}
 	next.replaced, next.replace = context.WithCancel(context.Background())
 	if before := e.leader.Swap(next); before != nil {

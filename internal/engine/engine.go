@@ -22,8 +22,8 @@ import (
 	"github.com/rota/rota/internal/clock"
 	"github.com/rota/rota/internal/health"
 	"github.com/rota/rota/internal/relay"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 	"github.com/rota/rota/sharding"
 	"github.com/rota/rota/wheel"
 )
@@ -31,7 +31,7 @@ import (
 // Config is rota.Config, checked and with its defaults filled in.
 type Config struct {
 	Namespace              string
-	Node                   registry.NodeInfo
+	Node                   store.NodeInfo
 	LeaseTTL, DrainTimeout time.Duration
 	Logger                 *zap.Logger
 	Now                    func() time.Time
@@ -44,13 +44,13 @@ type Config struct {
 // Engine is one node. It runs once.
 type Engine struct {
 	config  Config
-	store   *registry.Store
-	cluster *registry.Cache
+	store   *store.Store
+	cluster *store.Cache
 	clock   *clock.Clock
 	catalog catalog
 	graph   graph
 	// admission keeps fan-outs and growing tasks from filling etcd.
-	admission registry.Admission
+	admission store.Admission
 	// compactions counts those that the node has made as leader, and earlyCompactions a part of them.
 	compactions, earlyCompactions atomic.Int64
 
@@ -68,15 +68,15 @@ type Engine struct {
 	stage  atomic.Int32
 
 	// session is nil between leases.
-	session atomic.Pointer[registry.Session]
+	session atomic.Pointer[store.Session]
 	// standby is the node's session while it waits for a migration, and onStandby is set
 	// for all of that wait.
-	standby   atomic.Pointer[registry.Session]
+	standby   atomic.Pointer[store.Session]
 	onStandby atomic.Bool
 	peers     atomic.Pointer[peers]
 	leader    atomic.Pointer[leaderKey]
 	// term is nil unless this node leads.
-	term atomic.Pointer[registry.Term]
+	term atomic.Pointer[store.Term]
 	// lapsed means that the present loss of the lease has been told of.
 	lapsed atomic.Bool
 	// benched means that an operator has drained the node.
@@ -130,19 +130,19 @@ func New(client *clientv3.Client, config Config) *Engine {
 	e.log, e.logs = relay.Logger(config.Logger)
 	e.problems, e.warnings = health.NewBoard(e.log), health.NewBoard(e.log)
 	e.events = relay.New(1<<16, e.callHook)
-	e.store = registry.NewStore(client, config.Namespace, func(activity string, err error) {
+	e.store = store.NewStore(client, config.Namespace, func(activity string, err error) {
 		if err != nil {
 			err = fmt.Errorf("still trying: %w", err)
 		}
 		e.problems.Set(activity, err)
 	})
-	e.tasks.flights, e.tasks.open = map[registry.TaskID]*flight{}, map[registry.ShardID]*partition{}
+	e.tasks.flights, e.tasks.open = map[store.TaskID]*flight{}, map[store.ShardID]*partition{}
 	e.backlog.filled = newSignal()
 	e.isolation.clock, e.isolation.changed = e.clock, newSignal()
 	e.cluster = e.store.Cluster()
 	nobody, _ := new(peers).with(nil)
 	e.peers.Store(nobody)
-	e.setLeader(registry.Entry{})
+	e.setLeader(store.Entry{})
 	return e
 }
 

@@ -7,7 +7,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rota/rota/failover"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/task"
 )
 
 const (
@@ -23,24 +24,24 @@ const (
 // flight of a task, across leases too.
 type flight struct {
 	partition *partition
-	id        registry.TaskID
+	id        store.TaskID
 
 	// stage, and the rest but for what taskCall says, are guarded by tasks.mu, or
 	// belong to the goroutine that has the flight's batch.
 	stage stage
 	// again means that another hint came up meanwhile.
 	again  bool
-	stored registry.StoredTask
+	stored store.StoredTask
 	// bytes is about the memory that the flight takes while it waits.
 	bytes int
 	view  *jobView
 	// call is set while the handler runs, and end after that.
 	call *taskCall
-	end  func(failover.Task) *failover.Task
+	end  func(task.Record) *task.Record
 	// failure is the text that end stores for the handler's error.
 	failure string
 	// result is what a sub-task leaves if it has succeeded.
-	result *registry.SubResult
+	result *store.SubResult
 	// suspect means that it has a place among the node's suspects, and overlap is their last answer.
 	suspect bool
 	overlap failover.Overlap
@@ -95,7 +96,7 @@ func (f *flight) enter(next stage) {
 		q.reading++
 	case waiting:
 		f.bytes = 768 + len(f.stored.Task.Param) + len(f.stored.Task.Checkpoint) + len(f.stored.Task.Error)
-		q.waiting.Set(f.id.ID, registry.DueMillis(f.stored.Task.Due()))
+		q.waiting.Set(f.id.ID, store.DueMillis(f.stored.Task.Due()))
 		q.byID[f.id.ID] = f
 		q.waitingBytes += f.bytes
 	case claiming:
@@ -121,8 +122,8 @@ func (f *flight) land(lookAt time.Time) {
 		lookAt = time.Unix(0, 0)
 	}
 	// The hint goes to whichever spell of owning the partition is the present one.
-	if p := e.tasks.open[registry.ShardID{Job: f.id.Queue, Index: f.id.Partition}]; p != nil && !lookAt.IsZero() {
-		p.hints.Add(f.id.ID, registry.DueMillis(lookAt))
+	if p := e.tasks.open[store.ShardID{Job: f.id.Queue, Index: f.id.Partition}]; p != nil && !lookAt.IsZero() {
+		p.hints.Add(f.id.ID, store.DueMillis(lookAt))
 		p.queue.kick()
 	}
 }
@@ -139,8 +140,8 @@ func settle(flights []*flight, each func(i int, f *flight, now time.Time)) {
 	q.kick()
 }
 
-func read(session *registry.Session, flights []*flight) {
-	ids := make([]registry.TaskID, len(flights))
+func read(session *store.Session, flights []*flight) {
+	ids := make([]store.TaskID, len(flights))
 	for i, f := range flights {
 		ids[i] = f.id
 	}
@@ -155,7 +156,7 @@ func read(session *registry.Session, flights []*flight) {
 		case f.stored.Err != nil:
 			e.log.Error("a task cannot be read, and will not run", zap.String("queue", f.id.Queue), zap.Error(f.stored.Err))
 			f.land(time.Time{})
-		case f.stored.Task == nil || f.stored.Task.State == failover.TaskFailed:
+		case f.stored.Task == nil || f.stored.Task.State == task.Failed:
 			f.land(time.Time{})
 		case f.stored.Task.Due().Sub(now) > 2*readAhead:
 			f.land(f.stored.Task.Due())
@@ -167,15 +168,15 @@ func read(session *registry.Session, flights []*flight) {
 	})
 }
 
-func claim(session *registry.Session, flights []*flight) {
+func claim(session *store.Session, flights []*flight) {
 	e := flights[0].partition.engine
-	writes, now := make([]registry.TaskWrite, len(flights)), e.clock.Read().Wall
+	writes, now := make([]store.TaskWrite, len(flights)), e.clock.Read().Wall
 	for i, f := range flights {
 		was := f.stored.Task
-		writes[i] = registry.TaskWrite{
+		writes[i] = store.TaskWrite{
 			ID: f.id, Was: f.stored, Task: was.Claim(session.ID(), now, rand.Float64()), IfQueue: f.view.rules.Revision,
 		}
-		if next := writes[i].Task; f.suspect && next.State == failover.TaskRunning {
+		if next := writes[i].Task; f.suspect && next.State == task.Running {
 			writes[i].Task = next.Beside(f.overlap)
 		}
 		if was.Owner != session.ID() {
@@ -192,10 +193,10 @@ func claim(session *registry.Session, flights []*flight) {
 			f.land(now.Add(readAhead + afterRefusal))
 			return
 		}
-		if suspicion, _ := f.stored.Task.NextAttempt(); suspicion.Guilty() {
+		if suspicion, _ := f.stored.Task.NextAttempt(); suspicion.CrashedTooOften() {
 			e.log.Error("a task keeps killing its node, and is stopped", zap.String("queue", f.id.Queue), zap.String("task", f.id.ID))
 		}
-		if f.stored.Task, f.stored.Revision = writes[i].Task, revisions[i]; f.stored.Task.State == failover.TaskRunning {
+		if f.stored.Task, f.stored.Revision = writes[i].Task, revisions[i]; f.stored.Task.State == task.Running {
 			go f.run()
 		} else {
 			f.land(time.Time{})
@@ -205,11 +206,11 @@ func claim(session *registry.Session, flights []*flight) {
 
 // storeEnds records how handlers returned. If the lease ends first, the task's next
 // owner finds it running and recovers it.
-func storeEnds(session *registry.Session, flights []*flight) {
+func storeEnds(session *store.Session, flights []*flight) {
 	defer flights[0].partition.engine.admitErrors(session, flights)()
-	writes := make([]registry.TaskWrite, len(flights))
+	writes := make([]store.TaskWrite, len(flights))
 	for i, f := range flights {
-		writes[i] = registry.TaskWrite{ID: f.id, Was: f.stored, Task: f.end(*f.stored.Task), Result: f.result}
+		writes[i] = store.TaskWrite{ID: f.id, Was: f.stored, Task: f.end(*f.stored.Task), Result: f.result}
 	}
 	revisions, err := session.StoreTasks(endPatience, writes...)
 	for i, f := range flights {

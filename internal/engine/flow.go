@@ -9,8 +9,9 @@ import (
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/task"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // SetResult implements job.Flow.
@@ -47,24 +48,24 @@ func (a *attempt) Results(ctx context.Context) ([]job.Result, error) {
 }
 
 // subResult returns what a task that has succeeded leaves for a follow-up, or nil.
-func (c *taskCall) subResult(task *failover.Task, result *failover.Bytes, now time.Time) *registry.SubResult {
+func (c *taskCall) subResult(task *task.Record, result *failover.Bytes, now time.Time) *store.SubResult {
 	repeat := failover.RepeatOf(c.run.Recovered, c.run.Attempt)
 	if !task.Reports {
 		// Its job was not yet followed, or a client has submitted it again.
-		parent, ok := registry.ParentOf(c.run.TaskID)
+		parent, ok := store.ParentOf(c.run.TaskID)
 		if !ok || !c.engine.isFollowed(parent) {
 			return nil
 		}
 		repeat = cmp.Or(repeat, failover.Retried)
 	}
-	return &registry.SubResult{Result: result, Repeat: repeat, Noted: now}
+	return &store.SubResult{Result: result, Repeat: repeat, Noted: now}
 }
 
 func (e *Engine) isFollowed(name string) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	j := e.jobs[name]
-	return j != nil && registry.IsFollowed(j.entry)
+	return j != nil && store.IsFollowed(j.entry)
 }
 
 // fanBatch is how many sub-tasks are on their way at once, so that a large fan-out
@@ -84,7 +85,7 @@ func (a *attempt) fanOut(ctx context.Context, queue string, tasks []job.Task) er
 	if s.mirror != nil {
 		return job.Permanent(errors.New("a broadcast cannot fan out; it can call Client.PutTask"))
 	}
-	run := registry.ReceiptID{Job: a.run.Job, Fire: a.run.ScheduledAt, Shard: a.run.Shard}
+	run := store.ReceiptID{Job: a.run.Job, Fire: a.run.ScheduledAt, Shard: a.run.Shard}
 	for _, task := range tasks {
 		err := task.Validate()
 		if task.ID = run.SubTaskID(task.ID); err == nil && task.Schedule != "" {
@@ -98,7 +99,7 @@ func (a *attempt) fanOut(ctx context.Context, queue string, tasks []job.Task) er
 	if err != nil {
 		return err
 	}
-	batch := registry.FanOut{Run: run, Queue: q, Repeat: failover.RepeatOf(a.run.Recovered, a.run.Attempt) != ""}
+	batch := store.FanOut{Run: run, Queue: q, Repeat: failover.RepeatOf(a.run.Recovered, a.run.Attempt) != ""}
 	if failover.Repeats(a.run.Cause) {
 		if batch.Succeeded, err = a.engine.store.LastSuccess(ctx, run); err != nil {
 			return err
@@ -106,7 +107,7 @@ func (a *attempt) fanOut(ctx context.Context, queue string, tasks []job.Task) er
 	}
 
 	// The record names the queue first, or a follow-up could miss tasks after a crash.
-	var session *registry.Session
+	var session *store.Session
 	fits, reports := true, false
 	err = a.save(func() {
 		reports = s.machine.Reports(s.job.view.Load().rules)
@@ -119,7 +120,7 @@ func (a *attempt) fanOut(ctx context.Context, queue string, tasks []job.Task) er
 	}
 	for len(tasks) > 0 && err == nil {
 		n := min(len(tasks), fanBatch)
-		if err = a.submit(ctx, session, batch, tasks[:n], reports); errors.Is(err, registry.ErrQueueChanged) {
+		if err = a.submit(ctx, session, batch, tasks[:n], reports); errors.Is(err, store.ErrQueueChanged) {
 			batch.Queue, err = a.engine.loadQueue(ctx, queue)
 		} else {
 			tasks = tasks[n:]
@@ -128,13 +129,13 @@ func (a *attempt) fanOut(ctx context.Context, queue string, tasks []job.Task) er
 	return err
 }
 
-func (a *attempt) submit(ctx context.Context, session *registry.Session, batch registry.FanOut, tasks []job.Task, reports bool) error {
+func (a *attempt) submit(ctx context.Context, session *store.Session, batch store.FanOut, tasks []job.Task, reports bool) error {
 	e, s := a.engine, a.shard
-	for _, task := range tasks {
-		fresh := failover.SubTask(task, batch.Run.Fire, reports)
+	for _, t := range tasks {
+		fresh := task.NewSubTask(t, batch.Run.Fire, reports)
 		// Marks do not last, so nothing tells whether an earlier run had this sub-task.
-		fresh.Doubt = failover.Repeats(a.run.Cause)
-		batch.IDs, batch.Tasks = append(batch.IDs, task.ID), append(batch.Tasks, fresh)
+		fresh.MayHaveStarted = failover.Repeats(a.run.Cause)
+		batch.IDs, batch.Tasks = append(batch.IDs, t.ID), append(batch.Tasks, fresh)
 	}
 	batch.Now = e.clock.Read().Wall
 	landed, err := e.admission.Admit(ctx, e.store, batch.Work(e.store))
@@ -163,7 +164,7 @@ func (a *attempt) submit(ctx context.Context, session *registry.Session, batch r
 	}
 }
 
-func (e *Engine) loadQueue(ctx context.Context, name string) (*registry.Queue, error) {
+func (e *Engine) loadQueue(ctx context.Context, name string) (*store.Queue, error) {
 	q, err := e.store.Queue(ctx, name)
 	if err == nil && q == nil {
 		err = errors.New("there is no such queue; one exists once a node that registers it has joined")

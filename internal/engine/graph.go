@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/rota/rota/internal/flow"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/jobstate"
 )
 
 // graph holds, by upstream, the follow-ups that have been registered here.
@@ -17,7 +17,7 @@ type graph struct {
 	followers map[string][]string
 }
 
-func (g *graph) add(spec registry.QueueSpec) {
+func (g *graph) add(spec jobstate.Spec) {
 	for _, upstream := range spec.After {
 		if g.followers == nil {
 			g.followers = map[string][]string{}
@@ -30,7 +30,7 @@ func (g *graph) add(spec registry.QueueSpec) {
 
 // checkGraph refuses a job with which it, or a follow-up registered here, could never
 // fire. It goes by this node's code alone: etcd may hold the specs that a deploy replaces.
-func (e *Engine) checkGraph(spec registry.QueueSpec) error {
+func (e *Engine) checkGraph(spec jobstate.Spec) error {
 	if len(spec.After) == 0 && len(e.graph.followers[spec.Name]) == 0 {
 		return nil
 	}

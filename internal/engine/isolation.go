@@ -8,6 +8,7 @@ import (
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/clock"
+	"github.com/rota/rota/internal/task"
 )
 
 // isolationTick is how often the line of suspects is looked at while some wait.
@@ -148,7 +149,7 @@ func (c *taskCall) storeOverlap() {
 	overlap, _ := isolation.ask(f, f.stored.Task.Suspicion)
 	if f.stored.Task.Newest {
 		// It fails only if the task is no longer this node's to write.
-		_ = f.update(func(t failover.Task) *failover.Task { return t.Beside(overlap) })
+		_ = f.update(func(t task.Record) *task.Record { return t.Beside(overlap) })
 	}
 	isolation.unmarked(f)
 }

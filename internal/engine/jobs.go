@@ -8,16 +8,17 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/rota/rota/failover"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 )
 
 // jobState is what the node knows of one job. Engine.mu guards all but view and slots.
 type jobState struct {
 	name        string
-	entry, plan registry.Entry
-	orders      map[int]*failover.Order
-	requests    failover.Requests
+	entry, plan store.Entry
+	orders      map[int]*scheduler.Command
+	requests    scheduler.Requests
 	// troubled means that the health board has an entry for the job.
 	troubled bool
 	// shards holds those that are planned here, owned, or still running.
@@ -30,13 +31,13 @@ type jobState struct {
 
 // jobView is what shards read without Engine.mu. It is immutable.
 type jobView struct {
-	rules *failover.Rules
+	rules *jobstate.Parsed
 	work
 	// created tells a job from an earlier one of the same name.
 	created int64
 	// invalid means that the job is corrupt or gone, and rules are its last, frozen.
 	invalid  bool
-	requests failover.Requests
+	requests scheduler.Requests
 }
 
 // editJob changes what is known of a job, and lets its shards act on that.
@@ -64,7 +65,7 @@ func (e *Engine) refresh(j *jobState) {
 	var w work
 	if session := e.session.Load(); session != nil && bytes.Contains(j.plan.Value, []byte(session.ID())) {
 		if w = e.catalog.work(j.name); w.handler != nil {
-			planned = registry.DecodePlan(j.plan)[session.ID()]
+			planned = store.DecodePlan(j.plan)[session.ID()]
 		}
 	} else if e.broadcasting.Load() && !e.onStandby.Load() && !j.plan.Exists() {
 		if own := e.catalog.work(j.name); own.broadcast != nil {
@@ -130,7 +131,7 @@ func (e *Engine) parse(j *jobState, w work) *jobView {
 		}
 	}
 	if j.entry.Exists() {
-		rules, err := failover.ParseRules(e.config.Namespace, j.entry.Value, j.entry.Revision)
+		rules, err := jobstate.Parse(e.config.Namespace, j.entry.Value, j.entry.Revision)
 		if err == nil {
 			if rules.Disputed && trouble == nil {
 				trouble = errDisputed
@@ -145,7 +146,7 @@ func (e *Engine) parse(j *jobState, w work) *jobView {
 	if before == nil {
 		return nil
 	}
-	return &jobView{rules: before.rules.Frozen(j.entry.Revision), work: w, created: before.created, invalid: true}
+	return &jobView{rules: before.rules.Freeze(j.entry.Revision), work: w, created: before.created, invalid: true}
 }
 
 // forget drops a shard that has nothing left to do here.

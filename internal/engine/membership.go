@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rota/rota/internal/clock"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // belong keeps the node registered, with a new lease whenever one is lost. It
@@ -62,7 +62,7 @@ func until(ctx, other context.Context) (context.Context, context.CancelFunc) {
 	}
 }
 
-func (e *Engine) join(ctx context.Context, rejoined bool) (*registry.Session, registry.NodeInfo, error) {
+func (e *Engine) join(ctx context.Context, rejoined bool) (*store.Session, store.NodeInfo, error) {
 	info := e.config.Node
 	format, err := e.store.ReadFormat(ctx)
 	if err := errors.Join(ctx.Err(), err); err != nil {
@@ -83,10 +83,10 @@ func (e *Engine) join(ctx context.Context, rejoined bool) (*registry.Session, re
 	e.clock.Join()
 	for {
 		info.Pages, info.Started = e.catalog.restart(), e.clock.Read().Wall.Truncate(time.Second)
-		session, err := e.store.Join(ctx, registry.SessionConfig{
+		session, err := e.store.Join(ctx, store.SessionConfig{
 			TTL: e.config.LeaseTTL, Node: info, Quota: e.config.Quota, Working: e.working, Lapsed: e.leaseLost,
 		})
-		if !errors.Is(err, registry.ErrNotMigrated) {
+		if !errors.Is(err, store.ErrNotMigrated) {
 			return session, info, err
 		}
 		if err := e.standBy(ctx); err != nil {
@@ -99,7 +99,7 @@ func (e *Engine) join(ctx context.Context, rejoined bool) (*registry.Session, re
 func (e *Engine) working() bool { return time.Since(*e.beat.Load()) < e.config.LeaseTTL }
 
 // leaseLost cancels the node's runs when its guard lapses or its session ends.
-func (e *Engine) leaseLost(session *registry.Session) {
+func (e *Engine) leaseLost(session *store.Session) {
 	// Not on the caller's goroutine, which keeps the lease alive.
 	go e.sweep(false)
 	if !e.lapsed.Swap(true) {
@@ -108,7 +108,7 @@ func (e *Engine) leaseLost(session *registry.Session) {
 	}
 }
 
-func (e *Engine) setSession(session *registry.Session) {
+func (e *Engine) setSession(session *store.Session) {
 	e.session.Store(session)
 	for _, name := range e.jobNames() {
 		e.editJob(name, func(*jobState) {})
@@ -116,7 +116,7 @@ func (e *Engine) setSession(session *registry.Session) {
 }
 
 // serve keeps what etcd says of this node true, until ctx ends.
-func (e *Engine) serve(ctx context.Context, session *registry.Session, info registry.NodeInfo, rejoined bool) {
+func (e *Engine) serve(ctx context.Context, session *store.Session, info store.NodeInfo, rejoined bool) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { e.answerPings(ctx, session) })

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/due"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // partition is one spell of owning a queue's shard. It keeps a hint for each
@@ -16,7 +16,7 @@ type partition struct {
 	queue   *queue
 	index   int
 	token   int64
-	session *registry.Session
+	session *store.Session
 	ctx     context.Context
 	close   context.CancelFunc
 
@@ -46,7 +46,7 @@ func (s *shard) steerPartition(t *turn) {
 	p := s.partition
 	p.change(func() {
 		// The clock may have stepped, so the timer is set anew.
-		if p.view, q.wake = nil, (time.Time{}); t.Wanted && t.MayStart && !t.Rules.Paused() {
+		if p.view, q.wake = nil, (time.Time{}); t.Wanted && t.MayStart && !t.Job.Paused() {
 			p.view = t.view
 		}
 	})
@@ -87,10 +87,10 @@ func (p *partition) change(edit func()) {
 func (p *partition) Reset() { p.change(func() { p.hints = due.Index{} }) }
 
 // Loaded implements registry.HintSink.
-func (p *partition) Loaded(hints []registry.Hint) {
+func (p *partition) Loaded(hints []store.Hint) {
 	p.change(func() {
 		for _, h := range hints {
-			if h.Due != registry.Never {
+			if h.Due != store.Never {
 				p.hints.Add(h.ID, h.Due)
 			}
 		}
@@ -98,7 +98,7 @@ func (p *partition) Loaded(hints []registry.Hint) {
 }
 
 // Changed implements registry.HintSink.
-func (p *partition) Changed(hints []registry.Hint) {
+func (p *partition) Changed(hints []store.Hint) {
 	t, q := &p.engine.tasks, p.queue
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -111,7 +111,7 @@ func (p *partition) Changed(hints []registry.Hint) {
 			f.land(time.Time{})
 			q.kick()
 		}
-		if h.Due == registry.Never {
+		if h.Due == store.Never {
 			p.hints.Remove(h.ID)
 			continue
 		}
@@ -122,6 +122,6 @@ func (p *partition) Changed(hints []registry.Hint) {
 	}
 }
 
-func (p *partition) task(id string) registry.TaskID {
-	return registry.TaskID{Queue: p.queue.name, Partition: p.index, ID: id}
+func (p *partition) task(id string) store.TaskID {
+	return store.TaskID{Queue: p.queue.name, Partition: p.index, ID: id}
 }

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // peers is the registered nodes, this one included. It is immutable.
@@ -21,7 +21,7 @@ type peers struct {
 }
 
 // with returns the peers after the changes, and whether any of them left.
-func (p *peers) with(changes map[string]registry.Entry) (next *peers, left bool) {
+func (p *peers) with(changes map[string]store.Entry) (next *peers, left bool) {
 	joined := map[string]int64{}
 	maps.Copy(joined, p.joined)
 	outdated := map[string]bool{}
@@ -30,11 +30,11 @@ func (p *peers) with(changes map[string]registry.Entry) (next *peers, left bool)
 	maps.Copy(refused, p.refused)
 	for id, entry := range changes {
 		delete(refused, id)
-		if info, _ := registry.DecodeNode(id, entry); info.ClockRefused {
+		if info, _ := store.DecodeNode(id, entry); info.ClockRefused {
 			refused[id] = true
 		}
 		delete(outdated, id)
-		if entry.Exists() && registry.Outdated(entry) {
+		if entry.Exists() && store.Outdated(entry) {
 			outdated[id] = true
 		}
 		if joined[id] = entry.Created; !entry.Exists() {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/rota/rota/internal/clock"
 	"github.com/rota/rota/internal/due"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 	"github.com/rota/rota/wheel"
 )
 
@@ -27,11 +27,11 @@ const (
 // tasks is the node's work on queues. mu guards flights, and all of its queues and partitions.
 type tasks struct {
 	mu      sync.Mutex
-	flights map[registry.TaskID]*flight
-	open    map[registry.ShardID]*partition
+	flights map[store.TaskID]*flight
+	open    map[store.ShardID]*partition
 	// reportingTo is the session for which reportQueues runs, if any. cancelled is when
 	// it first saw that each call was cancelled.
-	reportingTo *registry.Session
+	reportingTo *store.Session
 	cancelled   map[*taskCall]time.Time
 	// wg waits for the goroutines that follow partitions and report on queues.
 	wg sync.WaitGroup
@@ -102,7 +102,7 @@ func (q *queue) pump() {
 }
 
 // inBatches hands flights to a stage, on a goroutine for each batch of one session.
-func inBatches(flights []*flight, stage func(*registry.Session, []*flight)) {
+func inBatches(flights []*flight, stage func(*store.Session, []*flight)) {
 	for len(flights) > 0 {
 		session, n := flights[0].partition.session, 1
 		for n < min(len(flights), batchSize) && flights[n].partition.session == session {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/rota/rota/failover"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 )
 
 // reportEvery is how often the node tells operators of its queues, while it has tasks.
@@ -22,8 +22,8 @@ func (e *Engine) startQueueReports() {
 }
 
 // reportQueues stores the reports that have changed, until none is left or the session ends.
-func (e *Engine) reportQueues(session *registry.Session) {
-	var stored map[string]registry.QueueReport
+func (e *Engine) reportQueues(session *store.Session) {
+	var stored map[string]store.QueueReport
 	for {
 		select {
 		case <-time.After(reportEvery):
@@ -42,8 +42,8 @@ func (e *Engine) reportQueues(session *registry.Session) {
 			return
 		}
 
-		changes := map[string]registry.QueueReport{}
-		for _, reports := range []map[string]registry.QueueReport{stored, current} {
+		changes := map[string]store.QueueReport{}
+		for _, reports := range []map[string]store.QueueReport{stored, current} {
 			for name := range reports {
 				if stored[name] != current[name] {
 					changes[name] = current[name]
@@ -58,22 +58,22 @@ func (e *Engine) reportQueues(session *registry.Session) {
 }
 
 // reports describes each queue that has a task which is running or late. It is called under mu.
-func (t *tasks) reports(wall, mono time.Time) map[string]registry.QueueReport {
-	reports, cancelled := map[string]registry.QueueReport{}, map[*taskCall]time.Time{}
+func (t *tasks) reports(wall, mono time.Time) map[string]store.QueueReport {
+	reports, cancelled := map[string]store.QueueReport{}, map[*taskCall]time.Time{}
 	waits := func(p *partition, id string, due int64) {
 		// A hint of 0 only says that the task must be read.
 		if due <= 0 || due > wall.Add(-reportEvery).UnixMilli() || p.view == nil {
 			return
 		}
 		if report, at := reports[p.queue.name], time.UnixMilli(due).UTC(); report.Oldest.Due.IsZero() || at.Before(report.Oldest.Due) {
-			report.Oldest = registry.TaskDue{ID: id, Partition: p.index, Due: at}
+			report.Oldest = store.TaskDue{ID: id, Partition: p.index, Due: at}
 			reports[p.queue.name] = report
 		}
 	}
 	for _, f := range t.flights {
 		switch f.stage {
 		case waiting, isolated:
-			waits(f.partition, f.id.ID, registry.DueMillis(f.stored.Task.Due()))
+			waits(f.partition, f.id.ID, store.DueMillis(f.stored.Task.Due()))
 		case claiming:
 			report := reports[f.id.Queue]
 			report.Running++
@@ -81,7 +81,7 @@ func (t *tasks) reports(wall, mono time.Time) map[string]registry.QueueReport {
 				report.Stuck++
 			}
 			if due := f.call.heldBack(wall); !due.IsZero() && (report.HeldBack.Due.IsZero() || due.Before(report.HeldBack.Due)) {
-				report.HeldBack = registry.TaskDue{ID: f.id.ID, Partition: f.id.Partition, Due: due}
+				report.HeldBack = store.TaskDue{ID: f.id.ID, Partition: f.id.Partition, Due: due}
 			}
 			reports[f.id.Queue] = report
 		}
@@ -111,11 +111,11 @@ func (c *taskCall) heldBack(now time.Time) (due time.Time) {
 func (c *taskCall) stuck(now time.Time, seen, next map[*taskCall]time.Time) bool {
 	if c.ctx.Err() != nil {
 		next[c] = cmp.Or(seen[c], now)
-		if now.Sub(next[c]) >= failover.StuckAfter {
+		if now.Sub(next[c]) >= scheduler.StuckAfter {
 			return true
 		}
 	}
-	return c.timeout > 0 && now.Sub(c.started)-failover.StuckAfter > c.timeout
+	return c.timeout > 0 && now.Sub(c.started)-scheduler.StuckAfter > c.timeout
 }
 
 // claimed counts the tasks from the start of their claim until their end is stored.

@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // Register declares a job or a queue, whose spec is valid and has its defaults.
-func (e *Engine) Register(spec registry.QueueSpec, handler job.Handler) error {
+func (e *Engine) Register(spec jobstate.Spec, handler job.Handler) error {
 	w := work{handler: handler}
 	if spec.Queue {
 		w.queue = e.queueFor(spec.Spec)
@@ -39,7 +40,7 @@ func (e *Engine) Register(spec registry.QueueSpec, handler job.Handler) error {
 	return nil
 }
 
-func (e *Engine) declare(spec registry.QueueSpec, declared json.RawMessage, w work) error {
+func (e *Engine) declare(spec jobstate.Spec, declared json.RawMessage, w work) error {
 	e.graph.mu.Lock()
 	defer e.graph.mu.Unlock()
 	if err := e.checkGraph(spec); err != nil {
@@ -66,13 +67,13 @@ func (e *Engine) checkStored(name string, w work) error {
 	return nil
 }
 
-func (w work) fits(entry registry.Entry) error {
+func (w work) fits(entry store.Entry) error {
 	// Most entries are jobs, and not worth decoding to learn that.
 	if !entry.Exists() || w.queue == nil && w.broadcast == nil &&
 		!bytes.Contains(entry.Value, []byte(`"queue":`)) && !bytes.Contains(entry.Value, []byte(`"broadcast":`)) {
 		return nil
 	}
-	switch stored, isQueue := registry.DecodeQueue(entry); {
+	switch stored, isQueue := store.DecodeQueue(entry); {
 	case stored.Deleting || stored.Generation == 0:
 	case isQueue != (w.queue != nil):
 		return errors.New("Name: jobs and queues share their names, and etcd holds one of the other kind; delete that first")

@@ -7,8 +7,9 @@ import (
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/clock"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 	"github.com/rota/rota/wheel"
 )
 
@@ -23,16 +24,16 @@ type shard struct {
 	mirror *mirror
 	// planned and order are written under Engine.mu.
 	planned atomic.Bool
-	order   atomic.Pointer[failover.Order]
+	order   atomic.Pointer[scheduler.Command]
 	// ticket is guarded by job.slots.
 	ticket ticket
 
 	mu      sync.Mutex
-	machine failover.Shard
+	machine scheduler.Shard
 	// life is what machine belongs to. Callbacks from another life are ignored.
 	life life
 	// keys is nil if life has no session.
-	keys     *registry.Shard
+	keys     *store.Shard
 	retired  bool
 	standing standing
 	// attempt is the handler that has not returned, perhaps from an earlier life.
@@ -55,20 +56,20 @@ type shard struct {
 }
 
 type life struct {
-	session             *registry.Session
+	session             *store.Session
 	created, generation int64
 }
 
 // turn is one visit to a shard, under its lock.
 type turn struct {
-	failover.Env
+	scheduler.Env
 	clock clock.Reading
 	view  *jobView
 	guard failover.Guard
 }
 
 func newShard(e *Engine, j *jobState, index int, broadcast bool) *shard {
-	s := &shard{engine: e, job: j, index: index, machine: failover.NewShard(index)}
+	s := &shard{engine: e, job: j, index: index, machine: scheduler.NewShard(index)}
 	if broadcast {
 		s.mirror = &mirror{}
 	}
@@ -83,7 +84,7 @@ func newShard(e *Engine, j *jobState, index int, broadcast bool) *shard {
 	return s
 }
 
-func (s *shard) id() registry.ShardID { return registry.ShardID{Job: s.job.name, Index: s.index} }
+func (s *shard) id() store.ShardID { return store.ShardID{Job: s.job.name, Index: s.index} }
 
 // poke steps the shard after a change around it.
 func (s *shard) poke(stale bool) {
@@ -114,9 +115,9 @@ func (s *shard) lock() turn {
 	if now := (life{session, t.view.created, t.view.rules.Generation}); now != s.life && s.mirror == nil {
 		s.restart(now, &t)
 	}
-	t.Env = failover.Env{
+	t.Env = scheduler.Env{
 		Node: e.config.Node.Name, Build: e.config.Node.Build, Now: t.clock.Wall,
-		Rules: t.view.rules.For(s.index), Requests: t.view.requests, Alive: e.peers.Load().alive, Suspects: s,
+		Job: t.view.rules.ForShard(s.index), Requests: t.view.requests, Alive: e.peers.Load().alive, Suspects: s,
 	}
 	willing := s.planned.Load() && t.view.handler != nil && e.stage.Load() == serving
 	if s.mirror != nil {
@@ -125,7 +126,7 @@ func (s *shard) lock() turn {
 		return t
 	}
 	if order := s.order.Load(); order != nil {
-		t.Order = *order
+		t.Command = *order
 	}
 	if session == nil {
 		return t
@@ -147,7 +148,7 @@ func (s *shard) restart(next life, t *turn) {
 		s.attempt.orphaned = true
 		s.attempt.stop(job.ErrLeaseLost, t.clock.Wall)
 	}
-	s.machine, s.life, s.corrupt = failover.NewShard(s.index), next, nil
+	s.machine, s.life, s.corrupt = scheduler.NewShard(s.index), next, nil
 	if s.keys = nil; next.session != nil {
 		s.keys = next.session.Shard(s.id(), next.generation, t.view.rules.Spec.Shards)
 	}
@@ -162,7 +163,7 @@ func (s *shard) unlock(t *turn) *attempt {
 		s.mu.Unlock()
 		return nil
 	}
-	var action failover.Action
+	var action scheduler.Action
 	if s.mirror == nil {
 		action = s.step(t)
 	} else {
@@ -170,11 +171,11 @@ func (s *shard) unlock(t *turn) *attempt {
 	}
 	var started *attempt
 	switch action.Kind {
-	case failover.Read:
+	case scheduler.Read:
 		s.read()
-	case failover.Store:
+	case scheduler.Store:
 		s.store(action.Write)
-	case failover.Start:
+	case scheduler.Start:
 		started, action.Wake = s.start(t, action.Run), time.Time{} // The backlog sets its timer.
 	}
 	if s.attempt != nil && started == nil {
@@ -183,7 +184,7 @@ func (s *shard) unlock(t *turn) *attempt {
 	s.steerPartition(t)
 	s.checkUp(t, &action)
 	s.arm(t, action.Wake)
-	done := action.Kind == failover.Forget && s.attempt == nil && !s.showing()
+	done := action.Kind == scheduler.Forget && s.attempt == nil && !s.showing()
 	s.mu.Unlock()
 	if done {
 		s.engine.forget(s)
@@ -192,17 +193,17 @@ func (s *shard) unlock(t *turn) *attempt {
 }
 
 // step asks the machine what to do, and sees to the slot that it needs for that.
-func (s *shard) step(t *turn) failover.Action {
-	limit, slots := t.Rules.Spec.MaxPerNode, &s.job.slots
+func (s *shard) step(t *turn) scheduler.Action {
+	limit, slots := t.Job.Spec.MaxPerNode, &s.job.slots
 	defer s.updateStanding(s.machine.Saved())
 	t.MayStart = t.MayStart && s.attempt == nil
 	t.Slot = limit == 0 || slots.holds(s)
 	action := s.machine.Step(&t.Env)
-	if action.Kind == failover.Queue && slots.take(s, limit) {
+	if action.Kind == scheduler.AwaitSlot && slots.take(s, limit) {
 		t.Slot = true
 		action = s.machine.Step(&t.Env)
 	}
-	if action.Kind != failover.Queue && !s.machine.WantsSlot() && s.attempt == nil {
+	if action.Kind != scheduler.AwaitSlot && !s.machine.WantsSlot() && s.attempt == nil {
 		slots.give(s, limit)
 	}
 	return action

@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rota/rota/internal/quota"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 func (e *Engine) compacted(c quota.Compaction, before, after quota.Space) {
@@ -28,7 +28,7 @@ func (e *Engine) compacted(c quota.Compaction, before, after quota.Space) {
 
 // admitGrowth asks for room for what an accepted task adds beyond its reserve. It returns
 // only registry.ErrFull: if etcd does not answer, the write will wait for it anyway.
-func (e *Engine) admitGrowth(session *registry.Session, work registry.Work) (landed func(), _ error) {
+func (e *Engine) admitGrowth(session *store.Session, work store.Work) (landed func(), _ error) {
 	if work.Bytes <= 0 {
 		return func() {}, nil
 	}
@@ -37,7 +37,7 @@ func (e *Engine) admitGrowth(session *registry.Session, work registry.Work) (lan
 	work.Quota, work.Accepted = e.config.Quota, true
 	landed, err := e.admission.Admit(ctx, e.store, work)
 	switch {
-	case errors.Is(err, registry.ErrFull):
+	case errors.Is(err, store.ErrFull):
 		return nil, err
 	case err != nil:
 		return func() {}, nil
@@ -48,31 +48,31 @@ func (e *Engine) admitGrowth(session *registry.Session, work registry.Work) (lan
 // growth returns the most that a value takes more once one text in it has replaced another.
 func growth(from, to string) int64 {
 	// Pages can be half empty.
-	return 2 * int64(registry.TextBytes(to)-registry.TextBytes(from))
+	return 2 * int64(store.TextBytes(to)-store.TextBytes(from))
 }
 
 // admitErrors has the flights store only the start of their errors, if there is no room for more.
-func (e *Engine) admitErrors(session *registry.Session, flights []*flight) (landed func()) {
+func (e *Engine) admitErrors(session *store.Session, flights []*flight) (landed func()) {
 	var bytes int64
 	for _, f := range flights {
-		if registry.TextBytes(f.failure) > quota.ShortError {
+		if store.TextBytes(f.failure) > quota.ShortError {
 			bytes += max(growth(f.stored.Task.Error, f.failure), 0)
 		}
 	}
-	landed, err := e.admitGrowth(session, registry.Work{Bytes: bytes, Level: quota.Tasks, Optional: true})
+	landed, err := e.admitGrowth(session, store.Work{Bytes: bytes, Level: quota.Tasks, Optional: true})
 	if err == nil {
 		return landed
 	}
 	for _, f := range flights {
-		f.failure = registry.ShortError(f.failure)
+		f.failure = store.ShortError(f.failure)
 	}
 	return func() {}
 }
 
 // SetResult implements job.Flow.
 func (c *taskCall) SetResult(value string) error {
-	if _, isSubTask := registry.ParentOf(c.run.TaskID); isSubTask {
-		landed, err := c.engine.admitGrowth(c.flight.partition.session, registry.Work{Bytes: growth("", value), Level: quota.Progress})
+	if _, isSubTask := store.ParentOf(c.run.TaskID); isSubTask {
+		landed, err := c.engine.admitGrowth(c.flight.partition.session, store.Work{Bytes: growth("", value), Level: quota.Progress})
 		if err != nil {
 			return fmt.Errorf("rota: setting a result: %w", err)
 		}

@@ -8,8 +8,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rota/rota/internal/migrate"
 	"github.com/rota/rota/internal/store"
-	"github.com/rota/rota/registry"
 )
 
 const (
@@ -37,16 +37,16 @@ func (e *Engine) standBy(ctx context.Context) error {
 	for hold := time.Duration(0); ; hold = e.config.LeaseTTL {
 		info := e.config.Node
 		info.Started = e.clock.Read().Wall.Truncate(time.Second)
-		session, err := e.store.Join(ctx, registry.SessionConfig{
+		session, err := e.store.Join(ctx, store.SessionConfig{
 			TTL: e.config.LeaseTTL, Node: info, Quota: e.config.Quota, Standby: true,
-			Working: e.working, Lapsed: func(*registry.Session) {},
+			Working: e.working, Lapsed: func(*store.Session) {},
 		})
 		if err != nil {
 			return err
 		}
 		e.standby.Store(session)
 		err = e.awaitMigration(ctx, session, time.Now().Add(hold))
-		if err == nil || ctx.Err() != nil || errors.Is(err, registry.ErrFormat) {
+		if err == nil || ctx.Err() != nil || errors.Is(err, store.ErrFormat) {
 			return err
 		}
 		e.log.Warn("lost the standby's lease", zap.String("lease", session.ID()))
@@ -54,7 +54,7 @@ func (e *Engine) standBy(ctx context.Context) error {
 	}
 }
 
-func (e *Engine) awaitMigration(ctx context.Context, session *registry.Session, notBefore time.Time) error {
+func (e *Engine) awaitMigration(ctx context.Context, session *store.Session, notBefore time.Time) error {
 	ctx, cancel := until(ctx, session.Context())
 	defer cancel()
 	for {
@@ -73,10 +73,10 @@ func (e *Engine) awaitMigration(ctx context.Context, session *registry.Session, 
 			wait = time.Until(notBefore)
 			e.warnings.Set(standbyTopic, errors.New("this node takes no work yet: after an outage, older nodes get time to return"))
 		default:
-			e.warnings.Set(standbyTopic, fmt.Errorf("this node takes no work until the migration to storage format %d has ended", registry.Format))
-			migrated, err := store.Migrate(ctx, e.store, session, func() time.Time { return e.clock.Read().Wall })
+			e.warnings.Set(standbyTopic, fmt.Errorf("this node takes no work until the migration to storage format %d has ended", store.Format))
+			migrated, err := migrate.Migrate(ctx, e.store, session, func() time.Time { return e.clock.Read().Wall })
 			if migrated {
-				e.log.Info("migrated the storage format", zap.Int("format", registry.Format))
+				e.log.Info("migrated the storage format", zap.Int("format", store.Format))
 				return nil
 			} else if ctx.Err() == nil {
 				e.problems.Set(migrationTopic, err)
@@ -93,7 +93,7 @@ func (e *Engine) awaitMigration(ctx context.Context, session *registry.Session, 
 
 // createQueues stores the queues that only the new build declares. A standby's process
 // is ready, so it may submit tasks to them.
-func (e *Engine) createQueues(ctx context.Context, session *registry.Session) {
+func (e *Engine) createQueues(ctx context.Context, session *store.Session) {
 	for _, name := range e.catalog.queues() {
 		e.mu.Lock()
 		stored := e.jobs[name] != nil && e.jobs[name].entry.Exists()
@@ -121,7 +121,7 @@ func (e *Engine) closeStandby() {
 }
 
 // evictOutdated removes old nodes that read the format before it changed, and registered afterwards.
-func (e *Engine) evictOutdated(ctx context.Context, session *registry.Session) {
+func (e *Engine) evictOutdated(ctx context.Context, session *store.Session) {
 	for node := range e.peers.Load().outdated {
 		// The watch may still show old nodes that left before the migration.
 		_ = session.Evict(ctx, node) // It fails only when ctx has ended.

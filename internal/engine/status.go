@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // Status is what rota.Health reports.
@@ -22,7 +22,7 @@ type Status struct {
 func (e *Engine) Status() Status {
 	status := Status{
 		Leader: e.term.Load() != nil, Shards: int(e.owned.Load()), Running: int(e.running.Load()),
-		WritesFailing: e.problems.Has(registry.Writing), Warnings: e.warnings.List(),
+		WritesFailing: e.problems.Has(store.Writing), Warnings: e.warnings.List(),
 		Compactions: int(e.compactions.Load()), EarlyCompactions: int(e.earlyCompactions.Load()),
 	}
 	// In this order, as the node has its session before it gives up the standby's.
@@ -58,7 +58,7 @@ func (e *Engine) Status() Status {
 }
 
 // answerPings tells a doctor how the node is, as nodes open no port.
-func (e *Engine) answerPings(ctx context.Context, session *registry.Session) {
+func (e *Engine) answerPings(ctx context.Context, session *store.Session) {
 	const most = 20
 	for {
 		select {
@@ -67,7 +67,7 @@ func (e *Engine) answerPings(ctx context.Context, session *registry.Session) {
 		case <-e.pinged:
 		}
 		status := e.Status()
-		_ = session.Report(ctx, registry.Report{
+		_ = session.Report(ctx, store.Report{
 			Wall: e.clock.Read().Own, Problems: status.Problems, Warnings: status.Warnings[:min(len(status.Warnings), most)],
 			Tasks: new(e.tasks.claimed()),
 		})

@@ -1,14 +1,14 @@
 package engine
 
 import (
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 func (s *shard) read() {
 	life := s.life
-	s.keys.Load(s.engine.alive, func(stored registry.StoredShard) {
+	s.keys.Load(s.engine.alive, func(stored store.StoredShard) {
 		t := s.lock()
 		if s.life == life {
 			if s.corrupt = stored.Err; stored.Err != nil {
@@ -21,10 +21,10 @@ func (s *shard) read() {
 	})
 }
 
-func (s *shard) store(w *failover.Write) {
+func (s *shard) store(w *scheduler.Write) {
 	life, tokenBase := s.life, s.keys.TokenBase()
 	s.saving, s.savers = append(s.saving, s.savers...), nil
-	s.keys.Store(w, func(revision int64, why failover.Refusal) {
+	s.keys.Store(w, func(revision int64, why scheduler.Refusal) {
 		t := s.lock()
 		switch {
 		case s.life != life:
@@ -38,7 +38,7 @@ func (s *shard) store(w *failover.Write) {
 	})
 }
 
-func (s *shard) stored(t *turn, w *failover.Write, token int64) {
+func (s *shard) stored(t *turn, w *scheduler.Write, token int64) {
 	if w.Record.Owner == "" {
 		s.changedHands(job.Released, t)
 	}
@@ -50,7 +50,7 @@ func (s *shard) stored(t *turn, w *failover.Write, token int64) {
 		saver <- nil
 	}
 	s.saving = nil
-	for _, note := range w.Notes {
+	for _, note := range w.History {
 		s.tell(t, note)
 	}
 }

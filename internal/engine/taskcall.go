@@ -9,8 +9,9 @@ import (
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/quota"
+	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/task"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 // taskCall is a call for a task, and its handler's job.Control.
@@ -18,7 +19,7 @@ type taskCall struct {
 	call
 	flight *flight
 	// task is as it was claimed, and began is the wall clock at the start.
-	task  *failover.Task
+	task  *task.Record
 	began time.Time
 	// lapsed is closed when checkpoints stop waiting.
 	lapsed chan struct{}
@@ -40,7 +41,7 @@ func (f *flight) run() {
 	due := now.Trusted && !now.Wall.Before(run.ScheduledAt)
 	if !due || !p.session.Guard().AllowsStart(time.Now()) || e.stage.Load() != serving {
 		defer e.tasks.mu.Unlock()
-		f.finish(failover.Task.Unclaim)
+		f.finish(task.Record.Unclaim)
 		return
 	}
 	c.begin(e, f.view, run, now)
@@ -67,14 +68,14 @@ func (c *taskCall) finish(ending failover.Ending) {
 	e.tasks.mu.Lock()
 	defer e.tasks.mu.Unlock()
 	f.failure = ending.Text()
-	f.finish(func(t failover.Task) *failover.Task {
+	f.finish(func(t task.Record) *task.Record {
 		ending.Stored = f.failure
 		return t.End(f.view.rules, ending, now.Wall, rand.Float64())
 	})
 }
 
 // finish frees the flight's worker, and queues its last write.
-func (f *flight) finish(end func(failover.Task) *failover.Task) {
+func (f *flight) finish(end func(task.Record) *task.Record) {
 	if f.end = end; f.isMine() {
 		f.enter(ending)
 	} else {
@@ -89,17 +90,17 @@ func (f *flight) isMine() bool {
 
 // update changes the claimed task. It reads again after a refusal, since cancelling
 // a recurring task edits it even while it runs.
-func (f *flight) update(change func(failover.Task) *failover.Task) error {
+func (f *flight) update(change func(task.Record) *task.Record) error {
 	session := f.partition.session
 	for f.isMine() {
 		next := change(*f.stored.Task)
-		writes := []registry.TaskWrite{{ID: f.id, Was: f.stored, Task: next, Result: f.result}}
+		writes := []store.TaskWrite{{ID: f.id, Was: f.stored, Task: next, Result: f.result}}
 		revisions, err := session.StoreTasks(0, writes...)
 		if err != nil {
 			return job.ErrLeaseLost
 		}
 		if writes[0].TooLarge {
-			return job.Permanent(registry.ErrTooLarge)
+			return job.Permanent(store.ErrTooLarge)
 		}
 		if revisions[0] != 0 {
 			f.stored.Task, f.stored.Revision = next, revisions[0]
@@ -132,14 +133,14 @@ func (c *taskCall) SaveCheckpoint(value string) error {
 		if task := c.flight.stored.Task; task != nil {
 			before = task.Checkpoint
 		}
-		work := registry.Work{Bytes: growth(string(before), value), Level: quota.Progress}
+		work := store.Work{Bytes: growth(string(before), value), Level: quota.Progress}
 		landed, err := c.engine.admitGrowth(c.flight.partition.session, work)
 		if err != nil {
 			saved <- fmt.Errorf("rota: saving a checkpoint: %w", err)
 			return
 		}
 		defer landed()
-		saved <- c.flight.update(func(t failover.Task) *failover.Task {
+		saved <- c.flight.update(func(t task.Record) *task.Record {
 			t.Checkpoint = failover.Bytes(value)
 			return &t
 		})

@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
 )
 
@@ -28,8 +28,8 @@ func (s *shard) label() job.Run {
 }
 
 // tell passes on the notes that no handler's return has told of.
-func (s *shard) tell(t *turn, note failover.Note) {
-	if note.Outcome != failover.Skipped && note.Outcome != failover.Lost {
+func (s *shard) tell(t *turn, note scheduler.HistoryEntry) {
+	if note.Outcome != job.Missed && note.Outcome != job.Lost {
 		return
 	}
 	fields := []zap.Field{
@@ -37,12 +37,12 @@ func (s *shard) tell(t *turn, note failover.Note) {
 		zap.Time("scheduledAt", note.ScheduledAt), zap.String("reason", note.Error),
 	}
 	switch note.Outcome {
-	case failover.Skipped:
+	case job.Missed:
 		run := s.label()
 		run.ScheduledAt = note.ScheduledAt
 		s.engine.emit(job.Event{Kind: job.Skipped, At: t.clock.Wall, Run: run, Fires: note.Fires, Reason: note.Error})
 		s.engine.log.Info("skipped fires", append(fields, zap.Int("fires", note.Fires))...)
-	case failover.Lost:
+	case job.Lost:
 		s.engine.log.Error("a run is lost, and its window is open", fields...)
 	}
 }
@@ -51,11 +51,11 @@ func (s *shard) tell(t *turn, note failover.Note) {
 const futureSince = time.Minute
 
 // checkUp keeps the health board's entry for this shard true.
-func (s *shard) checkUp(t *turn, action *failover.Action) {
+func (s *shard) checkUp(t *turn, action *scheduler.Action) {
 	r, trouble := s.machine.Record(), ""
 	if a := s.attempt; a != nil && a.orphaned {
 		// The machine that would have noticed is gone.
-		if stuckAt := a.stopped.Add(failover.StuckAfter); t.Now.Before(stuckAt) {
+		if stuckAt := a.stopped.Add(scheduler.StuckAfter); t.Now.Before(stuckAt) {
 			action.Wake = stuckAt
 		} else {
 			trouble = stuck
@@ -65,9 +65,9 @@ func (s *shard) checkUp(t *turn, action *failover.Action) {
 	case s.corrupt != nil:
 		trouble = s.corrupt.Error()
 	case !s.machine.Owned():
-	case r.State == failover.Stuck:
+	case r.State == scheduler.Stuck:
 		trouble = stuck
-	case r.State == failover.Parked:
+	case r.State == scheduler.Parked:
 		trouble = fmt.Sprintf("parked, as its node died during %d attempts", r.Seen())
 	case !r.Fresh && r.Since.Sub(t.Now) > futureSince:
 		trouble = fmt.Sprintf("it has run up to %s, which lies in the future; wait, or reset it", r.Since.Format(time.RFC3339))

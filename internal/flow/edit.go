@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
 )
 
-var noPauses failover.Timeline
+var noPauses jobstate.Timeline
 
 // follow brings the state up to date with the job: it may be new, have other upstreams,
 // or have changed between After and a schedule of its own.

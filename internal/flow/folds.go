@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
 )
 
 // patienceFor returns how many runs each of so many upstream shards makes before a round
@@ -96,7 +96,7 @@ func (f *folds) survey() {
 	for _, u := range f.upstreams {
 		shards := 0
 		for _, fire := range u.fires {
-			if !failover.OffSchedule(fire.At) {
+			if !jobstate.OffSchedule(fire.At) {
 				f.spans, shards = append(f.spans, fire.Span()), max(shards, fire.Shards)
 			}
 		}

@@ -15,7 +15,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/scheduler"
 )
 
 // Past any of these bounds, a job's oldest fire is given up.
@@ -70,7 +70,7 @@ type entry struct {
 }
 
 // Put adds or replaces a receipt that takes so many bytes.
-func (l *Ledger) Put(r failover.Receipt, revision int64, bytes int, now time.Time) {
+func (l *Ledger) Put(r scheduler.Receipt, revision int64, bytes int, now time.Time) {
 	f := l.Fire(r.Fire)
 	if f == nil {
 		f = &Fire{At: r.Fire, receipts: map[int][]entry{}, sinces: map[int64]int{}, queues: map[string]int{}, seen: now}

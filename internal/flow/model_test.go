@@ -12,6 +12,8 @@ import (
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/scheduler"
 )
 
 // last is the second of the last fire, which every period divides.
@@ -40,7 +42,7 @@ type model struct {
 type vertex struct {
 	name             string
 	after, followers []*vertex
-	pauses           failover.Timeline
+	pauses           jobstate.Timeline
 	// period is that of a scheduled job, in seconds.
 	period int
 	// todo holds the runs that each shard has yet to make, in order.
@@ -55,9 +57,9 @@ type vertex struct {
 }
 
 type run struct {
-	failover.Receipt
+	scheduler.Receipt
 	// receipts are those that are stored.
-	receipts  []failover.Receipt
+	receipts  []scheduler.Receipt
 	dismissed bool
 }
 
@@ -78,7 +80,7 @@ func newModel(t *testing.T, seed uint64) *model {
 			v.after, m.jobs[i].followers = append(v.after, m.jobs[i]), append(m.jobs[i].followers, v)
 		}
 		if from := m.rand.IntN(last); m.oneIn(3) {
-			v.pauses.Pauses = []failover.Pause{{From: at(from), To: at(min(from+m.rand.IntN(8), last-1))}}
+			v.pauses.Pauses = []jobstate.Pause{{From: at(from), To: at(min(from+m.rand.IntN(8), last-1))}}
 		}
 	}
 	return m
@@ -101,7 +103,7 @@ func (m *model) plan(v *vertex, triggers []int) {
 		shards := 1 + m.rand.IntN(len(v.todo))
 		for shard := range shards {
 			add := func(since, fire time.Time) {
-				v.todo[shard] = append(v.todo[shard], &run{Receipt: failover.Receipt{Since: since, Fire: fire, Shard: shard, Shards: shards}})
+				v.todo[shard] = append(v.todo[shard], &run{Receipt: scheduler.Receipt{Since: since, Fire: fire, Shard: shard, Shards: shards}})
 			}
 			for since, fire := layout[0], layout[0]+1; fire <= layout[1]; fire++ {
 				if slices.Contains(triggers, fire) {
@@ -170,7 +172,7 @@ func (m *model) close(v *vertex, r *run, failed bool) {
 	m.file(v, r.Receipt)
 }
 
-func (m *model) file(v *vertex, r failover.Receipt) { v.ledger.Put(r, 2+r.Request, m.weight, origin) }
+func (m *model) file(v *vertex, r scheduler.Receipt) { v.ledger.Put(r, 2+r.Request, m.weight, origin) }
 
 func (m *model) rerun(v *vertex, r *run, failed bool) {
 	r.Request++
@@ -263,7 +265,7 @@ func (m *model) step(v *vertex) (changed bool) {
 		m.checkRelease(v, round)
 		v.released = append(v.released, round)
 		for shard := range v.todo {
-			v.todo[shard] = append(v.todo[shard], &run{Receipt: failover.Receipt{Since: round.Since, Fire: round.At, Shard: shard, Shards: len(v.todo)}})
+			v.todo[shard] = append(v.todo[shard], &run{Receipt: scheduler.Receipt{Since: round.Since, Fire: round.At, Shard: shard, Shards: len(v.todo)}})
 		}
 	}
 	for _, loss := range v.state.GivenUp {

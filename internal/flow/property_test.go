@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/jobstate"
 )
 
 var (
@@ -98,7 +98,7 @@ func (v *vertex) covered(span flow.Span) bool {
 
 func (v *vertex) paused(fire time.Time) bool {
 	_, paused := v.pauses.PauseAt(fire)
-	return paused && !failover.OffSchedule(fire)
+	return paused && !jobstate.OffSchedule(fire)
 }
 
 func (m *model) checkNew(v *vertex, span flow.Span) {

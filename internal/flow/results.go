@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
 )
 
@@ -32,7 +33,7 @@ type runKey struct {
 
 // runOutput is a run's newest receipt, and what is true of any of its receipts.
 type runOutput struct {
-	failover.Receipt
+	scheduler.Receipt
 	revision                             int64
 	hadResult, fannedOut, coversBackfill bool
 	// scheduled means that it did not run only as a rerun or a backfill.
@@ -53,7 +54,7 @@ type taskOutput struct {
 }
 
 // AddReceipt adds a receipt. Of those after the window, only runs that began in it count.
-func (o *Output) AddReceipt(r failover.Receipt, revision int64) {
+func (o *Output) AddReceipt(r scheduler.Receipt, revision int64) {
 	if !o.Window.Overlaps(Span{r.Since, r.Fire}) {
 		return
 	}

@@ -8,10 +8,11 @@ import (
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/scheduler"
 )
 
 func TestResultsAreWholeOrSayWhatIsMissing(t *testing.T) {
-	type change = func(*failover.Receipt)
+	type change = func(*scheduler.Receipt)
 	type add = func(*flow.Output)
 	value := func(text string) *failover.Bytes {
 		if text == "" {
@@ -21,7 +22,7 @@ func TestResultsAreWholeOrSayWhatIsMissing(t *testing.T) {
 	}
 	var revision int64
 	run := func(shard, since, fire int, result string, changes ...change) add {
-		r := failover.Receipt{Shard: shard, Shards: 2, Since: at(since), Fire: at(fire), Result: value(result)}
+		r := scheduler.Receipt{Shard: shard, Shards: 2, Since: at(since), Fire: at(fire), Result: value(result)}
 		for _, change := range changes {
 			change(&r)
 		}
@@ -30,14 +31,14 @@ func TestResultsAreWholeOrSayWhatIsMissing(t *testing.T) {
 			o.AddReceipt(r, revision)
 		}
 	}
-	recovered := func(r *failover.Receipt) { r.Repeat = failover.Recovered }
-	retried := func(r *failover.Receipt) { r.Repeat = failover.Retried }
-	failed := func(r *failover.Receipt) { r.Failed = true }
-	first := func(r *failover.Receipt) { r.First = true }
-	backfill := func(r *failover.Receipt) { r.Request = 1 }
-	coversBackfill := func(r *failover.Receipt) { r.CoversBackfill = true }
-	alone := func(r *failover.Receipt) { r.Shards = 1 }
-	fansOut := func(r *failover.Receipt) { r.Queues = []string{"q"} }
+	recovered := func(r *scheduler.Receipt) { r.Repeat = failover.Recovered }
+	retried := func(r *scheduler.Receipt) { r.Repeat = failover.Retried }
+	failed := func(r *scheduler.Receipt) { r.Failed = true }
+	first := func(r *scheduler.Receipt) { r.First = true }
+	backfill := func(r *scheduler.Receipt) { r.Request = 1 }
+	coversBackfill := func(r *scheduler.Receipt) { r.CoversBackfill = true }
+	alone := func(r *scheduler.Receipt) { r.Shards = 1 }
+	fansOut := func(r *scheduler.Receipt) { r.Queues = []string{"q"} }
 	id := func(queue, task string) flow.SubTaskID { return flow.SubTaskID{Fire: at(4), Queue: queue, ID: task} }
 	submitted := func(task string) add { return func(o *flow.Output) { o.AddSubmitted(id("q", task)) } }
 	done := func(queue, task, result string, repeat failover.Repeat) add {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
 )
 
 // Upstream is one of the jobs that a follow-up waits for.
@@ -87,20 +87,20 @@ func (r Round) reporting() (jobs []string) {
 // A round ends at a fire for which every upstream shard ran, or failing that where
 // [folds] says. A fire in a pause ends none, and so falls into the next one's window,
 // unless that was released before the fire came.
-func (s *State) Rounds(upstreams []Upstream, pauses *failover.Timeline) []Round {
+func (s *State) Rounds(upstreams []Upstream, pauses *jobstate.Timeline) []Round {
 	rounds, _ := s.rounds(upstreams, pauses)
 	return rounds
 }
 
 // rounds also returns where the last one ends, even if it is left out as runs are missing from it.
-func (s *State) rounds(upstreams []Upstream, pauses *failover.Timeline) (rounds []Round, floor time.Time) {
+func (s *State) rounds(upstreams []Upstream, pauses *jobstate.Timeline) (rounds []Round, floor time.Time) {
 	// behind holds the scheduled fires since the last round, oldest first.
 	var behind []time.Time
 	// Each is asked about times in order, and not about the same ones.
 	folds, wider := folds{upstreams: upstreams}, folds{upstreams: upstreams}
 	for _, at := range s.waitingFires(upstreams) {
 		closed := !slices.ContainsFunc(upstreams, func(u Upstream) bool { return !u.Fire(at).Closed() })
-		if failover.OffSchedule(at) {
+		if jobstate.OffSchedule(at) {
 			if closed {
 				rounds = append(rounds, Round{Span: Span{at, at}, Parts: partsAt(upstreams, at)})
 			}
@@ -147,7 +147,7 @@ func (s *State) waitingFires(upstreams []Upstream) (times []time.Time) {
 
 // gather makes the round that ends at the last of the times. It reaches back until
 // no run's window crosses its start, but not past floor.
-func gather(upstreams []Upstream, times []time.Time, crossing []Part, floor time.Time, pauses *failover.Timeline) Round {
+func gather(upstreams []Upstream, times []time.Time, crossing []Part, floor time.Time, pauses *jobstate.Timeline) Round {
 	end := times[len(times)-1]
 	round := Round{Span: Span{end, end}, Crossing: crossing}
 	for _, part := range crossing {

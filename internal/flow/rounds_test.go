@@ -6,8 +6,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/scheduler"
 )
 
 // upstream has one shard, which has succeeded for each window between the given seconds.
@@ -20,24 +21,24 @@ func upstream(name string, seconds ...int) flow.Upstream {
 }
 
 func succeed(u flow.Upstream, since, fire time.Time) {
-	u.Put(failover.Receipt{Since: since, Fire: fire, Shards: 1}, 1, 0, fire)
+	u.Put(scheduler.Receipt{Since: since, Fire: fire, Shards: 1}, 1, 0, fire)
 }
 
 // release releases all rounds, and returns their windows.
-func release(s *flow.State, pauses []failover.Pause, upstreams ...flow.Upstream) (windows string) {
-	for _, round := range s.Rounds(upstreams, &failover.Timeline{Pauses: pauses}) {
+func release(s *flow.State, pauses []jobstate.Pause, upstreams ...flow.Upstream) (windows string) {
+	for _, round := range s.Rounds(upstreams, &jobstate.Timeline{Pauses: pauses}) {
 		*s, windows = s.Release(round), windows+spans(round.Span)
 	}
 	return windows
 }
 
 func TestFireInAPauseFallsIntoTheNextRound(t *testing.T) {
-	pause := []failover.Pause{{From: at(15), To: at(25)}}
+	pause := []jobstate.Pause{{From: at(15), To: at(25)}}
 	require.Equal(t, "(0,10](10,30]", release(&flow.State{}, pause, upstream("a", 0, 10, 20, 30)))
 }
 
 func TestFireInAPauseEndsARoundIfTheNextHasGone(t *testing.T) {
-	s, pause, a := &flow.State{}, []failover.Pause{{From: at(15), To: at(25)}}, upstream("a", 20, 30)
+	s, pause, a := &flow.State{}, []jobstate.Pause{{From: at(15), To: at(25)}}, upstream("a", 20, 30)
 	a.State = &flow.State{}
 	require.Equal(t, "(20,30]", release(s, pause, a))
 	succeed(a, at(10), at(20))

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
 )
 
 // Span is the window (Since, At]. A trigger's is empty, and stands for At alone.
@@ -14,11 +14,11 @@ type Span struct {
 }
 
 // IsTrigger reports whether the span is a trigger's.
-func (s Span) IsTrigger() bool { return failover.OffSchedule(s.At) }
+func (s Span) IsTrigger() bool { return jobstate.OffSchedule(s.At) }
 
 // Holds reports whether a fire belongs to the span. A trigger belongs only to its own.
 func (s Span) Holds(fire time.Time) bool {
-	if failover.OffSchedule(fire) || s.IsTrigger() {
+	if jobstate.OffSchedule(fire) || s.IsTrigger() {
 		return fire.Equal(s.At)
 	}
 	return fire.After(s.Since) && !fire.After(s.At)

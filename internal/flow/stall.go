@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
 )
 
 // Stall says why a follow-up has stopped running. The leader stores it in the
@@ -86,7 +86,7 @@ func (st *step) newest(waiting []Round) {
 		}
 	}
 	times := slices.DeleteFunc(s.waitingFires(upstreams), func(at time.Time) bool {
-		return failover.OffSchedule(at) || !at.After(from) || !allFireAt(upstreams, at)
+		return jobstate.OffSchedule(at) || !at.After(from) || !allFireAt(upstreams, at)
 	})
 	for _, u := range upstreams {
 		passed := u.passed()

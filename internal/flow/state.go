@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
 )
 
 // State is how far a follow-up has come. Its transitions return a changed copy.
@@ -60,7 +60,7 @@ func (s *State) Equal(o *State) bool {
 
 // Settled reports whether a fire has been released or given up.
 func (s *State) Settled(fire time.Time) bool {
-	if failover.OffSchedule(fire) {
+	if jobstate.OffSchedule(fire) {
 		return slices.ContainsFunc(s.Triggers, fire.Equal)
 	}
 	i := s.Released.search(fire)

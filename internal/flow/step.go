@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
 )
 
 // Input is what the leader knows of a follow-up.
@@ -16,7 +16,7 @@ type Input struct {
 	// Name, Own, Timeline and Revision are the job's.
 	Name     string
 	Own      *Ledger
-	Timeline *failover.Timeline
+	Timeline *jobstate.Timeline
 	Revision int64
 	// Room is how many rounds may be released now. Hold, if set, is why none can be
 	// for a long time.

@@ -8,8 +8,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/scheduler"
 )
 
 // follower steps one follow-up, with the facts that a test sets.
@@ -23,7 +24,7 @@ type follower struct {
 
 func follow(upstreams ...flow.Upstream) *follower {
 	f := &follower{runs: flow.Over, subTasks: flow.Over}
-	f.in = flow.Input{Upstreams: upstreams, Own: &flow.Ledger{}, Timeline: &failover.Timeline{}, Room: 100, Now: origin, Facts: f}
+	f.in = flow.Input{Upstreams: upstreams, Own: &flow.Ledger{}, Timeline: &jobstate.Timeline{}, Room: 100, Now: origin, Facts: f}
 	return f
 }
 
@@ -57,7 +58,7 @@ func (f *follower) stall() string {
 }
 
 func fail(u flow.Upstream, since, fire int) {
-	u.Put(failover.Receipt{Since: at(since), Fire: at(fire), Shards: 1, Failed: true}, 1, 0, origin)
+	u.Put(scheduler.Receipt{Since: at(since), Fire: at(fire), Shards: 1, Failed: true}, 1, 0, origin)
 }
 
 func TestSixteenShardsThatFoldDifferently(t *testing.T) {
@@ -69,7 +70,7 @@ func TestSixteenShardsThatFoldDifferently(t *testing.T) {
 		for shard := range shards {
 			if next[shard] == now {
 				if now > 0 {
-					top.Put(failover.Receipt{Since: at(since[shard]), Fire: at(now), Shard: shard, Shards: shards}, 1, 0, origin)
+					top.Put(scheduler.Receipt{Since: at(since[shard]), Fire: at(now), Shard: shard, Shards: shards}, 1, 0, origin)
 				}
 				since[shard], next[shard] = now, now+1+random.IntN(3)
 			}
@@ -158,7 +159,7 @@ func TestAFollowUpThatHadAScheduleForAMoment(t *testing.T) {
 func TestABackfillOfPartOfAFailedWindowReleasesNothing(t *testing.T) {
 	a := upstream("a", 0, 10)
 	fail(a, 10, 14)
-	a.Put(failover.Receipt{Since: at(13), Fire: at(14), Shard: 0, Shards: 1, Request: 7}, 2, 0, origin)
+	a.Put(scheduler.Receipt{Since: at(13), Fire: at(14), Shard: 0, Shards: 1, Request: 7}, 2, 0, origin)
 	f := follow(a)
 	f.runs = flow.Failed
 	require.Equal(t, "(0,10]", f.step())
@@ -167,7 +168,7 @@ func TestABackfillOfPartOfAFailedWindowReleasesNothing(t *testing.T) {
 
 func TestAFailedSubTaskShowsBetweenReadsOfOpenWindows(t *testing.T) {
 	a := upstream("a")
-	a.Put(failover.Receipt{Since: at(0), Fire: at(1), Shards: 1, Request: 7}, 2, 0, origin)
+	a.Put(scheduler.Receipt{Since: at(0), Fire: at(1), Shards: 1, Request: 7}, 2, 0, origin)
 	f := follow(a)
 	f.runs, f.subTasks = flow.Unknown, flow.Failed
 	require.Empty(t, f.step())
@@ -225,7 +226,7 @@ func TestALongPauseLosesNoWindowUnseenAndKeepsTheRestForItsRun(t *testing.T) {
 	a := upstream("a", 0, 1)
 	f := follow(a)
 	f.step()
-	f.in.Timeline.Pauses = []failover.Pause{{From: at(1), To: at(fires)}}
+	f.in.Timeline.Pauses = []jobstate.Pause{{From: at(1), To: at(fires)}}
 	lost := 0
 	lead := func() {
 		f.in.Excess = a.Excess(origin, func(fire *flow.Fire) bool { return f.AboutToRead(fire, f.in.Own) })

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/quota"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 const (
@@ -43,7 +43,7 @@ func (l *leader) admit(ctx context.Context, name string, spec []byte, shards int
 	}
 	if bytes > max(b.left, 0) {
 		b.refused, l.readmit = true, time.After(readmitEvery)
-		l.term.Refuse(name, fmt.Errorf("its declared spec cannot be stored: %w: it needs %s", registry.ErrFull, quota.Text(bytes)))
+		l.term.Refuse(name, fmt.Errorf("its declared spec cannot be stored: %w: it needs %s", store.ErrFull, quota.Text(bytes)))
 		return false
 	}
 	b.left -= max(bytes, 0)

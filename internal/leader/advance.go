@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/rota/rota/failover"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 )
 
 // reviewEvery is how often a resize is inspected for no other reason. No node watches the
@@ -20,7 +20,7 @@ func (l *leader) watch(name string) {
 	}
 }
 
-func (l *leader) advance(ctx context.Context) (edits []registry.Edit) {
+func (l *leader) advance(ctx context.Context) (edits []store.Edit) {
 	for name := range l.inspect {
 		j := l.jobs[name]
 		if j == nil || !j.view.Resizing && !j.view.Deleting {
@@ -38,7 +38,7 @@ func (l *leader) advance(ctx context.Context) (edits []registry.Edit) {
 	return edits
 }
 
-func (l *leader) nextStep(ctx context.Context, name string, j *jobState) (_ registry.Edit, ready bool, _ error) {
+func (l *leader) nextStep(ctx context.Context, name string, j *jobState) (_ store.Edit, ready bool, _ error) {
 	if j.view.Deleting {
 		return Remove(ctx, l.Store, name, j.entry, l.members.alive)
 	}
@@ -51,26 +51,26 @@ func (l *leader) nextStep(ctx context.Context, name string, j *jobState) (_ regi
 
 // Remove returns the edit that ends a job's deletion, if its shards are ready for that.
 // alive must be no older than the entry; see failover.Vacant.
-func Remove(ctx context.Context, store *registry.Store, name string, entry registry.Entry,
+func Remove(ctx context.Context, s *store.Store, name string, entry store.Entry,
 	alive func(node string) bool,
-) (_ registry.Edit, ready bool, _ error) {
-	j, err := registry.DecodeJob(name, entry)
+) (_ store.Edit, ready bool, _ error) {
+	j, err := store.DecodeJob(name, entry)
 	if err != nil {
-		return registry.Edit{}, false, err
+		return store.Edit{}, false, err
 	}
 	// Only one generation has records, but a corrupt job may have forgotten which.
-	stored, err := store.Shards(ctx, name)
-	if err != nil || !failover.Vacant(recordsOf(stored), alive) {
-		return registry.Edit{}, false, err
+	stored, err := s.Shards(ctx, name)
+	if err != nil || !scheduler.Vacant(recordsOf(stored), alive) {
+		return store.Edit{}, false, err
 	}
 	if j.Followed {
-		err = abandonFollowUps(ctx, store, name)
+		err = abandonFollowUps(ctx, s, name)
 	}
-	return registry.RemoveJob(name, entry), err == nil, err
+	return store.RemoveJob(name, entry), err == nil, err
 }
 
-func recordsOf(stored []registry.StoredShard) []failover.Record {
-	records := make([]failover.Record, len(stored))
+func recordsOf(stored []store.StoredShard) []scheduler.Record {
+	records := make([]scheduler.Record, len(stored))
 	for i := range stored {
 		records[i] = stored[i].Record
 	}

@@ -6,14 +6,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/quota"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 )
 
 // clearUp removes the requests that every shard has served, and the sheets that nodes
 // have left behind. Nothing waits for that, so it only looks now and then.
-func clearUp(ctx context.Context, term *registry.Term, config Config) {
+func clearUp(ctx context.Context, term *store.Term, config Config) {
 	feed := config.Cluster.Subscribe()
 	defer feed.Close()
 	pending := requests{}
@@ -37,7 +37,7 @@ func clearUp(ctx context.Context, term *registry.Term, config Config) {
 		case <-moved:
 			moved, _ = nil, term.RemoveVoidSheets(ctx)
 		case <-look:
-			var edits []registry.Edit
+			var edits []store.Edit
 			for name, requests := range pending {
 				edits = append(edits, served(ctx, config.Store, name, requests, config.Now())...)
 			}
@@ -50,43 +50,43 @@ func clearUp(ctx context.Context, term *registry.Term, config Config) {
 }
 
 // requests holds the stored requests by job.
-type requests map[string]failover.Requests
+type requests map[string]scheduler.Requests
 
-func (all requests) absorb(u registry.Update) {
+func (all requests) absorb(u store.Update) {
 	for id, entry := range u.Requests {
-		if all[id.Job] = all[id.Job].With(id.ID, registry.DecodeRequest(id.ID, entry)); len(all[id.Job]) == 0 {
+		if all[id.Job] = all[id.Job].With(id.ID, store.DecodeRequest(id.ID, entry)); len(all[id.Job]) == 0 {
 			delete(all, id.Job)
 		}
 	}
 }
 
 // served removes the requests that a job has served, and corrects triggers that a wrong clock has put in the future.
-func served(ctx context.Context, store *registry.Store, name string, requests failover.Requests, now time.Time) (edits []registry.Edit) {
+func served(ctx context.Context, s *store.Store, name string, requests scheduler.Requests, now time.Time) (edits []store.Edit) {
 	var view jobView
-	entry, err := store.Job(ctx, name)
+	entry, err := s.Job(ctx, name)
 	if err != nil || entry.Exists() && json.Unmarshal(entry.Value, &view) != nil {
 		return nil
 	}
-	records, err := store.Shards(ctx, name)
+	records, err := s.Shards(ctx, name)
 	if err != nil {
 		return nil
 	}
 	if view.Spec.Broadcast {
-		records = slices.DeleteFunc(records, func(r registry.StoredShard) bool { return r.Owner == "" })
+		records = slices.DeleteFunc(records, func(r store.StoredShard) bool { return r.Owner == "" })
 	} else {
-		records = registry.ByIndex(records, view.Spec.Shards)
+		records = store.ByIndex(records, view.Spec.Shards)
 	}
 	for _, q := range requests {
-		if q.Generation != view.Generation || !slices.ContainsFunc(records, func(r registry.StoredShard) bool {
+		if q.Generation != view.Generation || !slices.ContainsFunc(records, func(r store.StoredShard) bool {
 			made, all := q.Progress(r.Index, view.Spec.Shards, r.Served)
 			return made < all
 		}) {
-			edits = append(edits, registry.RemoveRequest(name, q))
-		} else if moved := q.NotInFuture(now); moved != nil && !slices.ContainsFunc(records, func(r registry.StoredShard) bool {
+			edits = append(edits, store.RemoveRequest(name, q))
+		} else if moved := q.NotInFuture(now); moved != nil && !slices.ContainsFunc(records, func(r store.StoredShard) bool {
 			made, _ := q.Progress(r.Index, view.Spec.Shards, r.Served)
-			return made > 0 || r.Errand != nil && r.Errand.Place.ID == q.ID
+			return made > 0 || r.Requested != nil && r.Requested.Cursor.ID == q.ID
 		}) {
-			edits = append(edits, registry.ReplaceRequest(name, moved))
+			edits = append(edits, store.ReplaceRequest(name, moved))
 		}
 	}
 	return edits
@@ -94,7 +94,7 @@ func served(ctx context.Context, store *registry.Store, name string, requests fa
 
 // sweepHistory keeps history within its age, and within an eighth of etcd's quota.
 // A sweep reads all of it, so it is made hourly, and sooner only if etcd is filling.
-func sweepHistory(ctx context.Context, term *registry.Term, config Config) {
+func sweepHistory(ctx context.Context, term *store.Term, config Config) {
 	for minute := 0; ; minute++ {
 		select {
 		case <-ctx.Done():

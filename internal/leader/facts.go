@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/flow"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // facts implements flow.Facts for one follow-up. The leader watches neither tasks nor
@@ -100,33 +100,33 @@ type SubTasks struct {
 	Queue, Prefix string
 	Progress      flow.Progress
 	// Failed is one that has failed, if any has.
-	Failed registry.StoredTask
+	Failed store.StoredTask
 }
 
 // SubTasksLeft returns the sub-tasks that hold a round up, with failed ones first.
 // If none do, its Progress is flow.Over.
-func SubTasksLeft(ctx context.Context, store *registry.Store, round flow.Round) (SubTasks, error) {
+func SubTasksLeft(ctx context.Context, s *store.Store, round flow.Round) (SubTasks, error) {
 	left := SubTasks{Progress: flow.Over}
 	for _, run := range round.FanOuts() {
-		entry, err := store.Job(ctx, run.Queue)
+		entry, err := s.Job(ctx, run.Queue)
 		if err != nil {
 			return left, err
 		}
-		found := SubTasks{Queue: run.Queue, Prefix: registry.FirePrefix(run.Job, run.Fire), Progress: flow.Deleted}
-		q, ok := registry.DecodeQueue(entry)
+		found := SubTasks{Queue: run.Queue, Prefix: store.FirePrefix(run.Job, run.Fire), Progress: flow.Deleted}
+		q, ok := store.DecodeQueue(entry)
 		if !ok {
 			if entry.Exists() {
 				found.Progress = flow.Paused // Its record is corrupt.
 			}
 			return found, nil
 		}
-		within := registry.TaskRange{Prefix: found.Prefix}
-		if tasks, _, err := store.Tasks(ctx, &q, within, 1); err != nil {
+		within := store.TaskRange{Prefix: found.Prefix}
+		if tasks, _, err := s.Tasks(ctx, &q, within, 1); err != nil {
 			return left, err
 		} else if len(tasks) == 0 {
 			continue
 		}
-		failed, _, err := store.FailedTasks(ctx, &q, within, 1)
+		failed, _, err := s.FailedTasks(ctx, &q, within, 1)
 		switch {
 		case err != nil:
 			return left, err
@@ -185,7 +185,7 @@ func (f *facts) Runs(job string, span flow.Span) flow.Progress {
 
 // readUnfinished reads in the order in which a requested run moves: it is asked for,
 // in progress, and then open if it has failed.
-func readUnfinished(ctx context.Context, store *registry.Store, job string) (u flow.Unfinished, _ error) {
+func readUnfinished(ctx context.Context, store *store.Store, job string) (u flow.Unfinished, _ error) {
 	entry, err := store.Job(ctx, job)
 	if err != nil {
 		return u, err
@@ -200,8 +200,8 @@ func readUnfinished(ctx context.Context, store *registry.Store, job string) (u f
 		}
 	}
 	for i := range stored.Shards {
-		if r := &stored.Shards[i]; r.Errand != nil {
-			u.Requested = append(u.Requested, flow.Span{Since: r.Errand.Since, At: r.Next})
+		if r := &stored.Shards[i]; r.Requested != nil {
+			u.Requested = append(u.Requested, flow.Span{Since: r.Requested.Since, At: r.Next})
 		}
 	}
 	for _, w := range stored.Windows {

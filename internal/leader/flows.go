@@ -8,24 +8,24 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/store"
 )
 
 // flows releases follow-ups. It has a goroutine of its own, so that planning does
 // not hold them up.
 type flows struct {
 	Config
-	term *registry.Term
+	term *store.Term
 
-	entries map[string]registry.Entry
+	entries map[string]store.Entry
 	// views holds the jobs that follow or are followed.
 	views     map[string]*flowView
 	followers map[string]map[string]struct{}
 	requests  requests
 	ledgers   map[string]*flow.Ledger
-	states    map[string]registry.StoredState
+	states    map[string]store.StoredState
 
 	// stirred holds the jobs that have news.
 	stirred map[string]struct{}
@@ -41,23 +41,23 @@ type flows struct {
 type flowView struct {
 	jobView
 	// rules is nil if this build cannot read the schedule.
-	rules *failover.Rules
+	rules *jobstate.Parsed
 }
 
-func decodeFlowView(entry registry.Entry) *flowView {
+func decodeFlowView(entry store.Entry) *flowView {
 	view := &flowView{}
 	if json.Unmarshal(entry.Value, &view.jobView) != nil {
 		return &flowView{jobView: jobView{corrupt: true}}
 	}
-	view.rules, _ = failover.ParseRules("", entry.Value, entry.Revision)
+	view.rules, _ = jobstate.Parse("", entry.Value, entry.Revision)
 	return view
 }
 
 func (v *flowView) anyPaused() bool {
-	return v.Paused() || slices.ContainsFunc(v.ShardPauses, func(p failover.Pause) bool { return p.To.IsZero() })
+	return v.Paused() || slices.ContainsFunc(v.ShardPauses, func(p jobstate.Pause) bool { return p.To.IsZero() })
 }
 
-func followFlows(ctx context.Context, term *registry.Term, config Config) {
+func followFlows(ctx context.Context, term *store.Term, config Config) {
 	cache := config.Store.Flows()
 	cluster, receipts := config.Cluster.Subscribe(), cache.Subscribe()
 	defer cluster.Close()
@@ -66,9 +66,9 @@ func followFlows(ctx context.Context, term *registry.Term, config Config) {
 	wg.Go(func() { cache.Run(ctx) })
 
 	f := &flows{
-		Config: config, term: term, entries: map[string]registry.Entry{}, views: map[string]*flowView{},
+		Config: config, term: term, entries: map[string]store.Entry{}, views: map[string]*flowView{},
 		followers: map[string]map[string]struct{}{}, requests: requests{}, ledgers: map[string]*flow.Ledger{},
-		states: map[string]registry.StoredState{}, stirred: map[string]struct{}{}, wakes: map[string]time.Time{},
+		states: map[string]store.StoredState{}, stirred: map[string]struct{}{}, wakes: map[string]time.Time{},
 		facts: map[string]*facts{}, weighings: map[string]map[int64]weighing{},
 	}
 	for ctx.Err() == nil {
@@ -88,7 +88,7 @@ func followFlows(ctx context.Context, term *registry.Term, config Config) {
 	}
 }
 
-func (f *flows) absorb(u registry.Update) {
+func (f *flows) absorb(u store.Update) {
 	for name, entry := range u.Jobs {
 		f.setJob(name, entry)
 	}
@@ -101,7 +101,7 @@ func (f *flows) absorb(u registry.Update) {
 		if !entry.Exists() {
 			delete(f.states, name)
 		} else if entry.Revision > f.states[name].Revision {
-			f.states[name] = registry.DecodeState(entry)
+			f.states[name] = store.DecodeState(entry)
 		}
 		f.stir(name)
 	}
@@ -110,7 +110,7 @@ func (f *flows) absorb(u registry.Update) {
 		if f.ledgers[id.Job] == nil {
 			f.ledgers[id.Job] = &flow.Ledger{}
 		}
-		if registry.File(f.ledgers[id.Job], id, entry, now); f.ledgers[id.Job].Empty() {
+		if store.File(f.ledgers[id.Job], id, entry, now); f.ledgers[id.Job].Empty() {
 			delete(f.ledgers, id.Job)
 		}
 		f.stir(id.Job)
@@ -119,7 +119,7 @@ func (f *flows) absorb(u registry.Update) {
 
 func (f *flows) stir(name string) { f.stirred[name] = struct{}{} }
 
-func (f *flows) setJob(name string, entry registry.Entry) {
+func (f *flows) setJob(name string, entry store.Entry) {
 	if f.entries[name] = entry; !entry.Exists() {
 		delete(f.entries, name)
 	}
@@ -136,7 +136,7 @@ func (f *flows) setJob(name string, entry registry.Entry) {
 		delete(f.views, name)
 		f.stir(name)
 	}
-	if !registry.MayFlow(entry) {
+	if !store.MayFlow(entry) {
 		return
 	}
 	view := decodeFlowView(entry)
@@ -165,7 +165,7 @@ func (f *flows) round(ctx context.Context) {
 		maps.Copy(stirred, f.followers[name])
 	}
 	var names []string
-	var edits []registry.Edit
+	var edits []store.Edit
 	var states []flow.State
 	for name := range stirred {
 		delete(f.wakes, name)
@@ -187,7 +187,7 @@ func (f *flows) round(ctx context.Context) {
 		if revision == 0 {
 			continue
 		}
-		f.states[names[i]] = registry.StoredState{State: states[i], Revision: revision}
+		f.states[names[i]] = store.StoredState{State: states[i], Revision: revision}
 		if len(states[i].After) == 0 && len(states[i].GivenUp) == 0 {
 			delete(f.states, names[i])
 		}

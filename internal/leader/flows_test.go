@@ -6,14 +6,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota/internal/flow"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // The change may have refused the removal of what the job left while it was followed.
 func TestChangeToAJobWithReceiptsIsNews(t *testing.T) {
-	f := &flows{entries: map[string]registry.Entry{}, ledgers: map[string]*flow.Ledger{"was followed": {}}, stirred: map[string]struct{}{}}
+	f := &flows{entries: map[string]store.Entry{}, ledgers: map[string]*flow.Ledger{"was followed": {}}, stirred: map[string]struct{}{}}
 	for _, name := range []string{"was followed", "never was"} {
-		f.setJob(name, registry.Entry{Revision: 7, Value: []byte(`{"spec":{},"generation":1}`)})
+		f.setJob(name, store.Entry{Revision: 7, Value: []byte(`{"spec":{},"generation":1}`)})
 	}
 	require.Equal(t, map[string]struct{}{"was followed": {}}, f.stirred)
 }

@@ -14,14 +14,14 @@ import (
 
 	"github.com/rota/rota/internal/health"
 	"github.com/rota/rota/internal/quota"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/sharding"
 )
 
 // Config is what a leader borrows from its node.
 type Config struct {
-	Store      *registry.Store
-	Cluster    *registry.Cache
+	Store      *store.Store
+	Cluster    *store.Cache
 	Now        func() time.Time
 	Warnings   *health.Board
 	Strategies map[string]sharding.Strategy
@@ -42,8 +42,8 @@ const topic = "leader: "
 
 type leader struct {
 	Config
-	term    *registry.Term
-	keeper  *registry.Keeper
+	term    *store.Term
+	keeper  *store.Keeper
 	members members
 	jobs    map[string]*jobState
 	plans   map[string]*planState
@@ -69,7 +69,7 @@ type leader struct {
 }
 
 // Run leads until ctx ends.
-func Run(ctx context.Context, term *registry.Term, config Config) {
+func Run(ctx context.Context, term *store.Term, config Config) {
 	defer config.Warnings.Clear(topic)
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -84,7 +84,7 @@ func Run(ctx context.Context, term *registry.Term, config Config) {
 	wg.Go(func() { clearUp(ctx, term, config) })
 	wg.Go(func() { supersedeFormer(ctx, term, config) })
 	wg.Go(func() { sweepHistory(ctx, term, config) })
-	keeper := &registry.Keeper{
+	keeper := &store.Keeper{
 		Compact: config.Compact, Quota: config.Quota, Now: config.Now, Compacted: config.Compacted,
 		Warn: func(err error) { config.Warnings.Set(topic+"etcd space", err) },
 	}
@@ -98,7 +98,7 @@ func Run(ctx context.Context, term *registry.Term, config Config) {
 	l.loop(ctx, cluster, pages)
 }
 
-func (l *leader) loop(ctx context.Context, cluster, pages *registry.Feed) {
+func (l *leader) loop(ctx context.Context, cluster, pages *store.Feed) {
 	hold := time.After(l.HoldSpecs)
 	// A round waits until the last one's writes have come back through the cache.
 	// One that removed nothing never does, hence the timeout.
@@ -155,7 +155,7 @@ func (l *leader) loop(ctx context.Context, cluster, pages *registry.Feed) {
 }
 
 // absorb reports whether a job was removed.
-func (l *leader) absorb(u registry.Update) (removed bool) {
+func (l *leader) absorb(u store.Update) (removed bool) {
 	for name, entry := range u.Jobs {
 		removed = removed || !entry.Exists()
 		l.setJob(name, entry)
@@ -184,7 +184,7 @@ func (l *leader) absorb(u registry.Update) (removed bool) {
 	return removed
 }
 
-func (l *leader) round(ctx context.Context) (edits []registry.Edit) {
+func (l *leader) round(ctx context.Context) (edits []store.Edit) {
 	if l.changed {
 		l.changed = false
 		l.withdrawRefusals(ctx)

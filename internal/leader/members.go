@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/sharding"
 )
 
@@ -16,7 +16,7 @@ import (
 // Replicas of one build declare the same pages, so pages are read once by
 // content, and nodes with the same pages are surveyed as one group.
 type members struct {
-	nodes    map[string]registry.NodeInfo
+	nodes    map[string]store.NodeInfo
 	pages    map[string]map[int]*page
 	contents map[string]*page
 	// outdated holds the nodes of an older storage format, which get no work and no say.
@@ -45,7 +45,7 @@ type declaration struct {
 
 func newMembers() members {
 	return members{
-		nodes: map[string]registry.NodeInfo{}, pages: map[string]map[int]*page{}, contents: map[string]*page{},
+		nodes: map[string]store.NodeInfo{}, pages: map[string]map[int]*page{}, contents: map[string]*page{},
 		outdated: map[string]bool{},
 	}
 }
@@ -71,18 +71,18 @@ func (m *members) awaited(starting bool) time.Duration {
 }
 
 // update reports whether anything changed.
-func (m *members) update(nodes map[string]registry.Entry, pages map[registry.PageID]registry.Entry) bool {
+func (m *members) update(nodes map[string]store.Entry, pages map[store.PageID]store.Entry) bool {
 	if len(nodes) == 0 && len(pages) == 0 {
 		return false
 	}
 	left := false
 	for id, entry := range nodes {
-		info, err := registry.DecodeNode(id, entry)
+		info, err := store.DecodeNode(id, entry)
 		if err != nil {
 			info.Draining = "its registration is corrupt"
 		}
 		delete(m.outdated, id)
-		if err == nil && info.Format < registry.Format {
+		if err == nil && info.Format < store.Format {
 			m.outdated[id] = true
 		}
 		if !entry.Exists() || info.Draining != "" {
@@ -104,7 +104,7 @@ func (m *members) update(nodes map[string]registry.Entry, pages map[registry.Pag
 	return true
 }
 
-func (m *members) setPage(id registry.PageID, entry registry.Entry) {
+func (m *members) setPage(id store.PageID, entry store.Entry) {
 	if old := m.pages[id.Node][id.Page]; old != nil {
 		if old.users--; old.users == 0 {
 			delete(m.contents, old.content)

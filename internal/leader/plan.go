@@ -6,29 +6,29 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 	"github.com/rota/rota/sharding"
 )
 
 type planState struct {
-	entry registry.Entry
+	entry store.Entry
 	// nodes is the entry decoded, or nil.
 	nodes []string
 }
 
 func (p *planState) forShards(shards int) []string {
 	if len(p.nodes) != shards {
-		p.nodes = registry.DecodePlan(p.entry).Nodes(shards)
+		p.nodes = store.DecodePlan(p.entry).Nodes(shards)
 	}
 	return p.nodes
 }
 
 // plan returns the plans that differ from what is stored.
-func (l *leader) plan() (edits []registry.Edit) {
+func (l *leader) plan() (edits []store.Edit) {
 	for name := range l.plans {
 		if l.jobs[name] == nil {
-			edits = append(edits, registry.RemovePlan(name))
+			edits = append(edits, store.RemovePlan(name))
 		}
 	}
 	if len(l.members.active) == 0 {
@@ -65,7 +65,7 @@ func (l *leader) plan() (edits []registry.Edit) {
 	l.planned = next
 	for name, nodes := range next {
 		if !slices.Equal(nodes, current[name]) {
-			edits = append(edits, registry.PutPlan(name, nodes))
+			edits = append(edits, store.PutPlan(name, nodes))
 		}
 	}
 	return edits

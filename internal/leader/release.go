@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 
 // step returns a follow-up's next state, and the edit that stores it together with
 // the requests that it releases.
-func (f *flows) step(ctx context.Context, name string) (edit registry.Edit, _ flow.State, changed bool) {
+func (f *flows) step(ctx context.Context, name string) (edit store.Edit, _ flow.State, changed bool) {
 	view, entry, stored := f.views[name], f.entries[name], f.states[name]
 	if view == nil && stored.Revision != 0 && entry.Exists() {
 		view = decodeFlowView(entry) // It was a follow-up, and may have windows left.
@@ -28,7 +28,7 @@ func (f *flows) step(ctx context.Context, name string) (edit registry.Edit, _ fl
 	switch {
 	case view == nil:
 		delete(f.facts, name)
-		return registry.PutState(name, entry, stored.Revision, nil), flow.State{}, stored.Revision != 0
+		return store.PutState(name, entry, stored.Revision, nil), flow.State{}, stored.Revision != 0
 	case view.corrupt, len(view.Spec.After) == 0 && stored.Revision == 0:
 		return edit, flow.State{}, false
 	}
@@ -42,7 +42,7 @@ func (f *flows) step(ctx context.Context, name string) (edit registry.Edit, _ fl
 	}
 	decision := f.facts[name].decide(ctx, state, f.input(name, view, state))
 	for _, span := range decision.Release {
-		edit = edit.And(registry.PutRequest(name, entry, &failover.Request{
+		edit = edit.And(store.PutRequest(name, entry, &scheduler.Request{
 			Cause: job.FollowUp, Generation: view.Generation, ID: span.At.UnixMicro(), Since: span.Since, Fires: []time.Time{span.At},
 		}))
 	}
@@ -52,12 +52,12 @@ func (f *flows) step(ctx context.Context, name string) (edit registry.Edit, _ fl
 	state = decision.State
 	if len(state.After) == 0 && len(state.GivenUp) == 0 {
 		delete(f.facts, name)
-		return edit.And(registry.PutState(name, entry, stored.Revision, nil)), state, true
+		return edit.And(store.PutState(name, entry, stored.Revision, nil)), state, true
 	}
 	if state.Equal(&stored.State) {
 		return edit, state, false
 	}
-	return edit.And(registry.PutState(name, entry, stored.Revision, &state)), state, true
+	return edit.And(store.PutState(name, entry, stored.Revision, &state)), state, true
 }
 
 func (f *flows) input(name string, view *flowView, state flow.State) flow.Input {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/flow"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/store"
 )
 
 // weighing is when a fire's sub-tasks were first weighed, and are to be next.
@@ -63,7 +63,7 @@ func (f *flows) excessOf(name string) []*flow.Fire {
 }
 
 // removals returns the edits that remove the fires for which no job has a use.
-func (f *flows) removals(name string, leaving []string) (edits []registry.Edit) {
+func (f *flows) removals(name string, leaving []string) (edits []store.Edit) {
 	if view := f.views[name]; view != nil && (view.corrupt || view.Followed && len(f.followers[name]) == 0) || f.ledgers[name] == nil {
 		return nil // Its follow-up is yet to show up, or its mark to be taken off.
 	}
@@ -76,7 +76,7 @@ func (f *flows) removals(name string, leaving []string) (edits []registry.Edit) 
 	for _, fire := range f.ledger(name).Fires() {
 		excess := slices.Contains(f.excess[name], fire)
 		if !own.Awaits(fire.At) && !slices.ContainsFunc(followers, func(s flow.State) bool { return s.Needs(fire, excess) }) {
-			edits = append(edits, registry.RemoveFire(name, f.entries[name], fire)...)
+			edits = append(edits, store.RemoveFire(name, f.entries[name], fire)...)
 		}
 	}
 	return edits

@@ -7,14 +7,14 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rota/rota/failover"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/store"
 )
 
 // jobState is the little that the leader keeps of a job. The rest is decoded
 // from the entry when it is needed.
 type jobState struct {
-	entry registry.Entry
+	entry store.Entry
 	// A corrupt job is left alone: it may hold a pause that must not be lost.
 	view jobView
 	// agrees is a declared spec that the entry is known to hold.
@@ -23,7 +23,7 @@ type jobState struct {
 
 type jobView struct {
 	Spec placement `json:"spec"`
-	failover.Timeline
+	jobstate.Timeline
 	// corrupt means that nothing else could be read.
 	corrupt bool
 }
@@ -42,7 +42,7 @@ type placement struct {
 
 func jobTopic(name string) string { return fmt.Sprintf("%sjob %q", topic, name) }
 
-func (l *leader) setJob(name string, entry registry.Entry) {
+func (l *leader) setJob(name string, entry store.Entry) {
 	if !entry.Exists() {
 		l.Warnings.Set(jobTopic(name), nil)
 		delete(l.jobs, name)
@@ -51,7 +51,7 @@ func (l *leader) setJob(name string, entry registry.Entry) {
 	j := &jobState{entry: entry}
 	err := json.Unmarshal(entry.Value, &j.view)
 	if err != nil {
-		err = fmt.Errorf("%w: %w", registry.ErrCorrupt, err)
+		err = fmt.Errorf("%w: %w", store.ErrCorrupt, err)
 	}
 	l.Warnings.Set(jobTopic(name), err)
 	j.view.corrupt = err != nil
@@ -72,10 +72,10 @@ func (l *leader) withdrawRefusals(ctx context.Context) {
 
 // storeSpecs creates the jobs that are new, and updates those whose nodes agree.
 // While they disagree on a new job, any one of their specs will do for a start.
-func (l *leader) storeSpecs(ctx context.Context) (edits []registry.Edit) {
+func (l *leader) storeSpecs(ctx context.Context) (edits []store.Edit) {
 	l.members.survey()
 	l.newBudget()
-	now, records := l.Now(), map[string]failover.Job{}
+	now, records := l.Now(), map[string]jobstate.Record{}
 	var created []string
 	for name, d := range l.members.declared {
 		j := l.jobs[name]
@@ -86,7 +86,7 @@ func (l *leader) storeSpecs(ctx context.Context) (edits []registry.Edit) {
 				l.jobs[name], created = j, append(created, name) // So that this round plans it too.
 			}
 		case j.view.corrupt || j.view.Deleting || l.holding:
-		case !d.disputed && !j.view.Disputed && registry.Holds(j.entry, d.spec):
+		case !d.disputed && !j.view.Disputed && store.Holds(j.entry, d.spec):
 		case d.disputed != j.view.Disputed || !d.disputed && string(d.spec) != string(j.agrees):
 			if record, changed := l.redeclare(ctx, name, j, d); changed {
 				records[name] = record
@@ -96,32 +96,32 @@ func (l *leader) storeSpecs(ctx context.Context) (edits []registry.Edit) {
 	l.correctTimes(records, now)
 	followed := l.markFollowed(records)
 	for _, name := range created {
-		timeline := failover.NewTimeline(l.jobs[name].view.Spec.Paused, now)
+		timeline := jobstate.NewTimeline(l.jobs[name].view.Spec.Paused, now)
 		timeline.Followed, timeline.Zone = followed[name], l.zoneOf(name)
-		edits = append(edits, registry.CreateJob(name, l.members.declared[name].spec, timeline))
+		edits = append(edits, store.CreateJob(name, l.members.declared[name].spec, timeline))
 	}
 	for name, record := range records {
-		edits = append(edits, registry.PutJob(name, l.jobs[name].entry, record))
+		edits = append(edits, store.PutJob(name, l.jobs[name].entry, record))
 	}
 	return edits
 }
 
 // correctTimes adds the jobs in which a wrong clock has stored a future time to the
 // records that are about to be stored.
-func (l *leader) correctTimes(records map[string]failover.Job, now time.Time) {
+func (l *leader) correctTimes(records map[string]jobstate.Record, now time.Time) {
 	for name, j := range l.jobs {
 		if _, wrong := j.view.NotInFuture(now); wrong && !j.view.corrupt {
-			j.edit(name, records, func(record *failover.Job) { record.Timeline, _ = record.NotInFuture(now) })
+			j.edit(name, records, func(record *jobstate.Record) { record.Timeline, _ = record.NotInFuture(now) })
 		}
 	}
 }
 
 // edit changes the job among the records that are about to be stored, unless it is corrupt.
-func (j *jobState) edit(name string, records map[string]failover.Job, change func(*failover.Job)) {
+func (j *jobState) edit(name string, records map[string]jobstate.Record, change func(*jobstate.Record)) {
 	record, stored := records[name]
 	if !stored {
 		var err error
-		if record, err = registry.DecodeJob(name, j.entry); err != nil {
+		if record, err = store.DecodeJob(name, j.entry); err != nil {
 			return
 		}
 	}
@@ -132,7 +132,7 @@ func (j *jobState) edit(name string, records map[string]failover.Job, change fun
 // markFollowed tells each job whether its runs must leave receipts, and each follow-up
 // its upstreams' zone. It adds to the records that are about to be stored, and returns
 // the followed jobs, so that a new one can know from its first run.
-func (l *leader) markFollowed(records map[string]failover.Job) map[string]bool {
+func (l *leader) markFollowed(records map[string]jobstate.Record) map[string]bool {
 	followed := map[string]bool{}
 	for _, j := range l.jobs {
 		for _, upstream := range j.view.Spec.After {
@@ -141,20 +141,20 @@ func (l *leader) markFollowed(records map[string]failover.Job) map[string]bool {
 	}
 	for name, j := range l.jobs {
 		if zone := l.zoneOf(name); j.entry.Exists() && !j.view.corrupt && (j.view.Followed != followed[name] || j.view.Zone != zone) {
-			j.edit(name, records, func(record *failover.Job) { record.Followed, record.Zone = followed[name], zone })
+			j.edit(name, records, func(record *jobstate.Record) { record.Followed, record.Zone = followed[name], zone })
 		}
 	}
 	return followed
 }
 
-func (l *leader) redeclare(ctx context.Context, name string, j *jobState, d declaration) (_ failover.Job, changed bool) {
-	record, err := registry.DecodeJob(name, j.entry)
+func (l *leader) redeclare(ctx context.Context, name string, j *jobState, d declaration) (_ jobstate.Record, changed bool) {
+	record, err := store.DecodeJob(name, j.entry)
 	if err != nil {
 		j.view.corrupt = true
 		l.Warnings.Set(jobTopic(name), err)
 		return record, false
 	}
-	var spec failover.RawSpec
+	var spec jobstate.RawSpec
 	var declared placement
 	readable := json.Unmarshal(d.spec, &spec) == nil && json.Unmarshal(d.spec, &declared) == nil
 	// Tasks are filed by partition, so a queue's layout never changes.

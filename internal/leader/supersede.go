@@ -5,18 +5,18 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rota/rota/failover"
-	"github.com/rota/rota/internal/scheduler"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/window"
 )
 
 // supersedeFormer closes the open windows that a job with Spec.Supersede had before a
 // resize. A shard closes its own failures, but those of an earlier layout belong to no one
 // shard, and close once all present shards have succeeded.
-func supersedeFormer(ctx context.Context, term *registry.Term, config Config) {
+func supersedeFormer(ctx context.Context, term *store.Term, config Config) {
 	feed := config.Cluster.Subscribe()
 	defer feed.Close()
-	waiting := map[string]registry.Entry{}
+	waiting := map[string]store.Entry{}
 	var look <-chan time.Time
 	const soonest, latest = 200 * time.Millisecond, 30 * time.Second
 	for pause := soonest; ; {
@@ -26,7 +26,7 @@ func supersedeFormer(ctx context.Context, term *registry.Term, config Config) {
 		case <-feed.Ready():
 			for name, entry := range feed.Take().Jobs {
 				delete(waiting, name)
-				if registry.MaySupersede(entry) {
+				if store.MaySupersede(entry) {
 					waiting[name] = entry
 					if look == nil || pause > soonest {
 						pause, look = soonest, time.After(soonest)
@@ -51,23 +51,23 @@ func supersedeFormer(ctx context.Context, term *registry.Term, config Config) {
 
 // superseded returns the edits that close a job's windows of earlier layouts, if it is time
 // for that, and whether it has any such windows left.
-func superseded(ctx context.Context, store *registry.Store, name string, entry registry.Entry) (edits []registry.Edit, left bool, _ error) {
-	rules, invalid := failover.ParseRules("", entry.Value, entry.Revision)
+func superseded(ctx context.Context, s *store.Store, name string, entry store.Entry) (edits []store.Edit, left bool, _ error) {
+	rules, invalid := jobstate.Parse("", entry.Value, entry.Revision)
 	if invalid != nil || !rules.Spec.Supersede || rules.Generation == 1 {
 		return nil, false, nil //nolint:nilerr // A corrupt job is reported elsewhere.
 	}
-	err := store.Windows(ctx, name, func(w registry.StoredWindows) {
+	err := s.Windows(ctx, name, func(w store.StoredWindows) {
 		if w.ID.Generation < rules.Generation {
-			w.Windows = scheduler.Windows{}
-			edits = append(edits, w.Edit().And(registry.IfJob(name, entry)))
+			w.Windows = window.Windows{}
+			edits = append(edits, w.Edit().And(store.IfJob(name, entry)))
 		}
 	})
 	if err != nil || len(edits) == 0 {
 		return nil, false, err
 	}
-	shards, err := store.Shards(ctx, name)
-	unproven := func(r registry.StoredShard) bool { return r.Successes == 0 && !r.Supersedes }
-	if err != nil || slices.ContainsFunc(registry.ByIndex(shards, rules.Spec.Shards), unproven) {
+	shards, err := s.Shards(ctx, name)
+	unproven := func(r store.StoredShard) bool { return r.Successes == 0 && !r.Supersedes }
+	if err != nil || slices.ContainsFunc(store.ByIndex(shards, rules.Spec.Shards), unproven) {
 		return nil, true, err
 	}
 	return edits, true, nil

@@ -2,110 +2,93 @@ package scheduler
 
 import (
 	"encoding/json"
-	"fmt"
-	"math"
-	"slices"
+	"strconv"
 	"time"
 )
 
-// storedRanges is Ranges as JSON. A range takes about 15 bytes, where an object with
-// its times written out would take 100.
-type storedRanges struct {
-	Timings []Timing `json:"timings,omitempty"`
-	// Rows holds a range's columns, without the zeros at their end.
-	Rows [][]int64 `json:"ranges"`
+// AppendJSON appends what json.Marshal makes of the record. One that follows a plain
+// success is written for every fire, and takes a fraction of the time this way.
+func (r *Record) AppendJSON(data []byte) []byte {
+	unusual := r.Pending != (Pending{Next: r.Next, Folded: r.Folded, ExemptFromCatchUp: r.ExemptFromCatchUp}) || r.Last != (Attempt{}) || !r.RecentUntil.IsZero()
+	if unusual || !plain(r.Owner) || !plain(string(r.State)) || !plain(string(r.Recent)) {
+		whole, _ := json.Marshal(new(*r)) // A copy, so that r need not be on the heap.
+		return append(data, whole...)
+	}
+	o := object{data, len(data)}
+	o.text("owner", r.Owner)
+	o.number("token", r.Token)
+	o.text("state", string(r.State))
+	o.time("since", r.Since)
+	o.flag("fresh", r.Fresh)
+	o.time("after", r.After)
+	o.time("next", r.Next)
+	o.number("folded", int64(r.Folded))
+	o.flag("owed", r.ExemptFromCatchUp)
+	o.text("tally", string(r.Recent))
+	o.time("unsaved", r.Unsaved)
+	if r.Served != (Cursor{}) {
+		o.data = strconv.AppendInt(append(o.name("served"), `{"revision":`...), r.Served.Revision, 10)
+		o.data = strconv.AppendInt(append(o.data, `,"id":`...), r.Served.ID, 10)
+		o.data = append(strconv.AppendInt(append(o.data, `,"runs":`...), int64(r.Served.Runs), 10), '}')
+	}
+	o.number("obeyed", r.LastCommand)
+	o.number("successes", int64(r.Successes))
+	o.number("errands", int64(r.RequestedSuccesses))
+	o.number("mends", int64(r.Fixes))
+	o.number("failures", int64(r.Failures))
+	o.number("skips", int64(r.Skips))
+	o.number("superseded", int64(r.Superseded))
+	o.flag("supersedes", r.Supersedes)
+	if len(o.data) == o.start {
+		o.data = append(o.data, '{')
+	}
+	return append(o.data, '}')
 }
 
-// The columns of a row.
-const (
-	// gapColumn is the milliseconds since the end of the range before, or since 1970.
-	gapColumn = iota
-	lengthColumn
-	// timingColumn counts Timings from 1.
-	timingColumn
-	stepColumn
-	flagsColumn
-	// These are the nanoseconds past the millisecond.
-	sinceNanosColumn
-	untilNanosColumn
-	columns
-)
-
-const (
-	qualifiedFlag = 1 << iota
-	joinedFlag
-)
-
-// MarshalJSON implements json.Marshaler.
-func (rs Ranges) MarshalJSON() ([]byte, error) {
-	stored, end := storedRanges{Rows: make([][]int64, len(rs))}, int64(0)
-	for i, r := range rs {
-		row := make([]int64, columns)
-		row[gapColumn], row[lengthColumn] = r.Since.UnixMilli()-end, r.Until.UnixMilli()-r.Since.UnixMilli()
-		row[stepColumn], end = r.Step.Milliseconds(), r.Until.UnixMilli()
-		row[sinceNanosColumn], row[untilNanosColumn] = int64(r.Since.Nanosecond())%1e6, int64(r.Until.Nanosecond())%1e6
-		if r.Timing != (Timing{}) {
-			if !slices.Contains(stored.Timings, r.Timing) {
-				stored.Timings = append(stored.Timings, r.Timing)
-			}
-			row[timingColumn] = int64(slices.Index(stored.Timings, r.Timing) + 1)
-		}
-		if r.Qualified {
-			row[flagsColumn] |= qualifiedFlag
-		}
-		if r.Joined {
-			row[flagsColumn] |= joinedFlag
-		}
-		for len(row) > 0 && row[len(row)-1] == 0 {
-			row = row[:len(row)-1]
-		}
-		stored.Rows[i] = row
-	}
-	return json.Marshal(stored)
+// object appends the fields that are not zero.
+type object struct {
+	data  []byte
+	start int
 }
 
-// UnmarshalJSON implements json.Unmarshaler.
-func (rs *Ranges) UnmarshalJSON(data []byte) error {
-	var stored storedRanges
-	if err := json.Unmarshal(data, &stored); err != nil {
-		return err
+func (o *object) name(name string) []byte {
+	before := byte(',')
+	if len(o.data) == o.start {
+		before = '{'
 	}
-	for _, timing := range stored.Timings {
-		if timing.times() == nil {
-			return fmt.Errorf("the schedule %q in the zone %q has no fixed fire times", timing.Schedule, timing.TimeZone)
-		}
-	}
-	var all Ranges
-	end := int64(0)
-	for i, short := range stored.Rows {
-		var row [columns]int64
-		copy(row[:], short)
-		r, ok := stored.decode(row, end)
-		if !ok {
-			return fmt.Errorf("range %d, %v, is out of bounds", i, short)
-		}
-		all, end = append(all, r), r.Until.UnixMilli()
-	}
-	*rs = all.sorted()
-	return nil
+	return append(append(append(o.data, before, '"'), name...), '"', ':')
 }
 
-func (s *storedRanges) decode(row [columns]int64, end int64) (_ Range, ok bool) {
-	const longest = 10_000 * 366 * 24 * 60 * 60 * 1000
-	within := func(column int, least, most int64) bool { return row[column] >= least && row[column] <= most }
-	since := end + row[gapColumn]
-	r := Range{
-		Since:     time.UnixMilli(since).Add(time.Duration(row[sinceNanosColumn])).UTC(),
-		Until:     time.UnixMilli(since + row[lengthColumn]).Add(time.Duration(row[untilNanosColumn])).UTC(),
-		Step:      time.Duration(row[stepColumn]) * time.Millisecond,
-		Qualified: row[flagsColumn]&qualifiedFlag != 0,
-		Joined:    row[flagsColumn]&joinedFlag != 0,
+func (o *object) text(name, value string) {
+	if value != "" {
+		o.data = append(append(append(o.name(name), '"'), value...), '"')
 	}
-	ok = within(gapColumn, -longest, longest) && within(lengthColumn, 0, longest) && within(timingColumn, 0, int64(len(s.Timings))) &&
-		within(stepColumn, 0, math.MaxInt64/int64(time.Millisecond)) && within(sinceNanosColumn, 0, 1e6-1) && within(untilNanosColumn, 0, 1e6-1) &&
-		r.Since.Year() >= 0 && r.Until.Year() <= 9999 && !r.Until.Before(r.Since)
-	if ok && row[timingColumn] > 0 {
-		r.Timing = s.Timings[row[timingColumn]-1]
+}
+
+func (o *object) number(name string, value int64) {
+	if value != 0 {
+		o.data = strconv.AppendInt(o.name(name), value, 10)
 	}
-	return r, ok
+}
+
+func (o *object) flag(name string, value bool) {
+	if value {
+		o.data = append(o.name(name), "true"...)
+	}
+}
+
+func (o *object) time(name string, value time.Time) {
+	if !value.IsZero() {
+		o.data = append(value.AppendFormat(append(o.name(name), '"'), time.RFC3339Nano), '"')
+	}
+}
+
+// plain reports whether text needs no escape in JSON.
+func plain(text string) bool {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
+			return false
+		}
+	}
+	return true
 }

@@ -1,111 +1,115 @@
 package scheduler
 
 import (
+	"cmp"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/timeutil"
+	"github.com/rota/rota/internal/window"
 	"github.com/rota/rota/job"
+	"github.com/rota/rota/job/schedule"
 )
 
-const (
-	// MaxRanges is how many ranges of open windows one record holds before it joins some.
-	MaxRanges = 256
-	// ErrorsKept is how many of a record's newest failures keep their error.
-	ErrorsKept = 3
-	// maxErrorBytes is how much of each error is kept. History holds more of it.
-	maxErrorBytes = 512
-	// maxDismissed is how many dismissed ranges are remembered one by one.
-	maxDismissed = 16
-)
+// slowWrite is how long a shard's writes take when etcd is overloaded.
+const slowWrite = 100 * time.Millisecond
 
-// Windows is the record of the open windows of one shard, failed trigger or recurring task.
-type Windows struct {
-	Inputs
-	Open Ranges `json:"open,omitempty"`
-	// Errors holds the newest failures that are still open, oldest first.
-	Errors []Failure `json:"errors,omitempty"`
-	// Dismissed holds what an operator has closed, so that a join does not open it again.
-	Dismissed Ranges `json:"dismissed,omitempty"`
-	// Missing, if set, says why there may be open windows whose times are not known. It
-	// counts as one open window, which only a dismissal with no bounds closes.
-	Missing string `json:"missing,omitempty"`
+func (n *HistoryEntry) window() window.Window {
+	return window.Window{Since: n.Since, At: n.ScheduledAt}
 }
 
-// Inputs is what a rerun needs besides the window. It is stored with the windows, since
-// the job may be resized any number of times before they are rerun.
-type Inputs struct {
-	// Shards is how many shards the job had.
-	Shards     int    `json:"shards,omitempty"`
-	ShardParam string `json:"shardParam,omitempty"`
-	// Param is set if the run had a parameter of its own.
-	Param *string `json:"param,omitempty"`
-	// Direct marks a trigger that came from an operator, not from an upstream job.
-	Direct bool `json:"direct,omitempty"`
-}
-
-// Failure is a run that failed, was lost or was given up.
-type Failure struct {
-	Window
-	Outcome job.Outcome `json:"outcome"`
-	Error   string      `json:"error,omitempty"`
-	// Qualified is as in Range.
-	Qualified bool `json:"-"`
-}
-
-// Past says what is known of the runs between the failures. With the zero value nothing
-// is, so a join loses the boundaries of the runs.
-type Past struct {
-	// Timing is the present schedule. Since RegularSince, every run has covered exactly
-	// one of its periods, except for the runs in Irregular.
-	Timing       Timing
-	RegularSince time.Time
-	Irregular    Ranges
-}
-
-// Count returns the number of open windows.
-func (w *Windows) Count() int {
-	if w.Missing != "" {
-		return w.Open.Count() + 1
+// changeWindows notes what the end of the named run means for open windows. A scheduled
+// success usually means nothing, and then costs nothing.
+func (s *Shard) changeWindows(rules *jobstate.Parsed, run *HistoryEntry) {
+	r := &s.record
+	repeats := run.Cause == job.Rerun || run.Cause == job.Backfill
+	supersedes := rules.Spec.Supersede && !repeats
+	// The leader can open a follow-up's window without the shard knowing.
+	mayClose := repeats || run.Cause == job.FollowUp || supersedes && r.Failures > r.Superseded
+	// A backfill can have failed ahead of the shard, as during a pause.
+	mayClose = mayClose || run.Since.Before(rules.Backfilled)
+	if supersedes && run.Outcome == job.Succeeded && (r.Requested != nil || run.Qualified) {
+		r.Supersedes = true
 	}
-	return w.Open.Count()
-}
-
-// Empty reports whether nothing is open, so that the record can be removed.
-func (w *Windows) Empty() bool { return len(w.Open) == 0 && w.Missing == "" }
-
-// Fail opens a window, unless it is open already.
-func (w *Windows) Fail(f Failure, past Past) {
-	single := Single(f.Window, past.Timing)
-	single.Qualified = f.Qualified
-	w.Open = w.Open.withWindow(single)
-	for len(w.Open) > MaxRanges {
-		w.Open = joinCheapest(w.Open, w.Dismissed, past)
+	if rules.Spec.Broadcast || run.Outcome == job.Succeeded && !mayClose {
+		return
 	}
-	f.Window, f.Error = Window{single.Since, single.Until}, strings.ToValidUTF8(f.Error[:min(len(f.Error), maxErrorBytes)], "")
-	others := slices.DeleteFunc(slices.Clone(w.Errors), func(other Failure) bool { return other.At.Equal(f.At) })
-	w.Errors = append(others[max(0, len(others)+1-ErrorsKept):], f)
-}
-
-// Succeed closes the windows that lie wholly within the one that a run has covered.
-func (w *Windows) Succeed(covered Window) {
-	w.setOpen(w.Open.uncovered(covered))
-}
-
-// Dismiss closes the windows that end between from and to, as in Ranges.Split, and
-// returns their number.
-func (w *Windows) Dismiss(from, to time.Time) int {
-	dismissed, open := w.Open.Split(from, to)
-	for _, r := range dismissed {
-		w.Dismissed = w.Dismissed.With(Unknown(r.Since, r.Until)).shortened(maxDismissed)
+	w := run.window()
+	change := window.Change{Subject: window.SubjectOf(cmp.Or(run.Of, rules.Generation), run.Shard, w)}
+	if run.Outcome == job.Succeeded {
+		change.Success, change.Supersedes = &w, supersedes
+		if supersedes {
+			change.Trigger, r.Superseded = 0, r.Failures
+		}
+		s.changes = append(s.changes, change)
+		return
 	}
-	w.setOpen(open)
-	return dismissed.Count()
+
+	// A join of open windows relies on knowing all irregular ones.
+	s.saveIrregular(rules)
+	change.Failure = &window.Failure{Window: w, Outcome: run.Outcome, Error: run.Error, Qualified: run.Qualified}
+	change.Past = window.Past{Timing: rules.TimingAt(w.At), RegularSince: timeutil.Latest(rules.LastEdit(), rules.Backfilled)}
+	change.Inputs = jobstate.Layout{Shards: rules.Spec.Shards, ShardParams: rules.Spec.ShardParams}.Inputs(s.index)
+	if e := r.Requested; e != nil {
+		change.Inputs = window.Inputs{Shards: e.Shards, ShardParam: e.ShardParam}
+		if change.Trigger != 0 {
+			change.Inputs.Param, change.Inputs.Direct = run.Param, e.Direct
+		}
+	} else if !run.Qualified && rules.Irregular(w) {
+		change.Irregular = window.Ranges{window.Single(w, window.Timing{})}
+	}
+	s.changes = append(s.changes, change)
 }
 
-// setOpen can leave one range more than MaxRanges for each range that it splits. Only
-// a failure joins ranges, so that a rerun which succeeds never opens a window.
-func (w *Windows) setOpen(open Ranges) {
-	w.Open = open
-	w.Errors = slices.DeleteFunc(slices.Clone(w.Errors), func(f Failure) bool { return !open.Has(f.Window) })
+// giveUpLastWindow opens the window of fires that were skipped or paused, if the schedule
+// has ended. Otherwise the next run would cover them.
+func (s *Shard) giveUpLastWindow(rules *jobstate.Parsed, now time.Time) {
+	r := &s.record
+	if rules.Halts(job.Scheduled) || rules.Resizing || rules.Spec.Broadcast || len(rules.Spec.After) > 0 {
+		return
+	}
+	last := rules.Previous(now).UTC()
+	beforeJob := r.Fresh && !last.After(rules.Created) && rules.FirstTimes().Kind() != schedule.At
+	if !last.After(timeutil.Latest(r.Since, rules.Edited)) || beforeJob {
+		return
+	}
+	if r.Since.IsZero() {
+		r.Since = rules.Beginning(last)
+	}
+	s.setNext(rules, last)
+	s.close(rules, now, Attempt{Outcome: job.Lost, Error: "it was skipped or fell in a pause, and the schedule has no later run to cover it"}, nil)
+}
+
+// mayBeIrregular is a quick test that nearly all scheduled runs fail.
+func (r *Record) mayBeIrregular(rules *jobstate.Parsed) bool {
+	return r.Folded > 0 || r.Fresh || !r.After.IsZero() || len(rules.Spec.Exclude) > 0 || !r.Since.After(rules.LastEdit())
+}
+
+// UnsavedWindows returns the shard's irregular windows that only its record knows of.
+func UnsavedWindows(r *jobstate.Parsed, record *Record) (irregular window.Ranges) {
+	if record.Unsaved.IsZero() {
+		return nil
+	}
+	oldest := record.RecentEnd()
+	for _, run := range record.Recent.Runs(HistoryEntry{ScheduledAt: oldest}, MaxRecent) {
+		oldest = run.Since
+		if r.Irregular(run.window()) {
+			irregular = append(irregular, window.Single(run.window(), window.Timing{}))
+		}
+	}
+	if record.Unsaved.Before(oldest) {
+		irregular = append(irregular, window.Unknown(record.Unsaved, oldest))
+	}
+	slices.Reverse(irregular)
+	return irregular
+}
+
+// saveIrregular stores the irregular windows that are about to leave the tally.
+func (s *Shard) saveIrregular(rules *jobstate.Parsed) {
+	if irregular := UnsavedWindows(rules, &s.record); len(irregular) > 0 {
+		subject := window.Subject{Generation: rules.Generation, Shard: s.index}
+		s.changes = append(s.changes, window.Change{Subject: subject, Irregular: irregular})
+	}
+	s.record.Unsaved = time.Time{}
 }

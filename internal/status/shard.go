@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/scheduler"
 )
 
 // State says what a shard is doing. The values are those of rota.ShardState.
@@ -29,7 +29,7 @@ type Shard struct {
 	Index int
 	// Corrupt, if set, says why its record cannot be read.
 	Corrupt string
-	Stored  failover.State
+	Stored  scheduler.State
 	// Owned means that it has a live owner, whose NodeID is Node.
 	Owned bool
 	Node  string
@@ -150,7 +150,7 @@ func (s *Shard) state() State {
 		return StatePaused // It needs no node until it is resumed, or a run is requested.
 	case !s.Owned:
 		return StateNoNode
-	case s.Stored != failover.Held && s.Stored != failover.Ready:
+	case s.Stored != scheduler.Held && s.Stored != scheduler.Ready:
 		return State(s.Stored)
 	case s.Paused && !s.Requested:
 		return StatePaused

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/scheduler"
 )
 
 var now = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -16,7 +16,7 @@ var now = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 func healthy() *Snapshot {
 	s := &Snapshot{Now: now}
 	for i := range 2 {
-		s.Shards = append(s.Shards, Shard{Index: i, Stored: failover.Ready, Owned: true, Node: "a", Due: now.Add(time.Hour), Progress: now})
+		s.Shards = append(s.Shards, Shard{Index: i, Stored: scheduler.Ready, Owned: true, Node: "a", Due: now.Add(time.Hour), Progress: now})
 	}
 	return s
 }
@@ -37,7 +37,7 @@ func TestEachRule(t *testing.T) {
 		"paused, no owner":          {func(_ *Snapshot, h *Shard) { h.Paused, h.Owned, h.Due = true, false, time.Time{} }, Paused, []Kind{KindPaused}, false},
 		"paused, a request waits":   {func(_ *Snapshot, h *Shard) { h.Paused, h.Owned = true, false }, NoNode, []Kind{KindNoNode, KindPaused}, false},
 		"retrying":                  {func(_ *Snapshot, h *Shard) { h.Retrying = true }, Retrying, []Kind{KindRetrying}, false},
-		"a retry is running":        {func(_ *Snapshot, h *Shard) { h.Retrying, h.Stored = true, failover.Running }, Retrying, []Kind{KindRetrying}, false},
+		"a retry is running":        {func(_ *Snapshot, h *Shard) { h.Retrying, h.Stored = true, scheduler.Running }, Retrying, []Kind{KindRetrying}, false},
 		"retrying tasks":            {func(s *Snapshot, _ *Shard) { s.Queue.Retrying = 2 }, Retrying, []Kind{KindRetryingTasks}, false},
 		"stopped tasks":             {func(s *Snapshot, _ *Shard) { s.Queue.Stopped = []string{"a"} }, Parked, []Kind{KindStoppedTasks}, true},
 		"no node":                   {func(_ *Snapshot, h *Shard) { h.Owned = false }, NoNode, []Kind{KindNoNode}, false},
@@ -48,17 +48,17 @@ func TestEachRule(t *testing.T) {
 		"upstream failed":           {func(s *Snapshot, _ *Shard) { s.FollowUp.Blocked = 1 }, Blocked, []Kind{KindUpstreamFailed}, true},
 		"follow-up stopped":         {func(s *Snapshot, _ *Shard) { s.FollowUp = FollowUp{2, flow.Stall{Reason: flow.NoRoom}} }, Blocked, []Kind{KindFollowUpStopped}, true},
 		"resize idle":               {func(s *Snapshot, _ *Shard) { s.Resize.Began = now.Add(-resizeLimit) }, Blocked, []Kind{KindResizeBlocked}, true},
-		"resize waits for a run":    {func(s *Snapshot, h *Shard) { s.Resize.Began, h.Stored = now.Add(-resizeLimit), failover.Running }, OK, nil, false},
-		"resize waits too long":     {func(s *Snapshot, h *Shard) { s.Resize.Began, h.Stored = now.Add(-time.Hour), failover.Running }, Blocked, []Kind{KindResizeBlocked}, true},
+		"resize waits for a run":    {func(s *Snapshot, h *Shard) { s.Resize.Began, h.Stored = now.Add(-resizeLimit), scheduler.Running }, OK, nil, false},
+		"resize waits too long":     {func(s *Snapshot, h *Shard) { s.Resize.Began, h.Stored = now.Add(-time.Hour), scheduler.Running }, Blocked, []Kind{KindResizeBlocked}, true},
 		"window of a former layout": {func(s *Snapshot, _ *Shard) { s.OpenWindows = 1 }, Failed, []Kind{KindOpenWindows}, true},
 		"a pause hides no window":   {func(s *Snapshot, _ *Shard) { s.OpenWindows, s.Paused = 1, true }, Failed, []Kind{KindOpenWindows, KindPaused}, true},
 		"broadcast failed":          {func(_ *Snapshot, h *Shard) { h.LastFailed = true }, Failed, []Kind{KindLastRunFailed}, true},
 		"failed tasks":              {func(s *Snapshot, _ *Shard) { s.Queue.Failed = 5000 }, Failed, []Kind{KindFailedTasks}, true},
 		"overdue run":               {func(_ *Snapshot, h *Shard) { h.Due = justLate }, Overdue, []Kind{KindOverdueRun}, true},
 		"overdue task":              {func(s *Snapshot, _ *Shard) { s.Queue.OldestDue = justLate }, Overdue, []Kind{KindOverdueTask}, true},
-		"stuck and late":            {func(_ *Snapshot, h *Shard) { h.Stored, h.Due = failover.Stuck, justLate }, Stuck, []Kind{KindStuckRun}, true},
+		"stuck and late":            {func(_ *Snapshot, h *Shard) { h.Stored, h.Due = scheduler.Stuck, justLate }, Stuck, []Kind{KindStuckRun}, true},
 		"stuck tasks":               {func(s *Snapshot, _ *Shard) { s.Queue.Stuck = 1 }, Stuck, []Kind{KindStuckTasks}, true},
-		"parked":                    {func(_ *Snapshot, h *Shard) { h.Stored = failover.Parked }, Parked, []Kind{KindParked}, true},
+		"parked":                    {func(_ *Snapshot, h *Shard) { h.Stored = scheduler.Parked }, Parked, []Kind{KindParked}, true},
 		"invalid":                   {func(s *Snapshot, _ *Shard) { s.Invalid = "no such upstream" }, Invalid, []Kind{KindInvalid}, true},
 		"corrupt shard":             {func(_ *Snapshot, h *Shard) { *h = Shard{Corrupt: "bad JSON"} }, Invalid, []Kind{KindCorruptShard}, true},
 		"corrupt tasks":             {func(s *Snapshot, _ *Shard) { s.Queue.Corrupt = 1 }, Invalid, []Kind{KindCorruptTasks}, true},
@@ -84,7 +84,7 @@ func TestEachRule(t *testing.T) {
 
 func TestShardsShareAReason(t *testing.T) {
 	s := healthy()
-	s.OpenWindows, s.Shards[0].OpenWindows, s.Shards[1].OpenWindows, s.Shards[1].Stored = 7, 2, 3, failover.Parked
+	s.OpenWindows, s.Shards[0].OpenWindows, s.Shards[1].OpenWindows, s.Shards[1].Stored = 7, 2, 3, scheduler.Parked
 	v := Decide(s)
 	require.Len(t, v.Reasons, 2)
 	require.Equal(t, []int{1}, v.Reasons[0].Shards)

@@ -2,179 +2,93 @@ package store
 
 import (
 	"context"
-	"encoding/json"
-	"reflect"
-	"slices"
+	"strings"
 
-	"github.com/rota/rota/failover"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"github.com/rota/rota/internal/scheduler"
-	"github.com/rota/rota/registry"
+	"github.com/rota/rota/internal/window"
 )
 
-// openFailures is the step that turns jobs' failures into open windows.
-func openFailures(ctx context.Context, m *migration) error {
-	remembered, err := m.store.AllIrregular(ctx)
-	if err != nil {
-		return err
+// This file holds the reads and writes that only the migration from format 1 needs.
+
+// FlowFailures reads a job's receipts of failed runs, and on how many occasions format 1
+// gave up its follow-up runs.
+func (s *Store) FlowFailures(ctx context.Context, name string) (failed []scheduler.Receipt, givenUp int, _ error) {
+	err := s.scan(ctx, jobDir(flowDir, name), func(key string, e Entry) {
+		if key == stateKey(name) {
+			state, _ := decode[struct {
+				Lost int `json:"lost"`
+			}](key, e)
+			givenUp = state.Lost
+		} else if id, _, ok := splitRun(key[len(flowDir):]); ok && validShard(id.Shard) {
+			if r, err := decode[scheduler.Receipt](key, e); err == nil && r.Failed {
+				r.Fire, r.Shard = id.Fire, id.Shard
+				failed = append(failed, r)
+			}
+		}
+	})
+	return failed, givenUp, err
+}
+
+// StoredIrregular is a shard's irregular windows as read.
+type StoredIrregular struct {
+	Ranges window.Ranges
+	// Revision is 0 if there is no record.
+	Revision int64
+}
+
+// Edit stores the windows as they now are, if nobody has changed them since they were read.
+func (w StoredIrregular) Edit(id WindowsID) Edit {
+	o := op{kind: remove, key: id.irregularKey()}
+	if len(w.Ranges) > 0 {
+		o = op{put, o.key, encode(w.Ranges)}
 	}
-	return eachJob(ctx, m.store, "", func(name string, stored *registry.StoredJob, j *format1Job) error {
-		var edits []registry.Edit
-		for _, w := range changedWindows(name, stored.Windows, j.openWindows()) {
-			edits = append(edits, w.Edit())
+	return Edit{change{guards: []guard{{o.key, w.Revision}}, ops: []op{o}}}
+}
+
+// AllIrregular reads the irregular windows of all jobs.
+func (s *Store) AllIrregular(ctx context.Context) (map[WindowsID]StoredIrregular, error) {
+	all := map[WindowsID]StoredIrregular{}
+	return all, s.scan(ctx, irregularDir, func(key string, e Entry) {
+		if id, ok := parseWindowsID(key); ok {
+			ranges, _ := decode[window.Ranges](key, e) // A corrupt one is written anew.
+			all[id] = StoredIrregular{ranges, e.Revision}
 		}
-		for subject, ranges := range j.irregular() {
-			id := registry.WindowsID{Job: name, Subject: subject}
-			irregular := remembered[id]
-			(&scheduler.Change{Irregular: ranges}).Apply(nil, &irregular.Ranges)
-			edits = append(edits, irregular.Edit(id))
-		}
-		return m.add(ctx, registry.IfJob(name, stored.Entry), edits...)
 	})
 }
 
-// eachJob reads what format 1 holds of one job, or of all if the name is empty. It keeps
-// only one job's history in memory.
-func eachJob(ctx context.Context, s *registry.Store, only string, each func(string, *registry.StoredJob, *format1Job) error) error {
-	jobs, err := survey(ctx, s, only)
-	if err != nil {
-		return err
-	}
-	var current string
-	var notes []failover.Note
-	flush := func() {
-		if stored := jobs[current]; stored != nil && err == nil {
-			var j *format1Job
-			j, err = readJob(ctx, s, current, stored, notes)
-			if err == nil && j != nil {
-				err = each(current, stored, j)
-			}
-		}
-		delete(jobs, current)
-		notes = nil
-	}
-	// History comes in the order of its keys, and so job by job.
-	if err := s.History(ctx, only, nil, func(name string, note failover.Note) {
-		if name != current {
-			flush()
-			current = name
-		}
-		notes = append(notes, note)
-	}); err != nil {
-		return err
-	}
-	flush()
-	for current = range jobs {
-		flush()
-	}
-	return err
-}
-
-func survey(ctx context.Context, s *registry.Store, only string) (map[string]*registry.StoredJob, error) {
-	if only == "" {
-		return s.Survey(ctx)
-	}
-	entry, err := s.Job(ctx, only)
-	if err != nil || !entry.Exists() {
-		return nil, err
-	}
-	stored, err := s.SurveyJob(ctx, only, entry)
-	return map[string]*registry.StoredJob{only: stored}, err
-}
-
-// readJob returns nil for a job that can have no open windows.
-func readJob(ctx context.Context, s *registry.Store, name string, stored *registry.StoredJob, notes []failover.Note) (_ *format1Job, err error) {
-	j := &format1Job{notes: notes, shards: slices.DeleteFunc(slices.Clone(stored.Shards), func(r registry.StoredShard) bool { return r.Err != nil })}
-	j.rules, err = failover.ParseRules("", stored.Value, stored.Revision)
-	if err != nil {
-		// It may only be this machine that lacks the time zone.
-		j.rules, j.invalid = &failover.Rules{}, true
-		_ = json.Unmarshal(stored.Value, j.rules)
-	}
-	if j.rules.Generation < 1 || j.rules.Deleting || j.rules.Spec.Broadcast {
-		return nil, nil
-	}
-	if j.rules.Generation > 1 {
-		if j.layouts, err = s.Layouts(ctx, name); err != nil {
-			return nil, err
-		}
-	}
-	if !registry.MayFlow(stored.Entry) {
-		return j, nil
-	}
-	if j.receipts, j.givenUp, err = s.FlowFailures(ctx, name); err != nil {
-		return nil, err
-	}
-	j.upstream, err = followedTiming(ctx, s, j.rules)
-	return j, err
-}
-
-// followedTiming returns the schedule at the top of a follow-up's first upstreams.
-func followedTiming(ctx context.Context, s *registry.Store, rules *failover.Rules) (scheduler.Timing, error) {
-	seen := map[string]bool{}
-	for len(rules.Spec.After) > 0 && !seen[rules.Spec.After[0]] {
-		seen[rules.Spec.After[0]] = true
-		entry, err := s.Job(ctx, rules.Spec.After[0])
+// RevokeOldSessions ends the sessions of format 1, whose writes then cannot land. Only
+// those have a lane 0.
+func (s *Store) RevokeOldSessions(ctx context.Context) error {
+	from, to := s.prefix+seqDir, clientv3.GetPrefixRangeEnd(s.prefix+seqDir)
+	for {
+		page, err := s.page(ctx, from, to, 0, pageKeys)
 		if err != nil {
-			return scheduler.Timing{}, err
+			return err
 		}
-		rules = &failover.Rules{}
-		_ = json.Unmarshal(entry.Value, rules) // A job that is gone or corrupt has no schedule.
-	}
-	return rules.Timing(), nil
-}
-
-// changedWindows returns the records to store so that all that was found is open. There are
-// records already after a crash, or if the namespace has been in format 2 before.
-func changedWindows(name string, stored []registry.StoredWindows, found subjects) (changed []registry.StoredWindows) {
-	bySubject := map[scheduler.Subject]registry.StoredWindows{}
-	for _, w := range stored {
-		if w.ID.Task == "" {
-			bySubject[w.ID.Subject] = w
-		}
-	}
-	for subject, windows := range found {
-		w := bySubject[subject]
-		w.ID = registry.WindowsID{Job: name, Subject: subject}
-		if addWindows(&w, *windows) {
-			changed = append(changed, w)
-		}
-	}
-	return changed
-}
-
-// addWindows reports whether it changed the record.
-func addWindows(w *registry.StoredWindows, found scheduler.Windows) bool {
-	if w.Revision == 0 {
-		w.Windows = found
-		return !found.Empty()
-	}
-	before := w.Windows
-	for _, known := range slices.Concat(w.Open, w.Dismissed) {
-		found.Succeed(scheduler.Window{Since: known.Since, At: known.Until})
-	}
-	for _, r := range found.Open {
-		w.Open = w.Open.With(r)
-	}
-	if w.Missing == "" {
-		w.Missing = found.Missing
-	}
-	return !reflect.DeepEqual(before, w.Windows)
-}
-
-// PreviewWindows is Store.Windows for a namespace that has not been migrated yet: it gives
-// the records as a migration would leave them now. Those of recurring tasks are left out,
-// since finding them means reading every task.
-func PreviewWindows(ctx context.Context, s *registry.Store, only string, each func(registry.StoredWindows)) error {
-	return eachJob(ctx, s, only, func(name string, stored *registry.StoredJob, j *format1Job) error {
-		changed := changedWindows(name, stored.Windows, j.openWindows())
-		for _, w := range stored.Windows {
-			if !slices.ContainsFunc(changed, func(c registry.StoredWindows) bool { return c.ID == w.ID }) {
-				each(w)
+		for _, kv := range page.Kvs {
+			if kv.Lease == 0 || !strings.HasSuffix(string(kv.Key), "/0") {
+				continue
+			}
+			if err := s.revoke(ctx, clientv3.LeaseID(kv.Lease)); err != nil {
+				return err
 			}
 		}
-		for _, w := range changed {
-			each(w)
+		if !page.More {
+			return nil
 		}
-		return nil
-	})
+		from = after(page)
+	}
+}
+
+// WindowsReader stands in for Store.Windows.
+type WindowsReader func(ctx context.Context, job string, each func(StoredWindows)) error
+
+// WithWindows returns a store of the same namespace that reads all open windows through another
+// function. A client uses that until the migration, as format 1 has no records of them.
+func (s *Store) WithWindows(read WindowsReader) *Store {
+	other := &Store{client: s.client, prefix: s.prefix, report: s.report, patient: s.patient, windows: read}
+	other.epoch.Store(newEpoch())
+	return other
 }

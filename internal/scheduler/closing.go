@@ -1,0 +1,134 @@
+package scheduler
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/timeutil"
+	"github.com/rota/rota/job"
+)
+
+// Receipt tells the leader that a run has closed. It is stored with the shard's
+// record, and only for jobs that follow or are followed.
+type Receipt struct {
+	Fire  time.Time `json:"-"`
+	Shard int       `json:"-"`
+	// Request is the ID of a rerun or a backfill. Its receipt is added to the run's earlier ones.
+	Request int64 `json:"-"`
+
+	Since  time.Time `json:"since"`
+	Shards int       `json:"shards"`
+	Failed bool      `json:"failed,omitempty"`
+	// First means that the job had no window before this one.
+	First bool `json:"first,omitempty"`
+	// CoversBackfill means that some of the window may have been backfilled before this run.
+	CoversBackfill bool            `json:"coversBackfill,omitempty"`
+	Repeat         failover.Repeat `json:"repeat,omitempty"`
+	// Result is nil unless the run set one.
+	Result *failover.Bytes `json:"result,omitempty"`
+	// Queues hold the run's sub-tasks.
+	Queues []string `json:"queues,omitempty"`
+
+	// Unwanted means that nobody reads it. The write then only clears up after a fan-out.
+	Unwanted bool `json:"-"`
+}
+
+// close ends the named run for good, and names the next.
+func (s *Shard) close(rules *jobstate.Parsed, now time.Time, attempt Attempt, result *failover.Bytes) {
+	r := &s.record
+	note := HistoryEntry{
+		Attempt: attempt, Shard: s.index, Shards: rules.Spec.Shards, Generation: rules.Generation,
+		Since: r.Since, ScheduledAt: r.Next, Attempts: r.Failed + 1, Node: s.node, Written: now.Truncate(jobstate.Resolution), Qualified: r.Qualified,
+	}
+	if e := r.Requested; e != nil {
+		note.Cause, note.Request, note.Since, note.Shard, note.Shards = e.Cause, e.Cursor.ID, e.Since, e.Shard, e.Shards
+		note.Of, note.FixesFailure = e.Of, e.FixesFailure && attempt.Outcome == job.Succeeded
+		if e.Param != rules.Spec.Param {
+			note.Param = &e.Param
+		}
+	}
+	s.makeReceipt(rules, &note, result)
+	s.changeWindows(rules, &note)
+	r.Suspicion = failover.Suspicion{}
+
+	switch r.Last, r.State = attempt, Held; {
+	case attempt.Outcome != job.Succeeded:
+		r.Failures++
+		note.Seq = r.Failures
+		s.history = append(s.history, note)
+	case note.FixesFailure:
+		r.Fixes++
+		note.Seq = r.Fixes
+		s.history = append(s.history, note)
+	case r.Requested != nil, r.Qualified:
+		r.RequestedSuccesses++
+		note.Seq = r.RequestedSuccesses
+		s.history = append(s.history, note)
+	default:
+		s.addRecent(rules, &note)
+	}
+
+	if r.Requested != nil {
+		s.endRequested()
+	} else {
+		if attempt.Outcome != job.Succeeded || r.Qualified {
+			r.pinRecentEnd()
+		}
+		r.Since, r.After, r.Fresh, s.lastWasRequested = r.Next, time.Time{}, false, false
+		s.dropRun()
+		if rules.Delayed() {
+			r.After = timeutil.Latest(now, r.Since)
+		}
+	}
+	s.chooseNext(rules)
+}
+
+// makeReceipt makes the run's receipt, if there is a use for one.
+func (s *Shard) makeReceipt(rules *jobstate.Parsed, run *HistoryEntry, result *failover.Bytes) {
+	r := &s.record
+	wanted := rules.Flows() && !r.partial()
+	if !wanted && r.Queues == "" {
+		return
+	}
+	s.receipt = &Receipt{
+		Fire: run.ScheduledAt, Shard: run.Shard, Since: run.Since, Shards: run.Shards,
+		Failed: run.Outcome != job.Succeeded, Queues: r.queues(), Unwanted: !wanted, CoversBackfill: coversBackfill(rules, r),
+	}
+	s.receipt.First = !run.Since.After(rules.Created) || r.Fresh && r.Requested == nil
+	s.receipt.Repeat = failover.RepeatOf(r.MayHaveStarted || failover.Repeats(run.Cause), run.Attempts)
+	if failover.Repeats(run.Cause) {
+		s.receipt.Request = run.Request
+	}
+	if !s.receipt.Failed && rules.Flows() {
+		s.receipt.Result = result
+	}
+}
+
+func (p *Pending) partial() bool { return p.Requested != nil && p.Requested.Partial }
+
+// Reports tells whether a follow-up may read the results of the run in hand. Those of a
+// run with no receipt would never be cleared away.
+func (s *Shard) Reports(rules *jobstate.Parsed) bool { return rules.Followed && !s.record.partial() }
+
+func (p *Pending) queues() []string {
+	return strings.FieldsFunc(p.Queues, func(c rune) bool { return c == '\n' })
+}
+
+// FansOut notes that the running handler is about to put sub-tasks on a queue. That
+// is durable when a checkpoint taken now would be. It reports false if the run has
+// used too many queues.
+func (s *Shard) FansOut(queue string) bool {
+	queues := s.record.queues()
+	if slices.Contains(queues, queue) {
+		return true
+	}
+	if len(queues) == job.MaxAfter {
+		return false
+	}
+	s.record.Queues = strings.Join(append(queues, queue), "\n")
+	s.saveRunning()
+	return true
+}

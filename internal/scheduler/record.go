@@ -1,0 +1,175 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/rota/rota/failover"
+	"github.com/rota/rota/internal/timeutil"
+	"github.com/rota/rota/job"
+)
+
+// State says what the owner may do with the run that a record names. After a
+// crash it is all that the next owner knows.
+type State string
+
+const (
+	// Held: the run will not start without another write.
+	Held State = "held"
+	// Parked: Held, because the run keeps killing its process.
+	Parked State = "parked"
+	// Ready: the run may start when due, with no further write.
+	Ready State = "ready"
+	// Waiting: Ready and due, but the node is at the job's MaxPerNode.
+	Waiting State = "waiting"
+	// Running: the run has started, or is about to.
+	Running State = "running"
+	// Stuck: Running, although it was cancelled a while ago.
+	Stuck State = "stuck"
+)
+
+// Record is the durable state of one shard. Only its owner writes it. Times are
+// in UTC with no monotonic reading, so that records compare with ==.
+type Record struct {
+	// Owner is the lease of the owning node, or "" after a release.
+	Owner string `json:"owner,omitempty"`
+	// Token is the owner's fencing token. It follows from the revision of the write that
+	// acquired the shard. That write cannot know its own revision and stores 0.
+	Token int64 `json:"token,omitempty"`
+	State State `json:"state,omitempty"`
+
+	// Since is the end of the last window that a run closed. It never moves
+	// back, except by an operator's reset.
+	Since time.Time `json:"since,omitzero"`
+	// Fresh means that no run has closed yet, so Since is only a starting point.
+	Fresh bool `json:"fresh,omitempty"`
+	// After, if set, is the time up to which fires are dealt with. Else Since is.
+	After time.Time `json:"after,omitzero"`
+
+	Pending
+
+	// Last is how the latest attempt ended, unless that is the last in Tally.
+	Last Attempt `json:"last,omitzero"`
+	// Recent ends at Tallied or, if that is zero, at Since.
+	Recent      RecentSuccesses `json:"tally,omitempty"`
+	RecentUntil time.Time       `json:"tallied,omitzero"`
+	// Unsaved, if set, is where the oldest irregular window begins that has succeeded
+	// and is not yet among the shard's stored ones. See scheduler.Change.
+	Unsaved time.Time `json:"unsaved,omitzero"`
+
+	// Served is the shard's place among its job's requests.
+	Served Cursor `json:"served,omitzero"`
+	// LastCommand is the revision of the last order carried out, so that an owner with a
+	// stale watch does not carry it out again.
+	LastCommand int64 `json:"obeyed,omitempty"`
+	// These count scheduled successes, requested ones, those that mend a failure,
+	// failures and notes of skips. They also give the next note its slot in history.
+	Successes          int `json:"successes,omitempty"`
+	RequestedSuccesses int `json:"errands,omitempty"`
+	Fixes              int `json:"mends,omitempty"`
+	Failures           int `json:"failures,omitempty"`
+	Skips              int `json:"skips,omitempty"`
+	// Superseded is what Failures was when a success last closed all earlier windows.
+	Superseded int `json:"superseded,omitempty"`
+	// Supersedes means that a run which Successes does not count, such as a follow-up,
+	// has succeeded under Spec.Supersede. A rerun or a backfill never sets it.
+	Supersedes bool `json:"supersedes,omitempty"`
+}
+
+// Pending is the one run that a record names. It is cleared as a whole when
+// that run closes.
+type Pending struct {
+	// Next is the run's ScheduledAt, after Since unless it is an Errand. Zero if
+	// there is none.
+	Next time.Time `json:"next,omitzero"`
+	// Requested is set for a run that was requested.
+	Requested *RequestedRun `json:"errand,omitempty"`
+	// Folded is the run's Folded.
+	Folded int `json:"folded,omitempty"`
+	// Qualified means that the run's ID names the start of its window too.
+	Qualified bool `json:"qualified,omitempty"`
+	// ExemptFromCatchUp exempts the run from the catch-up policy, however late it gets.
+	ExemptFromCatchUp bool `json:"owed,omitempty"`
+	// MayHaveStarted means that the run may have started before. It survives a release.
+	MayHaveStarted bool `json:"doubt,omitempty"`
+	// Started is when the attempt began, while the state is Running or Stuck.
+	Started time.Time `json:"started,omitzero"`
+	// Failed counts the attempts that have failed.
+	Failed int `json:"failed,omitempty"`
+	// Suspicion counts the owners that died while the run may have been going.
+	failover.Suspicion
+	// Builds lists, between spaces, the builds that tried to recover the run.
+	Builds string `json:"builds,omitempty"`
+	// NotBefore is the end of a back-off.
+	NotBefore  time.Time      `json:"notBefore,omitzero"`
+	Checkpoint failover.Bytes `json:"checkpoint,omitempty"`
+	// Queues lists, one on a line, the queues that the run has fanned out to.
+	Queues string `json:"queues,omitempty"`
+}
+
+// Attempt is how one attempt ended.
+type Attempt struct {
+	Outcome job.Outcome   `json:"outcome"`
+	Started time.Time     `json:"started,omitzero"`
+	Took    time.Duration `json:"took,omitempty"`
+	// Error is the handler's error, or the reason for a skip or a loss.
+	Error string `json:"error,omitempty"`
+}
+
+// HistoryEntry is an entry of history: a run that was requested or ended badly, fires that
+// were skipped, or a Tally that ends at ScheduledAt.
+type HistoryEntry struct {
+	Attempt
+	Shard  int `json:"shard"`
+	Shards int `json:"shards"`
+	// Since and ScheduledAt are the run's window. For a skip, they enclose the
+	// fires skipped, and Fires says how many there were.
+	Since       time.Time       `json:"since,omitzero"`
+	ScheduledAt time.Time       `json:"scheduledAt"`
+	Fires       int             `json:"fires,omitempty"`
+	Qualified   bool            `json:"qualified,omitempty"`
+	Attempts    int             `json:"attempts,omitempty"`
+	Recent      RecentSuccesses `json:"tally,omitempty"`
+	Generation  int64           `json:"generation,omitempty"`
+	// Node is the NodeID of the note's writer, and Noted its time.
+	Node    string    `json:"node,omitempty"`
+	Written time.Time `json:"noted,omitzero"`
+	// Cause, the ID of the Request and a Param of its own are set for a requested run.
+	Cause   job.Cause `json:"cause,omitempty"`
+	Request int64     `json:"request,omitempty"`
+	Param   *string   `json:"param,omitempty"`
+	// Of and Mends are as in Errand.
+	Of           int64 `json:"of,omitempty"`
+	FixesFailure bool  `json:"mends,omitempty"`
+	// Only lists the shards of a note that is for the whole job, if not all of them.
+	Only []int `json:"only,omitempty"`
+	// Seq numbers the shard's notes of one kind.
+	Seq int `json:"-"`
+}
+
+// ForAll reports whether the note is for the whole job: it tells of a request that was
+// cancelled, or of a follow-up that was given up.
+func (n *HistoryEntry) ForAll() bool { return n.Cause != job.Scheduled && n.Attempts == 0 }
+
+// Pinned reports whether the named run was requested, or may have been seen by a
+// handler. It then keeps its ID and window whatever the spec now says.
+func (r *Record) Pinned() bool { return r.MayHaveStarted || r.Failed > 0 || r.Requested != nil }
+
+// handledUntil is the time after which fires are still to be dealt with.
+func (r *Record) handledUntil() time.Time {
+	if r.After.IsZero() {
+		return r.Since
+	}
+	return r.After
+}
+
+// ownerCouldHaveStarted reports whether a dead owner could have started the named run.
+func (r *Record) ownerCouldHaveStarted(now time.Time) bool {
+	switch r.State {
+	case Running, Stuck:
+		return true
+	case Ready, Waiting:
+		return !timeutil.Latest(r.Next, r.NotBefore).After(now.Add(failover.SkewAllowance))
+	default:
+		return false
+	}
+}

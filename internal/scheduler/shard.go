@@ -1,0 +1,202 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rota/rota/internal/window"
+)
+
+// Shard is one node's side of one shard, for one lease and one generation. It is
+// not safe for concurrent use. Call Step after every event and change of Env.
+type Shard struct {
+	index int
+	phase phase
+	io    io
+
+	// record is as last read until the shard is owned. From then on it is the
+	// truth, and etcd's copy equals it unless dirty is set or a write is in flight.
+	record   Record
+	revision int64
+	dirty    bool
+	// history are yet to be stored; the write in flight carries the first sentNotes.
+	history     []HistoryEntry
+	sentHistory int
+	// changes and sentChanges are the same for changes to open windows.
+	changes     []window.Change
+	sentChanges int
+	// receipt is yet to be stored, and sentReceipt says whether that write carries it.
+	// No run starts before the last one's end is stored, so there is at most one.
+	receipt     *Receipt
+	sentReceipt bool
+	// node is the owner's NodeID, and tallied says whether the record's tally names it.
+	node            string
+	recentNamesNode bool
+	// lastWasRequested means that the last run was a requested one, and offered that the named
+	// run is one that no write has stored yet.
+	lastWasRequested, requestedUnstored bool
+
+	// stale means that the read or acquire in flight may be out of date already.
+	stale bool
+	// chosenAt is the job revision that record.Next follows. sent is the one that the
+	// last write compared, and refused one that is known to be out of date.
+	chosenAt, sent, refused int64
+	// commandToDelete means that the order in record.Obeyed is still stored.
+	commandToDelete bool
+
+	// latenessChecked is when catchUp last let the named run stand.
+	latenessChecked time.Time
+	// queued means that the named run has been waiting for a slot.
+	queued bool
+	// starting means that the run starts as soon as the write in flight has landed.
+	starting bool
+	lag      lag
+	active   active
+}
+
+type phase uint8
+
+const (
+	unread phase = iota
+	read
+	taken // by a live node; wait for Stale
+	owned
+)
+
+type io uint8
+
+const (
+	quiet io = iota
+	reading
+	writing
+	releasing
+)
+
+// NewShard returns a shard that knows nothing yet.
+func NewShard(index int) Shard { return Shard{index: index, refused: -1} }
+
+// Step decides what to do next. At most one read or write is in flight, and no
+// run starts while one is.
+func (s *Shard) Step(env *Env) Action {
+	if own := env.Job.ForShard(s.index); own != env.Job {
+		env = new(*env)
+		env.Job = own
+	}
+	if s.io == quiet {
+		s.lag.answered(env.Now)
+	}
+	switch {
+	case s.active.running:
+		return s.supervise(env)
+	case s.io != quiet:
+		return Action{}
+	case s.phase != owned:
+		return s.acquire(env)
+	case s.refused == env.Job.Revision:
+		return Action{}
+	default:
+		return s.advance(env)
+	}
+}
+
+// Owned reports whether the node owns the shard.
+func (s *Shard) Owned() bool { return s.phase == owned }
+
+// Idle reports whether the shard is neither owned nor about to be.
+func (s *Shard) Idle() bool { return s.phase != owned && s.io == quiet }
+
+// Dirty reports whether the shard knows something that no write has taken yet.
+func (s *Shard) Dirty() bool { return s.dirty }
+
+// Saved reports whether etcd holds all that the shard knows.
+func (s *Shard) Saved() bool { return !s.dirty && s.io == quiet }
+
+// Record returns the shard's record. The caller must not change or keep it.
+func (s *Shard) Record() *Record { return &s.record }
+
+// Stale says that the stored record, or the life of its owner, may have changed.
+func (s *Shard) Stale() {
+	switch {
+	case s.phase == owned:
+	case s.io != quiet:
+		s.stale = true
+	default:
+		s.phase = unread
+	}
+}
+
+// Loaded delivers the stored record; a revision of 0 means that there is none.
+func (s *Shard) Loaded(record Record, revision int64) {
+	// Only in keys copied from another etcd. All new requests and orders would pass for old.
+	if record.Served.Revision > revision {
+		record.Served = Cursor{}
+	}
+	if record.LastCommand > revision {
+		record.LastCommand = 0
+	}
+	s.record, s.revision = record, revision
+	s.unowned(read)
+}
+
+// Unreadable says that the stored record is corrupt. The shard waits for Stale.
+func (s *Shard) Unreadable() { s.unowned(taken) }
+
+// unowned ends a read, a release or a failed acquire.
+func (s *Shard) unowned(next phase) {
+	if s.stale {
+		next = unread
+	}
+	*s = Shard{index: s.index, phase: next, record: s.record, revision: s.revision, refused: s.refused}
+}
+
+// Stored says that the write landed. If it acquired the shard, that is now held with this token.
+func (s *Shard) Stored(token int64) {
+	if s.io == releasing {
+		s.unowned(unread)
+		return
+	}
+	if s.phase != owned {
+		s.phase, s.record.Token, s.stale = owned, token, false
+	}
+	s.io, s.commandToDelete, s.requestedUnstored = quiet, false, false
+	if s.history = s.history[s.sentHistory:]; len(s.history) == 0 {
+		s.history = nil
+	}
+	s.changes = slices.Clone(s.changes[s.sentChanges:])
+	if s.sentReceipt {
+		s.receipt = nil
+	}
+}
+
+// Refused says that the write did not land, and never will.
+func (s *Shard) Refused(why Refusal) {
+	if why == JobChanged {
+		s.refused = s.sent
+	}
+	switch {
+	case s.phase == owned:
+		s.io, s.dirty = quiet, true
+		s.commandToDelete = s.commandToDelete && why != CommandChanged
+		s.withdrawRequested()
+	case why == OwnerAlive:
+		s.unowned(taken)
+	default:
+		s.unowned(unread)
+	}
+}
+
+// write stores the record as it now is.
+func (s *Shard) write(env *Env) Action {
+	w := spareWrites.Get().(*Write)
+	w.Record, w.History, w.Receipt, w.IfJob = s.record, s.history, s.receipt, env.Job.Revision
+	w.Windows, s.sentChanges = s.changes, len(s.changes)
+	if s.commandToDelete {
+		w.IfCommand = s.record.LastCommand
+	}
+	s.io, s.dirty, s.sent, s.sentHistory = writing, false, w.IfJob, len(s.history)
+	s.starting, s.lag.sent, s.sentReceipt = false, env.Now, s.receipt != nil
+	if s.record.Owner == "" {
+		s.io = releasing
+	}
+	return Action{Kind: Store, Write: w}
+}

@@ -1,0 +1,237 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/rota/rota/internal/names"
+	"github.com/rota/rota/internal/task"
+)
+
+// QueueReport is what one node says of its work on one queue.
+type QueueReport struct {
+	Running int `json:"running,omitempty"`
+	// Stuck counts the running tasks whose handlers ignore cancellation.
+	Stuck int `json:"stuck,omitempty"`
+	// Oldest is the task that has waited longest for a worker, if any waits.
+	Oldest TaskDue `json:"oldest,omitzero"`
+	// HeldBack is the run of a recurring task that has waited longest for the run before it.
+	HeldBack TaskDue `json:"heldBack,omitzero"`
+}
+
+// TaskDue says when a task is due.
+type TaskDue struct {
+	ID        string    `json:"id"`
+	Partition int       `json:"partition"`
+	Due       time.Time `json:"due"`
+}
+
+// decodeQueueReport also reads the bare count that a node of format 1 stores.
+func decodeQueueReport(value []byte) (report QueueReport) {
+	if json.Unmarshal(value, &report.Running) != nil {
+		_ = json.Unmarshal(value, &report) // A corrupt one says nothing, and is soon replaced.
+	}
+	return report
+}
+
+// ReportQueues stores this node's reports, by queue. A zero report removes the key.
+func (s *Session) ReportQueues(reports map[string]QueueReport) error {
+	queues := slices.Collect(maps.Keys(reports))
+	p := s.submit(0, len(queues), func(i int) change {
+		key, report := jobDir(workingDir, queues[i])+s.id, reports[queues[i]]
+		if report == (QueueReport{}) {
+			return change{ops: []op{{kind: remove, key: key}}}
+		}
+		return change{ops: []op{{putLeased, key, encode(report)}}}
+	})
+	return s.wait(s.ctx, p.done)
+}
+
+// QueueState is what can be learnt of a queue without reading all of a large one.
+type QueueState struct {
+	Failed int
+	// Retrying counts the tasks that have failed an attempt and get another. FirstRetrying is the ID of one.
+	Retrying      int
+	FirstRetrying string
+	// Stopped holds the IDs of recurring tasks whose schedule waits for an operator.
+	Stopped []string
+	// Reports are by node, and up to a second old.
+	Reports map[string]QueueReport
+	// Sample holds the first tasks, but for those that have failed. Whole means that there are no others.
+	Sample []SampledTask
+	Whole  bool
+	// HeldBack holds runs of recurring tasks that wait for the run before them. Due is zero
+	// for one that has been cancelled.
+	HeldBack []TaskDue
+}
+
+// SampledTask is a task that is pending, or running if it has an Owner.
+type SampledTask struct {
+	TaskDue
+	Owner   string
+	Corrupt bool
+}
+
+const (
+	// sampleSize is the most tasks that are read of a queue's first partition, and of all its others.
+	sampleSize = 100
+	// queuesPerRead bounds the size of an answer, and keeps a read within maxOps.
+	queuesPerRead = 32
+)
+
+// QueueStates reads the state of each of these queues.
+func (s *Store) QueueStates(ctx context.Context, queues []string) (map[string]*QueueState, error) {
+	states := make(map[string]*QueueState, len(queues))
+	if len(queues) == 0 {
+		return states, nil
+	}
+	for chunk := range slices.Chunk(queues, queuesPerRead) {
+		if err := s.sampleQueues(ctx, chunk, states); err != nil {
+			return nil, err
+		}
+	}
+	dir := workingDir
+	if len(queues) == 1 {
+		dir = jobDir(workingDir, queues[0])
+	}
+	err := s.scan(ctx, dir, func(key string, e Entry) {
+		name, node, _ := strings.Cut(key[len(workingDir):], "/")
+		if state := states[names.Unescape(name)]; state != nil {
+			set(&state.Reports, node, decodeQueueReport(e.Value))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	for name, state := range states {
+		if err := s.confirmHeldBack(ctx, name, state); err != nil {
+			return nil, err
+		}
+	}
+	return states, nil
+}
+
+// confirmHeldBack fills in HeldBack. A node does not see edits to a task that it is running,
+// so each task that is reported is read.
+func (s *Store) confirmHeldBack(ctx context.Context, queue string, state *QueueState) error {
+	for node, report := range state.Reports {
+		held := report.HeldBack
+		if held.Due.IsZero() {
+			continue
+		}
+		resp, err := s.txn(ctx, listing, clientv3.OpGet(s.prefix+TaskID{Queue: queue, Partition: held.Partition, ID: held.ID}.key()))
+		if err != nil {
+			return err
+		}
+		for _, kv := range resp.Responses[0].GetResponseRange().Kvs {
+			if task, err := decode[task.Record](held.ID, entryOf(kv)); err == nil && task.Owner == node {
+				held.Due = task.HeldBack(held.Due.Add(-1))
+				state.HeldBack = append(state.HeldBack, held)
+			}
+		}
+	}
+	return nil
+}
+
+// sampleQueues reads past a queue's first partition only if that is small. Whatever
+// the limit, etcd walks its index over all of a range, and holds up writes meanwhile.
+func (s *Store) sampleQueues(ctx context.Context, queues []string, states map[string]*QueueState) error {
+	var ops []clientv3.Op
+	for _, name := range queues {
+		ops = append(ops,
+			clientv3.OpGet(s.prefix+jobDir(failedDir, name), clientv3.WithPrefix(), clientv3.WithCountOnly()),
+			clientv3.OpGet(s.prefix+jobDir(retryingDir, name), clientv3.WithPrefix(), clientv3.WithLimit(1)),
+			clientv3.OpGet(s.prefix+jobDir(stoppedDir, name), clientv3.WithPrefix()),
+			clientv3.OpGet(s.prefix+partitionDir(name, 0), clientv3.WithPrefix(), clientv3.WithLimit(sampleSize)))
+	}
+	resp, err := s.txn(ctx, listing, ops...)
+	if err != nil {
+		return err
+	}
+	var small []string
+	ops = nil
+	for i, name := range queues {
+		dir := s.prefix + jobDir(tasksDir, name)
+		answer := func(n int) *etcdserverpb.RangeResponse { return resp.Responses[4*i+n].GetResponseRange() }
+		state := &QueueState{Failed: int(answer(0).Count), Retrying: int(answer(1).Count)}
+		for _, kv := range answer(1).Kvs {
+			state.FirstRetrying = string(kv.Key[len(s.prefix+jobDir(retryingDir, name)):])
+		}
+		for _, kv := range answer(2).Kvs {
+			state.Stopped = append(state.Stopped, string(kv.Key[len(s.prefix+jobDir(stoppedDir, name)):]))
+		}
+		states[name] = state
+		if state.add(dir, answer(3)) {
+			small = append(small, name)
+			ops = append(ops, clientv3.OpGet(dir+"1", clientv3.WithRange(clientv3.GetPrefixRangeEnd(dir)), clientv3.WithLimit(sampleSize)))
+		}
+	}
+	if len(small) == 0 {
+		return nil
+	}
+	if resp, err = s.txn(ctx, listing, ops...); err != nil {
+		return err
+	}
+	for i, name := range small {
+		states[name].Whole = states[name].add(s.prefix+jobDir(tasksDir, name), resp.Responses[i].GetResponseRange())
+	}
+	return nil
+}
+
+// add takes tasks from the queue's directory into the sample, and reports whether they were all of their range.
+func (q *QueueState) add(dir string, answer *etcdserverpb.RangeResponse) (all bool) {
+	for _, kv := range answer.Kvs {
+		due := dueOf(kv.Value)
+		if due == Never {
+			continue
+		}
+		partition, id, _ := strings.Cut(string(kv.Key[len(dir):]), "/")
+		t := SampledTask{TaskDue: TaskDue{ID: id, Due: time.UnixMilli(due).UTC()}}
+		t.Partition, _ = strconv.Atoi(partition)
+		if due == 0 { // The front of the task does not tell.
+			stored, err := decode[task.Record](id, entryOf(kv))
+			t.Due, t.Owner, t.Corrupt = stored.Due(), stored.Owner, err != nil
+		}
+		q.Sample = append(q.Sample, t)
+	}
+	return !answer.More
+}
+
+// Running counts the running tasks, by node.
+func (q *QueueState) Running() (byNode map[string]int) {
+	for _, task := range q.Sample {
+		if task.Owner != "" {
+			set(&byNode, task.Owner, byNode[task.Owner]+1)
+		}
+	}
+	if !q.Whole {
+		for node, report := range q.Reports {
+			set(&byNode, node, max(byNode[node], report.Running))
+		}
+	}
+	return byNode
+}
+
+// Waiting returns tasks that wait for a worker or for their time, among them the one
+// that is due first, unless that is neither in the sample nor in a partition with an owner.
+func (q *QueueState) Waiting(nodes map[string]NodeInfo) (tasks []TaskDue) {
+	for _, task := range q.Sample {
+		if _, running := nodes[task.Owner]; !running && !task.Corrupt {
+			tasks = append(tasks, task.TaskDue)
+		}
+	}
+	for _, report := range q.Reports {
+		if !q.Whole && !report.Oldest.Due.IsZero() {
+			tasks = append(tasks, report.Oldest)
+		}
+	}
+	return tasks
+}

@@ -1,0 +1,222 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rota/rota/internal/names"
+	"github.com/rota/rota/internal/window"
+)
+
+// The directories of open windows and of irregular ones. Both sort outside the range that nodes watch.
+const (
+	irregularDir = "irregular/"
+	windowsDir   = "windows/"
+)
+
+// WindowsID names a record of open windows: that of a recurring task if Task is set,
+// and otherwise that of the Subject.
+type WindowsID struct {
+	// Job is a job or a queue.
+	Job string
+	window.Subject
+	Task string
+}
+
+// taskSubjects starts the rest of a task's key, where a shard's has its generation.
+const taskSubjects = "task/"
+
+func subjectDir(dir, job string, generation int64) string {
+	return jobDir(dir, job) + strconv.FormatInt(generation, 10) + "/"
+}
+
+func (id WindowsID) key() string {
+	switch shard := subjectDir(windowsDir, id.Job, id.Generation) + strconv.Itoa(id.Shard); {
+	case id.Task != "":
+		return jobDir(windowsDir, id.Job) + taskSubjects + id.Task
+	case id.Trigger != 0:
+		return shard + "/" + strconv.FormatInt(id.Trigger, 10)
+	default:
+		return shard
+	}
+}
+
+func (id WindowsID) irregularKey() string {
+	return subjectDir(irregularDir, id.Job, id.Generation) + strconv.Itoa(id.Shard)
+}
+
+// parseWindowsID reads a key in windowsDir or irregularDir.
+func parseWindowsID(key string) (id WindowsID, ok bool) {
+	_, key, _ = strings.Cut(key, "/")
+	name, rest, _ := strings.Cut(key, "/")
+	id.Job = names.Unescape(name)
+	if task, isTask := strings.CutPrefix(rest, taskSubjects); isTask {
+		id.Task = task
+		return id, true
+	}
+	var numbers [3]int64
+	for i, digits := range strings.SplitN(rest, "/", len(numbers)) {
+		var err error
+		if numbers[i], err = strconv.ParseInt(digits, 10, 64); err != nil {
+			return id, false
+		}
+	}
+	id.Subject = window.Subject{Generation: numbers[0], Shard: int(numbers[1]), Trigger: numbers[2]}
+	return id, validShard(id.Shard)
+}
+
+// StoredWindows is a record of open windows as read.
+type StoredWindows struct {
+	window.Windows
+	ID WindowsID
+	// Revision is 0 if there is no record.
+	Revision int64
+}
+
+// storedWindows turns a corrupt record into one that says so, which stays open.
+func storedWindows(id WindowsID, e Entry) StoredWindows {
+	if !e.Exists() {
+		return StoredWindows{ID: id}
+	}
+	windows, err := decode[window.Windows](id.key(), e)
+	if err != nil {
+		windows = window.Windows{Missing: err.Error()}
+	}
+	return StoredWindows{windows, id, e.Revision}
+}
+
+// Edit stores the record as it now is, if nobody has changed it since it was read.
+func (w *StoredWindows) Edit() Edit {
+	o := op{kind: remove, key: w.ID.key()}
+	if !w.Empty() {
+		o = op{put, o.key, encode(&w.Windows)}
+	}
+	return Edit{change{guards: []guard{{o.key, w.Revision}}, ops: []op{o}}}
+}
+
+// Windows calls each with the records of a job, or of all jobs if the name is empty.
+func (s *Store) Windows(ctx context.Context, job string, each func(StoredWindows)) error {
+	if s.windows != nil {
+		return s.windows(ctx, job, each)
+	}
+	dir := windowsDir
+	if job != "" {
+		dir = jobDir(windowsDir, job)
+	}
+	return s.scan(ctx, dir, func(key string, e Entry) {
+		if id, ok := parseWindowsID(key); ok {
+			each(storedWindows(id, e))
+		}
+	})
+}
+
+// ChangeWindows reads a record and returns the edit that stores it changed. If that is
+// refused, the caller starts over.
+func (s *Store) ChangeWindows(ctx context.Context, id WindowsID, change func(*window.Windows)) (Edit, error) {
+	entries, err := s.get(ctx, id.key())
+	if err != nil {
+		return Edit{}, err
+	}
+	stored := storedWindows(id, entries[0])
+	change(&stored.Windows)
+	return stored.Edit(), nil
+}
+
+// Irregular reads the irregular windows of a generation, by shard. See scheduler.Change.
+func (s *Store) Irregular(ctx context.Context, job string, generation int64) (map[int]window.Ranges, error) {
+	all := map[int]window.Ranges{}
+	return all, s.scan(ctx, subjectDir(irregularDir, job, generation), func(key string, e Entry) {
+		if id, ok := parseWindowsID(key); ok {
+			all[id.Shard], _ = decode[window.Ranges](key, e) // A corrupt one is written anew.
+		}
+	})
+}
+
+// MaySupersede reports whether a job may have Spec.Supersede. Most do not, and are not worth
+// decoding to learn that.
+func MaySupersede(e Entry) bool { return bytes.Contains(e.Value, []byte(`"supersede":`)) }
+
+// IfJob is a condition that a job is still as it was read.
+func IfJob(name string, of Entry) Edit {
+	return Edit{change{guards: []guard{{jobKey(name), of.Revision}}}}
+}
+
+// IfShard is a condition that a shard's own key is still as it was read.
+func IfShard(job string, generation int64, shard *StoredShard) Edit {
+	return Edit{change{guards: []guard{{shardKey(ShardID{job, shard.Index}, generation), shard.Revision}}}}
+}
+
+// ApplyChanges reads what the changes concern, and returns the edit that makes them all.
+func (s *Store) ApplyChanges(ctx context.Context, job string, changes ...window.Change) (Edit, error) {
+	ids, keys := changedKeys(job, changes)
+	entries, err := s.get(ctx, keys...)
+	if err != nil {
+		return Edit{}, err
+	}
+	return applyChanges(ids, entries, changes), nil
+}
+
+// changedKeys returns the subjects of the changes, and two keys for each.
+func changedKeys(job string, changes []window.Change) (ids []WindowsID, keys []string) {
+	for i := range changes {
+		if id := (WindowsID{Job: job, Subject: changes[i].Subject}); !slices.Contains(ids, id) {
+			ids, keys = append(ids, id), append(keys, id.key(), id.irregularKey())
+		}
+	}
+	return ids, keys
+}
+
+// applyChanges takes the entries of changedKeys.
+func applyChanges(ids []WindowsID, entries []Entry, changes []window.Change) (edit Edit) {
+	for i, id := range ids {
+		open, remembered := entries[2*i], entries[2*i+1]
+		stored := storedWindows(id, open)
+		irregular, _ := decode[window.Ranges]("", remembered) // A corrupt one is written anew.
+		remembers := false
+		for k := range changes {
+			if c := &changes[k]; c.Subject == id.Subject {
+				c.Apply(&stored.Windows, &irregular)
+				remembers = remembers || len(c.Irregular) > 0
+			}
+		}
+		if next := stored.Edit(); !bytes.Equal(next.ops[0].value, open.Value) {
+			edit = edit.And(next)
+		}
+		if key := id.irregularKey(); remembers {
+			edit = edit.And(Edit{change{guards: []guard{{key, remembered.Revision}}, ops: []op{{put, key, encode(irregular)}}}})
+		}
+	}
+	// etcd refuses a put inside a range that it removes. The next success removes that range.
+	last := &changes[len(changes)-1]
+	triggers := WindowsID{Job: ids[0].Job, Subject: last.Subject}.key() + "/"
+	if last.Supersedes && !slices.ContainsFunc(edit.ops, func(o op) bool { return strings.HasPrefix(o.key, triggers) }) {
+		edit.ops = append(edit.ops, op{kind: removeDir, key: triggers})
+	}
+	return edit
+}
+
+// storeWithWindows stores a shard's write together with its changes to open windows.
+// Operators and the leader change those too, so it reads them first, and again if they
+// have changed since.
+func (w *shardWrite) storeWithWindows() {
+	s := w.shard.session
+	ids, keys := changedKeys(w.shard.id.Job, w.Windows)
+	s.read(keys, func(entries []Entry) {
+		var ownGuards int
+		build := func(int) change {
+			own := w.change()
+			ownGuards = len(own.guards)
+			return Edit{own}.And(applyChanges(ids, entries, w.Windows)).change
+		}
+		s.writes.push(0, &write{build: build, done: func(index int, revision int64, broken int) {
+			if revision == 0 && broken >= ownGuards {
+				w.storeWithWindows()
+			} else {
+				w.settle(index, revision, broken)
+			}
+		}})
+	})
+}
