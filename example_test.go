@@ -14,18 +14,13 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/clustertest"
 	"github.com/rota/rota/internal/etcdtest"
 	"github.com/rota/rota/job"
 )
 
-var (
-	// shared serves all examples, each in its own namespace.
-	shared     *etcdtest.Cluster
-	namespaces atomic.Int64
-)
-
 func TestMain(m *testing.M) {
-	os.Exit(etcdtest.Main(m, &shared))
+	os.Exit(clustertest.Main(m, 1))
 }
 
 func check(err error) {
@@ -36,9 +31,9 @@ func check(err error) {
 
 // startNode runs a node against the tests' etcd, until stop is called.
 func startNode(config rota.Config) (node *rota.Node, client *rota.Client, stop func()) {
-	etcd, err := etcdtest.Dial(shared.Endpoints())
+	etcd, err := etcdtest.Dial(clustertest.Shared().Endpoints())
 	check(err)
-	config.Namespace, config.Logger = fmt.Sprint("example-", namespaces.Add(1)), zap.NewNop()
+	config.Namespace, config.Logger = clustertest.NewNamespace(), zap.NewNop()
 	node, err = rota.NewNode(etcd, config)
 	check(err)
 	client, err = rota.NewClient(etcd, config.Namespace)

@@ -20,6 +20,7 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/clustertest"
 	"github.com/rota/rota/internal/etcdtest"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/rotatest"
@@ -98,19 +99,11 @@ func TestANodesMetrics(t *testing.T) {
 
 func TestWriteAndLeaseHealth(t *testing.T) {
 	t.Parallel()
-	cluster := rotatest.Start(t, 0, nil)
-	var link etcdtest.Link
-	node, err := rota.NewNode(etcdtest.Client(t, []string{cluster.Endpoint}, link.Options()...), rota.Config{LeaseTTL: 3 * time.Second})
-	require.NoError(t, err)
-	require.NoError(t, node.Register(job.Spec{Name: "tick", Schedule: "@every 100ms"}, func(context.Context, job.Run) error { return nil }))
-	done := make(chan error)
-	go func() { done <- node.Run(t.Context()) }()
-	t.Cleanup(func() {
-		link.Cut(false)
-		require.NoError(t, <-done)
-	})
+	c := clustertest.On(t, etcdtest.New(t, 1))
+	node := c.NewNode("a", func(c *rota.Config) { c.LeaseTTL = 3 * time.Second }).With(job.Spec{Name: "tick", Schedule: "@every 100ms"}, nil).Launch()
+	link := node.Link
 	await := func(name string, value float64) {
-		cluster.WaitUntil(fmt.Sprint(name, " is ", value), func() bool { return scrape(t, Health(node))[name] == value })
+		c.Until(fmt.Sprint(name, " is ", value), func() bool { return scrape(t, Health(node.Node))[name] == value })
 	}
 	await("rota_node_shards", 1)
 	await("rota_node_healthy", 1)
@@ -124,6 +117,8 @@ func TestWriteAndLeaseHealth(t *testing.T) {
 	await("rota_node_writes_failing", 0)
 	link.Cut(true)
 	await("rota_node_lease_held", 0)
+	link.Cut(false)
+	require.NoError(t, node.Stop())
 }
 
 func TestTheClustersMetricsWithEveryWorkerDown(t *testing.T) {

@@ -20,7 +20,6 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/embedded"
 	"github.com/rota/rota/internal/etcdtest"
 )
 
@@ -31,10 +30,7 @@ type agentFolder struct {
 }
 
 func newAgentFolder(t *testing.T) agentFolder {
-	etcd, err := embedded.Start(embedded.Config{Dir: t.TempDir(), NoSync: true})
-	require.NoError(t, err)
-	t.Cleanup(etcd.Close)
-	return agentFolder{t, t.TempDir(), etcd.Endpoint()}
+	return agentFolder{t, t.TempDir(), etcdtest.New(t, 1, "--unsafe-no-fsync").Endpoints()[0]}
 }
 
 func (f agentFolder) write(name, text string) string {

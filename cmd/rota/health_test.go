@@ -16,11 +16,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/zap"
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/alert"
 	"github.com/rota/rota/console"
+	"github.com/rota/rota/internal/clustertest"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/rotaprom"
 )
@@ -57,35 +57,9 @@ var verdictCases = map[string]verdictCase{
 	"upstream failed":    {rota.JobBlocked, rota.ReasonUpstreamFailed, alert.Blocked},
 }
 
-// runNode runs a node until the test ends or stop is called.
-func (d *desk) runNode(config rota.Config, register func(*rota.Node) error) (stop func()) {
-	config.Namespace, config.Logger, config.DrainTimeout, config.LeaseTTL = d.namespace, zap.NewNop(), time.Millisecond, time.Minute
-	node, err := rota.NewNode(d.etcd, config)
-	require.NoError(d.t, err)
-	require.NoError(d.t, register(node))
-	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan error, 1)
-	go func() { ended <- node.Run(ctx) }()
-	stop = sync.OnceFunc(func() {
-		cancel()
-		assert.NoError(d.t, <-ended)
-	})
-	d.t.Cleanup(stop)
-	return stop
-}
-
-func (d *desk) finish(request rota.Request, err error) {
-	d.t.Helper()
-	require.NoError(d.t, err)
-	d.until("the request is done", func() bool {
-		progress, err := d.client.Progress(d.t.Context(), request.Job, request.ID)
-		return err == nil && progress.Done
-	})
-}
-
 func (d *desk) trigger(name, param string) {
-	d.t.Helper()
-	d.finish(d.client.Trigger(d.t.Context(), name, rota.Trigger{Param: &param}))
+	d.Helper()
+	d.AwaitRequest(d.Client.Trigger(d.Ctx, name, rota.Trigger{Param: &param}))
 }
 
 // failAsTold fails a first run whose parameter says so. One job fans out a task that fails.
@@ -108,18 +82,18 @@ func laterTasks() (tasks []job.Task) {
 }
 
 func (d *desk) stageCases() {
-	t, ctx := d.t, d.t.Context()
+	t, ctx := d.T, d.Ctx
 	manual := func(name string) job.Spec { return job.Spec{Name: name, Schedule: "@manual"} }
 	ahead, _ := nightly(t, "progress ahead", 1)
 	d.node(rota.Config{}, nil, job.Spec{Name: "paused, no owner", Schedule: "@daily"}, job.Spec{Name: "task, no node"}, ahead,
 		manual("healthy"), job.Spec{Name: "follow-up given up", After: []string{"healthy"}})()
-	require.NoError(t, d.client.Pause(ctx, "paused, no owner", 0))
-	_, err := d.etcd.Put(ctx, "/rota/"+d.namespace+"/shards/progress ahead/1/0",
+	require.NoError(t, d.Client.Pause(ctx, "paused, no owner", 0))
+	_, err := d.Etcd.Put(ctx, "/rota/"+d.Namespace+"/shards/progress ahead/1/0",
 		fmt.Sprintf(`{"state":"held","since":%q}`, time.Now().Add(time.Hour).UTC().Format(time.RFC3339)))
 	require.NoError(t, err)
 
 	started := make(chan struct{}, 16)
-	d.runNode(rota.Config{}, func(n *rota.Node) error {
+	d.runNode(rota.Config{}, func(n *clustertest.Node) error {
 		hang := func(context.Context, job.Run) error {
 			started <- struct{}{}
 			<-ctx.Done()
@@ -140,17 +114,17 @@ func (d *desk) stageCases() {
 
 	for _, name := range []string{"hung workers", "hung, large queue", "timeout ignored"} {
 		d.untilShards(name, func(s rota.ShardStatus) bool { return s.Node != "" })
-		require.NoError(t, d.client.PutTask(ctx, name, job.Task{ID: "hangs"}))
+		require.NoError(t, d.Client.PutTask(ctx, name, job.Task{ID: "hangs"}))
 		<-started
 	}
 	for _, name := range []string{"hung, large queue", "idle queue"} {
-		require.NoError(t, d.client.PutTasks(ctx, name, laterTasks()))
+		require.NoError(t, d.Client.PutTasks(ctx, name, laterTasks()))
 	}
 	for _, name := range []string{"hung workers", "hung, large queue", "task, no node"} {
-		require.NoError(t, d.client.PutTask(ctx, name, job.Task{ID: "overdue", At: time.Now().Add(-40 * time.Second)}))
+		require.NoError(t, d.Client.PutTask(ctx, name, job.Task{ID: "overdue", At: time.Now().Add(-40 * time.Second)}))
 	}
-	require.NoError(t, d.client.PutTasks(ctx, "failed tasks", []job.Task{{ID: "a", Param: "fail"}}))
-	require.NoError(t, d.client.PutTask(ctx, "recurring task", job.Task{ID: "a", Param: "fail", At: time.Now(), Schedule: "@yearly"}))
+	require.NoError(t, d.Client.PutTasks(ctx, "failed tasks", []job.Task{{ID: "a", Param: "fail"}}))
+	require.NoError(t, d.Client.PutTask(ctx, "recurring task", job.Task{ID: "a", Param: "fail", At: time.Now(), Schedule: "@yearly"}))
 
 	for _, name := range []string{"dismissed", "superseded", "then a success", "then a resize", "then another rerun", "then another rerun"} {
 		d.trigger(name, "fail")
@@ -158,22 +132,22 @@ func (d *desk) stageCases() {
 	for _, name := range []string{"healthy", "superseded", "then a success", "fans out"} {
 		d.trigger(name, "")
 	}
-	_, err = d.client.Trigger(ctx, "broadcast", rota.Trigger{Param: new("fail")})
+	_, err = d.Client.Trigger(ctx, "broadcast", rota.Trigger{Param: new("fail")})
 	require.NoError(t, err)
-	_, err = d.client.Dismiss(ctx, "dismissed", rota.Dismissal{})
+	_, err = d.Client.Dismiss(ctx, "dismissed", rota.Dismissal{})
 	require.NoError(t, err)
-	d.finish(d.client.Rerun(ctx, "then another rerun", rota.Rerun{}))
-	require.NoError(t, d.client.Override(ctx, "then a resize", rota.Override{Shards: 2}))
+	d.AwaitRequest(d.Client.Rerun(ctx, "then another rerun", rota.Rerun{}))
+	require.NoError(t, d.Client.Override(ctx, "then a resize", rota.Override{Shards: 2}))
 	d.untilShards("then a resize", func(s rota.ShardStatus) bool { return s.Node != "" && s.Failures == 0 })
-	require.NoError(t, d.client.Pause(ctx, "resize held", 0))
-	require.NoError(t, d.client.Override(ctx, "resize held", rota.Override{Shards: 2}))
+	require.NoError(t, d.Client.Pause(ctx, "resize held", 0))
+	require.NoError(t, d.Client.Override(ctx, "resize held", rota.Override{Shards: 2}))
 
 	var waiting rota.JobStatus
-	d.until("the follow-up with no node is released", func() bool {
-		waiting, err = d.client.Job(ctx, "follow-up given up")
+	d.Until("the follow-up with no node is released", func() bool {
+		waiting, err = d.Client.Job(ctx, "follow-up given up")
 		return err == nil && len(waiting.Requests) == 1
 	})
-	require.NoError(t, d.client.CancelRequest(ctx, "follow-up given up", waiting.Requests[0].ID))
+	require.NoError(t, d.Client.CancelRequest(ctx, "follow-up given up", waiting.Requests[0].ID))
 }
 
 // heardAlerts is an alert.Sender that keeps the kinds of alert by job.
@@ -196,27 +170,27 @@ func (h *heardAlerts) Send(_ context.Context, m alert.Message) error {
 // alertsOfANewMonitor starts a monitor after the events, and returns what it reports.
 func (d *desk) alertsOfANewMonitor() map[string][]alert.Kind {
 	heard := &heardAlerts{kinds: map[string][]alert.Kind{}}
-	ctx, stop := context.WithCancel(d.t.Context())
+	ctx, stop := context.WithCancel(d.Ctx)
 	defer stop()
 	ended := make(chan error, 1)
 	go func() {
-		ended <- alert.Watch(ctx, d.client, heard, alert.Config{Interval: 20 * time.Millisecond, Gap: time.Millisecond})
+		ended <- alert.Watch(ctx, d.Client, heard, alert.Config{Interval: 20 * time.Millisecond, Gap: time.Millisecond})
 	}()
-	d.until("the conditions are reported", func() bool {
+	d.Until("the conditions are reported", func() bool {
 		heard.mu.Lock()
 		defer heard.mu.Unlock()
 		return len(heard.kinds["progress ahead"]) > 0
 	})
 	stop()
-	require.NoError(d.t, <-ended)
+	require.NoError(d, <-ended)
 	return heard.kinds
 }
 
 func (d *desk) healthMetrics() map[string]rota.JobHealth {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(rotaprom.Cluster(d.client, rotaprom.Options{Timeout: time.Minute}))
+	registry.MustRegister(rotaprom.Cluster(d.Client, rotaprom.Options{Timeout: time.Minute}))
 	families, err := registry.Gather()
-	require.NoError(d.t, err)
+	require.NoError(d, err)
 	healths := map[string]rota.JobHealth{}
 	for _, family := range families {
 		for _, metric := range family.Metric {
@@ -230,12 +204,12 @@ func (d *desk) healthMetrics() map[string]rota.JobHealth {
 
 // fromConsole reads a path of the HTTP API.
 func fromConsole[T any](d *desk, path string) (reply T) {
-	handler, err := console.New(d.client, console.Anyone(console.Viewer))
-	require.NoError(d.t, err)
+	handler, err := console.New(d.Client, console.Anyone(console.Viewer))
+	require.NoError(d, err)
 	answer := httptest.NewRecorder()
 	handler.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "http://localhost/api/v1"+path, nil))
-	require.Equal(d.t, http.StatusOK, answer.Code, answer.Body.String())
-	require.NoError(d.t, json.Unmarshal(answer.Body.Bytes(), &reply))
+	require.Equal(d, http.StatusOK, answer.Code, answer.Body.String())
+	require.NoError(d, json.Unmarshal(answer.Body.Bytes(), &reply))
 	return reply
 }
 
@@ -243,8 +217,8 @@ func TestEveryInterfaceGivesTheSameVerdict(t *testing.T) {
 	d := newDesk(t)
 	d.stageCases()
 	for name, want := range verdictCases {
-		d.until(fmt.Sprintf("%q is %s", name, want.health), func() bool {
-			j, err := d.client.Job(t.Context(), name)
+		d.Until(fmt.Sprintf("%q is %s", name, want.health), func() bool {
+			j, err := d.Client.Job(t.Context(), name)
 			return err == nil && j.Health == want.health && (want.reason == "" || j.Reasons[0].Kind == want.reason)
 		})
 	}
@@ -258,7 +232,7 @@ func TestEveryInterfaceGivesTheSameVerdict(t *testing.T) {
 	for _, j := range append(fromConsole[struct{ Jobs []listed }](d, "/jobs").Jobs, fromConsole[struct{ Queues []listed }](d, "/queues").Queues...) {
 		inConsole[j.Name] = j
 	}
-	checks, err := d.client.Doctor(t.Context())
+	checks, err := d.Client.Doctor(t.Context())
 	require.NoError(t, err)
 	var complaints []string
 	for _, check := range checks {
@@ -277,7 +251,7 @@ func TestEveryInterfaceGivesTheSameVerdict(t *testing.T) {
 		assert.Equal(t, want.health, inConsole[name].Health, "console: %s", name)
 		assert.Equal(t, want.health, metrics[name], "metrics: %s", name)
 
-		why, err := d.client.Why(t.Context(), name, rota.Question{})
+		why, err := d.Client.Why(t.Context(), name, rota.Question{})
 		require.NoError(t, err)
 		assert.Equal(t, want.health, why.Health, "why: %s", name)
 		troubled := slices.ContainsFunc(append(why.Findings, why.Notes...), func(f rota.Finding) bool {
@@ -309,20 +283,20 @@ func TestDrainWaitsForATaskThatHasJustStarted(t *testing.T) {
 		<-release
 		return nil
 	}, job.Spec{Name: "small"}, job.Spec{Name: "large"})
-	require.NoError(t, d.client.PutTasks(t.Context(), "large", laterTasks()))
+	require.NoError(t, d.Client.PutTasks(t.Context(), "large", laterTasks()))
 	start := func(queue string) {
-		require.NoError(t, d.client.PutTask(t.Context(), queue, job.Task{ID: "slow"}))
+		require.NoError(t, d.Client.PutTask(t.Context(), queue, job.Task{ID: "slow"}))
 		<-started
 	}
 
 	start("small")
 	assert.Equal(t, 1, fromConsole[struct{ Nodes []struct{ Running int } }](d, "/nodes").Nodes[0].Running)
 	start("large")
-	nodes, err := d.client.ProbeNodes(t.Context())
+	nodes, err := d.Client.ProbeNodes(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, 2, nodes[0].RunningTasks)
 
-	require.NoError(t, d.client.Drain(t.Context(), "billing-1"))
+	require.NoError(t, d.Client.Drain(t.Context(), "billing-1"))
 	for _, queue := range []string{"small", "large"} {
 		d.untilShards(queue, func(s rota.ShardStatus) bool { return s.Node == "" })
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"context"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -16,6 +15,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota/internal/clustertest"
 )
 
 // asCommand makes the test binary, and the children that it starts, act as rota.
@@ -26,10 +27,7 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
-	// These tests mostly wait, so more than one a core can run.
-	_ = flag.Set("test.parallel", "4")
-	code := m.Run()
-	closeSharedEtcd()
+	code := clustertest.Main(m, 8)
 	_ = os.RemoveAll(programDir)
 	os.Exit(code)
 }

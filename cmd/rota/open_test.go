@@ -30,9 +30,9 @@ func TestOpenWindowsAreListedExplainedDismissedAndRerun(t *testing.T) {
 		fires = append(fires, times.Next(fires[len(fires)-1]))
 	}
 	at := func(i int) string { return fires[i].Format(time.RFC3339) }
-	d.finish(d.client.Backfill(t.Context(), "settle", rota.Backfill{From: fires[0], To: fires[24]}))
+	d.AwaitRequest(d.Client.Backfill(t.Context(), "settle", rota.Backfill{From: fires[0], To: fires[24]}))
 	why := func(at time.Time) rota.Explanation {
-		e, err := d.client.Why(t.Context(), "settle", rota.Question{At: at})
+		e, err := d.Client.Why(t.Context(), "settle", rota.Question{At: at})
 		require.NoError(t, err)
 		return e
 	}
@@ -45,7 +45,7 @@ func TestOpenWindowsAreListedExplainedDismissedAndRerun(t *testing.T) {
 
 	assert.Contains(t, d.exits(exitUnconfirmed, "dismiss", "settle", "--from", at(23)).err, `Dismiss 2 open windows of "settle", from `+at(23))
 	assert.Contains(t, d.answer("y", 0, "dismiss", "settle", "--from", at(23), "--reason", "settled by hand").out, "Dismissed 2 open windows")
-	trail, err := d.client.Audit(t.Context())
+	trail, err := d.Client.Audit(t.Context())
 	require.NoError(t, err)
 	assert.Contains(t, trail[0].Detail, "settled by hand")
 	assert.Equal(t, rota.VerdictClosed, why(fires[24]).Findings[0].Verdict)

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,90 +12,63 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/mattn/go-shellwords"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/clustertest"
 	"github.com/rota/rota/internal/etcdtest"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/job/schedule"
 )
 
-var (
-	closeSharedEtcd = func() {}
-	sharedEtcd      = sync.OnceValues(func() (*etcdtest.Cluster, error) {
-		etcd, err := etcdtest.Start(1, "--unsafe-no-fsync")
-		if err == nil {
-			closeSharedEtcd = etcd.Close
-		}
-		return etcd, err
-	})
-	deskCount atomic.Int64
-)
-
 // desk is where an operator sits: a namespace of the shared etcd, and the command.
 type desk struct {
-	t                   *testing.T
-	endpoint, namespace string
-	etcd                *clientv3.Client
-	client              *rota.Client
+	*clustertest.Cluster
 	// stdin and env are given to each command.
 	stdin io.Reader
 	env   []string
-
-	mu   sync.Mutex
-	runs []job.Run
 }
 
 func newDesk(t *testing.T) *desk {
 	t.Parallel()
-	cluster, err := sharedEtcd()
-	require.NoError(t, err)
-	d := &desk{t: t, endpoint: cluster.Endpoints()[0], namespace: fmt.Sprint(t.Name(), deskCount.Add(1))}
-	d.etcd = etcdtest.Client(t, cluster.Endpoints())
-	d.client, err = rota.NewClient(d.etcd, d.namespace)
-	require.NoError(t, err)
-	d.env = []string{"ROTA_ENDPOINTS=" + d.endpoint, "ROTA_NAMESPACE=" + d.namespace}
+	// The test's name keeps the namespace unlike the others, among which the command looks for a suggestion.
+	namespace := t.Name() + clustertest.NewNamespace()
+	d := &desk{Cluster: clustertest.Through(t, etcdtest.Client(t, clustertest.Shared().Endpoints()), namespace)}
+	d.env = []string{"ROTA_ENDPOINTS=" + d.Endpoints[0], "ROTA_NAMESPACE=" + d.Namespace}
 	return d
 }
 
-// node runs the jobs until the test ends or stop is called, and records their runs.
+// runNode runs a node until the test ends or stop is called.
+func (d *desk) runNode(config rota.Config, register func(*clustertest.Node) error) (stop func()) {
+	node := d.NewNodeOn(d.Etcd, config.NodeID, func(c *rota.Config) {
+		config.Namespace, config.Logger, config.DrainTimeout, config.LeaseTTL = c.Namespace, c.Logger, time.Millisecond, time.Minute
+		*c = config
+	})
+	require.NoError(d, register(node))
+	node.Launch()
+	stop = sync.OnceFunc(func() { assert.NoError(d, node.Stop()) })
+	d.Cleanup(stop)
+	return stop
+}
+
+// node is runNode for jobs whose runs are recorded, and returns once all their shards have an owner.
 // A spec with no schedule and no upstream stands for a queue.
 func (d *desk) node(config rota.Config, handler job.Handler, specs ...job.Spec) (stop func()) {
-	config.Namespace, config.Logger, config.DrainTimeout, config.LeaseTTL = d.namespace, zap.NewNop(), time.Millisecond, time.Minute
-	node, err := rota.NewNode(d.etcd, config)
-	require.NoError(d.t, err)
-	record := func(ctx context.Context, run job.Run) error {
-		d.mu.Lock()
-		d.runs = append(d.runs, run)
-		d.mu.Unlock()
-		if handler == nil {
-			return nil
+	stop = d.runNode(config, func(n *clustertest.Node) (err error) {
+		for _, spec := range specs {
+			if spec.Schedule == "" && spec.After == nil {
+				err = errors.Join(err, n.RegisterQueue(job.Queue{Name: spec.Name, Partitions: 2, Retries: job.NoRetries}, n.Recording(handler)))
+			} else {
+				n.With(spec, handler)
+			}
 		}
-		return handler(ctx, run)
-	}
-	for _, spec := range specs {
-		if spec.Schedule == "" && spec.After == nil {
-			require.NoError(d.t, node.RegisterQueue(job.Queue{Name: spec.Name, Partitions: 2, Retries: job.NoRetries}, record))
-		} else {
-			require.NoError(d.t, node.Register(spec, record))
-		}
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan error, 1)
-	go func() { ended <- node.Run(ctx) }()
-	stop = sync.OnceFunc(func() {
-		cancel()
-		assert.NoError(d.t, <-ended)
+		return err
 	})
-	d.t.Cleanup(stop)
 	for _, spec := range specs {
 		d.untilShards(spec.Name, func(s rota.ShardStatus) bool { return s.Node != "" })
 	}
@@ -114,35 +88,28 @@ func (d *desk) declareEarlier(specs ...job.Spec) {
 	d.node(rota.Config{Now: func() time.Time { return time.Now().Add(-time.Hour) }}, nil, specs...)()
 }
 
-func (d *desk) until(what string, done func() bool) {
-	d.t.Helper()
-	require.Eventually(d.t, done, time.Minute, 10*time.Millisecond, what)
-}
-
 func (d *desk) untilShards(name string, all func(rota.ShardStatus) bool) {
-	d.t.Helper()
-	d.until("the shards of "+name, func() bool {
-		j, err := d.client.Job(d.t.Context(), name)
+	d.Helper()
+	d.Until("the shards of "+name, func() bool {
+		j, err := d.Client.Job(d.Ctx, name)
 		return err == nil && len(j.Shards) > 0 && !slices.ContainsFunc(j.Shards, func(s rota.ShardStatus) bool { return !all(s) })
 	})
 }
 
 func hasEnded(s rota.ShardStatus) bool { return s.LastOutcome != "" }
 
-func (d *desk) ran(name string, cause job.Cause) []job.Run {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(d.runs), func(r job.Run) bool { return r.Job != name || r.Cause != cause })
+func (d *desk) ran(name string, cause job.Cause) []clustertest.Attempt {
+	return d.Attempts(func(a clustertest.Attempt) bool { return a.Job == name && a.Cause == cause })
 }
 
 type printed struct{ out, err string }
 
 // exits runs rota, and requires an exit code and output that is fit for a terminal.
 func (d *desk) exits(code int, args ...string) printed {
-	d.t.Helper()
+	d.Helper()
 	program, err := builtProgram()
-	require.NoError(d.t, err)
-	ctx, cancel := context.WithTimeout(d.t.Context(), time.Minute)
+	require.NoError(d, err)
+	ctx, cancel := context.WithTimeout(d.Ctx, time.Minute)
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, program, args...)
@@ -150,37 +117,37 @@ func (d *desk) exits(code int, args ...string) printed {
 	cmd.Env = slices.Concat(os.Environ(), d.env, []string{"ROTA_DIAL_TIMEOUT=1m"})
 	_ = cmd.Run()
 	p := printed{stdout.String(), stderr.String()}
-	require.Equal(d.t, code, cmd.ProcessState.ExitCode(), "rota %q\n%s%s", args, p.out, p.err)
-	assert.NotRegexp(d.t, `[\x00-\x08\x0b-\x1f\x7f-\x9f\x{202e}]`, p.out+p.err)
+	require.Equal(d, code, cmd.ProcessState.ExitCode(), "rota %q\n%s%s", args, p.out, p.err)
+	assert.NotRegexp(d, `[\x00-\x08\x0b-\x1f\x7f-\x9f\x{202e}]`, p.out+p.err)
 	return p
 }
 
 func (d *desk) rota(args ...string) string {
-	d.t.Helper()
+	d.Helper()
 	return d.exits(0, args...).out
 }
 
 // answer runs rota with a line on its stdin.
 func (d *desk) answer(line string, code int, args ...string) printed {
-	d.t.Helper()
+	d.Helper()
 	d.stdin = strings.NewReader(line + "\n")
 	defer func() { d.stdin = nil }()
 	return d.exits(code, args...)
 }
 
 func decoded[T any](d *desk, args ...string) (value T) {
-	d.t.Helper()
-	require.NoError(d.t, json.Unmarshal([]byte(d.rota(append(args, "--json")...)), &value))
+	d.Helper()
+	require.NoError(d, json.Unmarshal([]byte(d.rota(append(args, "--json")...)), &value))
 	return value
 }
 
 // advice returns the arguments of the first command for a verb that the text ends a line with.
 func (d *desk) advice(text, verb string) []string {
-	d.t.Helper()
+	d.Helper()
 	match := regexp.MustCompile(`(?m)(?:^    |: )rota (` + verb + `\b.*)$`).FindStringSubmatch(text)
-	require.NotNil(d.t, match, "no advice to %s in:\n%s", verb, text)
+	require.NotNil(d, match, "no advice to %s in:\n%s", verb, text)
 	args, err := shellwords.Parse(match[1])
-	require.NoError(d.t, err)
+	require.NoError(d, err)
 	return args
 }
 
@@ -229,7 +196,7 @@ func TestSlipsGetSuggestionsAndNamesComplete(t *testing.T) {
 	assert.Contains(t, d.exits(exitNotFound, "drain", "biling-1").err, `Did you mean node "billing-1"?`)
 	assert.Contains(t, d.exits(exitNotFound, "pause", "settle", "--shard", "3").err, "shards 0 to 0")
 
-	slip, hint := "--namespace="+strings.ToLower(d.namespace), fmt.Sprintf("Did you mean namespace %q?", d.namespace)
+	slip, hint := "--namespace="+strings.ToLower(d.Namespace), fmt.Sprintf("Did you mean namespace %q?", d.Namespace)
 	assert.Contains(t, d.exits(exitNotFound, "why", "settle", slip).err, hint)
 	empty := d.exits(0, slip, "jobs", "--json")
 	assert.Equal(t, "[]\n", empty.out)
@@ -239,7 +206,7 @@ func TestSlipsGetSuggestionsAndNamesComplete(t *testing.T) {
 	assert.Equal(t, "orders\n:4\n", d.rota("__complete", "tasks", ""))
 	assert.Contains(t, d.rota("__complete", "tasks", "orders", ""), "retry\n")
 	assert.Equal(t, "billing-1\n:4\n", d.rota("__complete", "drain", ""))
-	assert.Contains(t, d.rota("__complete", "jobs", "--namespace", ""), d.namespace+"\n")
+	assert.Contains(t, d.rota("__complete", "jobs", "--namespace", ""), d.Namespace+"\n")
 }
 
 func TestNothingIsDestroyedUnasked(t *testing.T) {

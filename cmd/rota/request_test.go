@@ -54,7 +54,7 @@ func TestARequestOutlivesTheWaitUntilItIsWithdrawn(t *testing.T) {
 	d.exits(exitNotFound, kill...)
 
 	wait := func() (*invocation, string) {
-		in := invoke(t, "trigger", "export", "--wait", "--endpoints", d.endpoint, "--namespace", d.namespace, "--dial-timeout=1m")
+		in := invoke(t, "trigger", "export", "--wait", "--endpoints", d.Endpoints[0], "--namespace", d.Namespace, "--dial-timeout=1m")
 		return in, in.await(`request (\d+)`)[1]
 	}
 	withdrawn, id := wait()

@@ -39,8 +39,8 @@ func TestSetShowsWhereSettingsComeFrom(t *testing.T) {
 	assert.Contains(t, d.exits(exitFailed, "set", "结算", "--schedule", "0 61 * * *").err, "61")
 
 	resized := func(shards int) {
-		d.until("the resize", func() bool {
-			j, err := d.client.Job(t.Context(), "结算")
+		d.Until("the resize", func() bool {
+			j, err := d.Client.Job(t.Context(), "结算")
 			return err == nil && len(j.Shards) == shards && !j.Resizing
 		})
 	}
@@ -63,9 +63,9 @@ func TestDrainWaitsForRuns(t *testing.T) {
 		return nil
 	}, export)
 	d.rota("trigger", "export")
-	d.until("both runs start", func() bool { return len(d.ran("export", job.Triggered)) == 2 })
+	d.Until("both runs start", func() bool { return len(d.ran("export", job.Triggered)) == 2 })
 	d.node(rota.Config{NodeID: "new"}, nil, export)
-	d.until("the second node joins", func() bool { nodes, _ := d.client.Nodes(t.Context()); return len(nodes) == 2 })
+	d.Until("the second node joins", func() bool { nodes, _ := d.Client.Nodes(t.Context()); return len(nodes) == 2 })
 
 	d.exits(exitStillGoing, "drain", "old", "--timeout", "200ms")
 	close(release)

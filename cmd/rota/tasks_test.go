@@ -13,8 +13,8 @@ import (
 )
 
 func (d *desk) untilFailedTasks(queue string, n int) {
-	d.until("tasks fail", func() bool {
-		counts, err := d.client.CountTasks(d.t.Context(), queue)
+	d.Until("tasks fail", func() bool {
+		counts, err := d.Client.CountTasks(d.Ctx, queue)
 		return err == nil && counts.Failed == n
 	})
 }
@@ -62,8 +62,8 @@ func TestTasks(t *testing.T) {
 	assert.Contains(t, d.exits(exitFailed, tasks("retry", "a-3")...).err, "only a failed task")
 	d.rota(tasks("retry", "b-1")...)
 	d.rota(tasks("delete", "b-2", "-y")...)
-	d.until("the retry succeeds", func() bool {
-		_, err := d.client.GetTask(t.Context(), "list", "b-1")
+	d.Until("the retry succeeds", func() bool {
+		_, err := d.Client.GetTask(t.Context(), "list", "b-1")
 		return errors.Is(err, rota.ErrNotFound)
 	})
 

@@ -80,7 +80,7 @@ func TestAdviceWorksAsPrinted(t *testing.T) {
 	// Only flags say where etcd is, so each printed command has to.
 	d.env = []string{"ROTA_ENDPOINTS=,"}
 	why := func(name string) string {
-		return d.rota("why", "--endpoints", d.endpoint, "--namespace", d.namespace, "--", name)
+		return d.rota("why", "--endpoints", d.Endpoints[0], "--namespace", d.Namespace, "--", name)
 	}
 	assert.Contains(t, d.exits(0, d.advice(why(name), "nodes")...).err, "no running nodes")
 
@@ -92,16 +92,16 @@ func TestAdviceWorksAsPrinted(t *testing.T) {
 	d.untilShards("mail", hasEnded)
 	assert.Contains(t, why("report"), "┌─ "+name+": succeeded\n")
 
-	require.NoError(t, d.client.Pause(t.Context(), name))
+	require.NoError(t, d.Client.Pause(t.Context(), name))
 	d.rota(d.advice(why(name), "resume")...)
 	assert.NotContains(t, why(name), "paused")
 }
 
 func TestAdviceNamesTheDefaultNamespaceOverAVariable(t *testing.T) {
 	d := newDesk(t)
-	d.namespace = "default"
+	d.Namespace = "default"
 	var err error
-	d.client, err = rota.NewClient(d.etcd, d.namespace)
+	d.Client, err = rota.NewClient(d.Etcd, d.Namespace)
 	require.NoError(t, err)
 	d.node(rota.Config{}, nil, job.Spec{Name: "plain", Schedule: "@manual"})
 	d.rota("pause", "plain", "--namespace=default")
@@ -113,9 +113,9 @@ func TestAdviceForATriggerThatReachedOneUpstream(t *testing.T) {
 	const never = "0 0 0 1 1 ? 2190"
 	d.node(rota.Config{}, nil, job.Spec{Name: "rates", Schedule: never}, job.Spec{Name: "trades", Schedule: never},
 		job.Spec{Name: "report", After: []string{"rates", "trades"}})
-	d.until("both upstreams know their follower", func() bool {
-		rates, _ := d.client.Job(t.Context(), "rates")
-		trades, _ := d.client.Job(t.Context(), "trades")
+	d.Until("both upstreams know their follower", func() bool {
+		rates, _ := d.Client.Job(t.Context(), "rates")
+		trades, _ := d.Client.Job(t.Context(), "trades")
 		return len(rates.Followers)+len(trades.Followers) == 2
 	})
 	d.rota("trigger", "rates", "--wait")
@@ -178,7 +178,7 @@ func TestAdviceForCorruptRecords(t *testing.T) {
 	settle, _ := nightly(t, "settle", 2)
 	d.declareEarlier(settle)
 	corrupt := func(key string) {
-		_, err := d.etcd.Put(t.Context(), fmt.Sprintf("/rota/%s/%s", d.namespace, key), "{\x1b[2J\xff")
+		_, err := d.Etcd.Put(t.Context(), fmt.Sprintf("/rota/%s/%s", d.Namespace, key), "{\x1b[2J\xff")
 		require.NoError(t, err)
 	}
 	corrupt("shards/settle/1/1")

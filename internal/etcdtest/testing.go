@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,13 +13,16 @@ import (
 	"google.golang.org/grpc"
 )
 
-// Main runs a package's tests beside a one-member cluster, and fails them if they
-// leave a goroutine behind. It returns the exit code.
-func Main(m *testing.M, shared **Cluster) int {
-	// These tests mostly wait for leases and timers, so more than one a core can run.
-	_ = flag.Set("test.parallel", "8")
+// Main is Run with eight tests at a time.
+func Main(m *testing.M, shared **Cluster) int { return Run(m, shared, 8) }
+
+// Run runs a package's tests beside a one-member cluster, and fails them if they leave a
+// goroutine behind. It returns the exit code. Such tests mostly wait for leases and timers, so
+// parallel, the default of -parallel, can be more than the number of cores.
+func Run(m *testing.M, shared **Cluster, parallel int) int {
+	_ = flag.Set("test.parallel", strconv.Itoa(parallel))
 	var err error
-	if *shared, err = Start(1); err == nil {
+	if *shared, err = Start(1, "--unsafe-no-fsync"); err == nil {
 		defer (*shared).Close()
 		if code := m.Run(); code != 0 {
 			return code
