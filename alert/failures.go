@@ -8,53 +8,42 @@ import (
 	"time"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/runcount"
 	"github.com/rota/rota/job"
 )
 
-// tally is a job's counts of closed runs at one look. A failure between two looks
-// shows in them, whatever has run since.
-type tally struct {
-	at     time.Time
-	params []string
-	shards map[shardID]counts
+// counters is a job's run counters at one check. They show every failure between two checks, even
+// if a later run has succeeded. The zero value is that of a job which did not exist.
+type counters struct {
+	at       time.Time
+	snapshot runcount.Snapshot
 }
 
-// shardID tells a broadcast's nodes apart by their lease.
-type shardID struct {
-	shard int
-	lease string
-}
-
-type counts struct{ successes, failures int }
-
-// change is what lies between two tallies.
+// change is the failures between two checks.
 type change struct {
-	// failures counts the new ones by shard.
+	// failures counts them by shard.
 	failures map[int]int
-	// resetSince, if set, is the look after which counts began anew, as in a resize.
-	// Only history then knows it all.
+	// resetSince is set if counters have restarted, as in a resize. It is the time of the earlier
+	// check. Only history then has all the failures.
 	resetSince time.Time
 }
 
 func (c change) any() bool { return len(c.failures) > 0 || !c.resetSince.IsZero() }
 
-func idOf(j *rota.JobStatus, s *rota.ShardStatus) shardID {
-	if j.Spec.Broadcast {
-		return shardID{lease: s.Lease}
-	}
-	return shardID{shard: s.Shard}
-}
-
-// baseline is the tally before an observer's first look. Of the past failures that are
-// no open windows, only those that the job's health still shows are news.
-func baseline(j *rota.JobStatus, now time.Time) tally {
-	t, _ := tally{}.advance(j, now)
-	for i := range j.Shards {
-		if s := &j.Shards[i]; lastRunFailed(j) && (s.LastOutcome == job.Failed || s.LastOutcome == job.Lost) {
-			t.shards[idOf(j, s)] = counts{s.Successes, s.Failures - 1}
+// baseline returns the counters that an observer's first check is compared with. Past failures that
+// left no open window are reported only if the job's health still shows them.
+func baseline(j *rota.JobStatus, now time.Time) counters {
+	earlier := *j
+	if lastRunFailed(j) {
+		earlier.Shards = slices.Clone(j.Shards)
+		for i := range earlier.Shards {
+			if s := &earlier.Shards[i]; s.LastOutcome == job.Failed || s.LastOutcome == job.Lost {
+				s.Failures--
+			}
 		}
 	}
-	return t
+	c, _ := counters{}.advance(&earlier, now)
+	return c
 }
 
 // lastRunFailed reports whether the job is failed for a run that left no open window.
@@ -62,27 +51,19 @@ func lastRunFailed(j *rota.JobStatus) bool {
 	return slices.ContainsFunc(j.Reasons, func(r rota.Reason) bool { return r.Kind == rota.ReasonLastRunFailed })
 }
 
-// advance takes the next tally. The zero tally is that of a job which did not exist.
-func (t tally) advance(j *rota.JobStatus, now time.Time) (tally, change) {
-	next := tally{now, j.Spec.ShardParams, make(map[shardID]counts, len(j.Shards))}
-	found, existed := change{failures: map[int]int{}}, !t.at.IsZero()
-	if existed && (len(t.shards) != len(j.Shards) || !slices.Equal(t.params, next.params)) {
-		found.resetSince = t.at
+// advance returns the job's present counters, and the failures since c.
+func (c counters) advance(j *rota.JobStatus, now time.Time) (counters, change) {
+	next, diff := c.snapshot.Next(j)
+	found := change{failures: map[int]int{}}
+	if diff.Incomplete {
+		found.resetSince = c.at
 	}
-	for i := range j.Shards {
-		s, id := &j.Shards[i], idOf(j, &j.Shards[i])
-		was, known := t.shards[id]
-		next.shards[id] = counts{s.Successes, s.Failures}
-		switch {
-		case s.State == rota.ShardInvalid:
-			next.shards[id] = was
-		case existed && !known, s.Failures < was.failures, s.Successes < was.successes:
-			found.resetSince = t.at
-		case s.Failures > was.failures:
-			found.failures[s.Shard] += s.Failures - was.failures
+	for _, s := range diff.Shards {
+		if s.Failures > 0 && !s.Restarted { // A restarted shard's failures are read from history.
+			found.failures[s.Status.Shard] += s.Failures
 		}
 	}
-	return next, found
+	return counters{now, next}, found
 }
 
 // runs picks the change's failed and lost runs from history, newest first, and counts by

@@ -22,9 +22,9 @@ type observer struct {
 
 	backlog    backlog
 	conditions conditions
-	// tallies is nil until the first look that succeeds.
-	tallies map[string]tally
-	queues  map[string]failedTasks
+	// jobCounters is nil until the first look that succeeds.
+	jobCounters map[string]counters
+	queues      map[string]failedTasks
 	// windows holds what has been reported of each job that has open windows.
 	windows map[string]openWindows
 	// blindSince is when the first of the present run of failed looks began, and
@@ -80,7 +80,7 @@ func (o *observer) survey(ctx context.Context, now time.Time) error {
 	}
 
 	alerts := o.conditions.observe(found, now)
-	tallies, windows := make(map[string]tally, len(jobs)), map[string]openWindows{}
+	jobCounters, windows := make(map[string]counters, len(jobs)), map[string]openWindows{}
 	for i := range jobs {
 		j, name := &jobs[i], jobs[i].Spec.Name
 		if a, ok := queues[name].since(o.queues[name], name, now); ok {
@@ -91,11 +91,11 @@ func (o *observer) survey(ctx context.Context, now time.Time) error {
 			windows[name], opened = o.newWindows(ctx, j, now)
 		}
 		if !j.Queue {
-			tallies[name], others = o.otherFailures(ctx, j, now)
+			jobCounters[name], others = o.otherFailures(ctx, j, now)
 		}
 		alerts = append(append(alerts, opened...), others...)
 	}
-	o.tallies, o.queues, o.windows = tallies, queues, windows
+	o.jobCounters, o.queues, o.windows = jobCounters, queues, windows
 	for _, a := range alerts {
 		o.backlog.add(a)
 	}
@@ -122,9 +122,9 @@ func (o *observer) readFailedTasks(ctx context.Context, j *rota.JobStatus) (fail
 
 // otherFailures returns a job's new tally, and alerts for the failures since its last
 // that no new open window shows.
-func (o *observer) otherFailures(ctx context.Context, j *rota.JobStatus, now time.Time) (tally, []Alert) {
-	was := o.tallies[j.Spec.Name]
-	if o.tallies == nil {
+func (o *observer) otherFailures(ctx context.Context, j *rota.JobStatus, now time.Time) (counters, []Alert) {
+	was := o.jobCounters[j.Spec.Name]
+	if o.jobCounters == nil {
 		was = baseline(j, now)
 	}
 	next, change := was.advance(j, now)

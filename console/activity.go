@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/runcount"
 	"github.com/rota/rota/job"
 )
 
@@ -24,6 +25,8 @@ type activity struct {
 
 	mu      sync.Mutex
 	buckets map[bucketKey]*bucket
+	// counters holds each job's run counters at the latest survey.
+	counters map[string]runcount.Snapshot
 	// gaps are the periods in which nobody looked, oldest first.
 	gaps []period
 }
@@ -83,12 +86,13 @@ func (a *activity) observe(before, v *survey) {
 	maps.DeleteFunc(a.buckets, func(key bucketKey, _ *bucket) bool { return v.at.Sub(time.Unix(key.start, 0)) > (bars+1)*key.width })
 	horizon := v.at.Add(-longestSpan)
 	a.gaps = slices.DeleteFunc(a.gaps, func(gap period) bool { return gap.to.Before(horizon) })
+	ended := a.countNewRuns(v)
 	switch {
 	case v.continues(before):
-		grown, length := growth(before, v), v.at.Sub(before.at)
+		length := v.at.Sub(before.at)
 		a.each(period{before.at, v.at}, func(b *bucket, overlap time.Duration) {
 			if b.covered += overlap; overlap > 0 {
-				b.add(grown, float64(overlap)/float64(length))
+				b.add(ended, float64(overlap)/float64(length))
 			}
 		})
 	case before == nil || v.at.Before(before.at):
@@ -98,33 +102,22 @@ func (a *activity) observe(before, v *survey) {
 	}
 }
 
-// growth sums the runs that closed between two surveys. Lateness is that of each
-// shard's latest.
-func growth(before, v *survey) (sum bucket) {
+// countNewRuns sums the runs that ended since the previous call. Lateness is sampled from each
+// shard's latest success.
+func (a *activity) countNewRuns(v *survey) (sum bucket) {
+	counters := make(map[string]runcount.Snapshot, len(v.jobs))
 	for _, j := range v.jobs {
-		var earlier []rota.ShardStatus
-		if old := before.find(j.Spec.Name); old != nil {
-			earlier = old.Shards
-		}
-		for i := range j.Shards {
-			shard, was := &j.Shards[i], &rota.ShardStatus{}
-			if j.Spec.Broadcast {
-				// An entry is known by its node's lease. One that is new counts from now on.
-				if i = slices.IndexFunc(earlier, func(s rota.ShardStatus) bool { return s.Lease == shard.Lease }); i < 0 || shard.Lease == "" {
-					continue
-				}
-			}
-			// Counters that fell have started anew.
-			if i < len(earlier) && earlier[i].Successes <= shard.Successes && earlier[i].Failures <= shard.Failures {
-				was = &earlier[i]
-			}
-			sum.succeeded += float64(shard.Successes - was.Successes)
-			sum.failed += float64(shard.Failures - was.Failures)
-			if shard.Successes > was.Successes && shard.LastLate > 0 {
-				sum.late(shard.LastLate)
+		next, change := a.counters[j.Spec.Name].Next(j.JobStatus)
+		counters[j.Spec.Name] = next
+		for _, shard := range change.Shards {
+			sum.succeeded += float64(shard.Successes)
+			sum.failed += float64(shard.Failures)
+			if shard.Successes > 0 && shard.Status.LastLate > 0 {
+				sum.late(shard.Status.LastLate)
 			}
 		}
 	}
+	a.counters = counters
 	return sum
 }
 
