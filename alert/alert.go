@@ -1,10 +1,10 @@
-// Package alert tells people, through a webhook, of runs that need them.
+// Package alert posts to a webhook when a job or queue needs an operator's attention.
 //
-// [Watch] reads etcd through a rota.Client, so run it outside the workers: it then
+// [Watch] reads etcd through a rota.Client, so run it in a separate process from the nodes: it then
 // notices overdue runs when they are all down. "rota monitor" does that.
 //
-// It keeps its state in memory. After a restart it reports again what is still wrong,
-// including every open window, whenever that failed. Two observers report everything twice.
+// It keeps its state in memory. After a restart it reports again what is still wrong, including
+// every open window, no matter when it failed. Two observers report everything twice.
 package alert
 
 import (
@@ -36,12 +36,13 @@ const (
 	Parked Kind = "parked"
 	// Stuck shards or tasks have a handler that ignores cancellation.
 	Stuck Kind = "stuck"
-	// NoNode is for what cannot be overdue: a queue with tasks, or a broadcast, that nobody runs.
+	// NoNode means that no node runs a broadcast, or a queue that holds tasks. It covers the cases
+	// that cannot show as overdue.
 	NoNode Kind = "no node"
-	// Blocked jobs cannot go on by themselves: a follow-up waits for a failed or stopped
-	// upstream, a resize does not finish, or a shard's progress lies in the future.
+	// Blocked jobs cannot continue without an operator: a follow-up waits for a failed or stopped
+	// upstream, a resize does not finish, or a shard's progress is in the future.
 	Blocked Kind = "blocked"
-	// Invalid jobs have a corrupt record, or can never fire.
+	// Invalid jobs have a corrupt record, or can never run.
 	Invalid Kind = "invalid"
 	// Unreachable means that etcd cannot be read. It has no Job.
 	Unreachable Kind = "etcd unreachable"
@@ -49,7 +50,7 @@ const (
 
 func (k Kind) event() bool { return k == Failed || k == Lost || k == FailedTasks }
 
-// Alert is one kind of trouble in one job or queue.
+// Alert is one kind of problem in one job or queue.
 type Alert struct {
 	Kind Kind   `json:"kind"`
 	Job  string `json:"job,omitempty"`
@@ -59,7 +60,7 @@ type Alert struct {
 	Resolved bool `json:"resolved,omitempty"`
 	// Count is how many runs or tasks there were, or how many shards are in the condition.
 	Count int `json:"count,omitempty"`
-	// Shards are those of Job, in order, and at most 100.
+	// Shards lists the affected shards of Job in order, up to 100.
 	Shards []int `json:"shards,omitempty"`
 	// At is when it was noticed.
 	At time.Time `json:"at"`
@@ -77,7 +78,7 @@ func (a Alert) String() string {
 		line = fmt.Sprintf("RESOLVED (%s)", a.Kind)
 	}
 	if a.Job != "" {
-		line += " " + clip(a.Job, 256)
+		line += " " + truncate(a.Job, 256)
 	}
 	switch {
 	case len(a.Others) > 0:
@@ -95,7 +96,7 @@ func (a Alert) String() string {
 		line += ", " + count(a.Count, "run")
 	}
 	if a.Detail != "" {
-		line += ": " + clip(a.Detail, 300)
+		line += ": " + truncate(a.Detail, 300)
 	}
 	return line
 }
@@ -108,10 +109,10 @@ type Message struct {
 	Held int `json:"held,omitempty"`
 }
 
-// Text returns a line for each alert, which mentions nobody in a chat. For a message
-// from Watch it is within the 2,048 bytes that WeCom takes.
+// Text returns a line for each alert. Chat mentions in it are escaped. For a message from Watch it
+// is within the 2,048 bytes that WeCom accepts.
 func (m Message) Text() string {
-	lines := []string{fmt.Sprintf("Rota, namespace %s:", clip(m.Namespace, 256))}
+	lines := []string{fmt.Sprintf("Rota, namespace %s:", truncate(m.Namespace, 256))}
 	for _, a := range m.Alerts {
 		lines = append(lines, a.String())
 	}
@@ -126,16 +127,19 @@ var (
 	atTag        = regexp.MustCompile(`(?i)<([/\pC\pZ]*at)`)
 )
 
-// quiet swaps in look-alikes for what starts a mention: @all, <@user>, <!channel>, and
-// Feishu's <at user_id="all">.
-func quiet(text string) string { return atTag.ReplaceAllString(mentionMarks.Replace(text), "＜$1") }
+// escapeMentions substitutes similar-looking characters for those that start a chat mention: @all,
+// <@user>, <!channel>, and Feishu's <at user_id="all">.
+func escapeMentions(text string) string {
+	return atTag.ReplaceAllString(mentionMarks.Replace(text), "＜$1")
+}
 
-// clip makes a user's text one quiet line of at most limit bytes and an ellipsis.
-func clip(text string, limit int) string {
+// truncate turns a user's text into one line with no mentions, of at most limit bytes plus an
+// ellipsis.
+func truncate(text string, limit int) string {
 	words := strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), func(r rune) bool {
 		return unicode.IsSpace(r) || unicode.In(r, unicode.Cc, unicode.Bidi_Control)
 	})
-	if text = quiet(strings.Join(words, " ")); len(text) > limit {
+	if text = escapeMentions(strings.Join(words, " ")); len(text) > limit {
 		return strings.ToValidUTF8(text[:limit], "") + "…"
 	}
 	return text
@@ -150,4 +154,4 @@ func count(n int, noun string) string {
 
 func numbers(list []int) string { return strings.Trim(fmt.Sprint(list), "[]") }
 
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }

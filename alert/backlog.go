@@ -9,18 +9,18 @@ import (
 const (
 	// textBudget leaves room in 2,048 bytes for a message's first and last lines.
 	textBudget = 1700
-	// foldAbove is how many jobs in one condition get a line each.
-	foldAbove = 5
+	// groupAbove is the most jobs in one condition that still get a line each.
+	groupAbove = 5
 )
 
-// backlog holds alerts until they are delivered. Those of one job and kind merge, so
-// it grows with the number of jobs, however long the webhook is down.
+// backlog holds alerts until they are delivered. Alerts of the same job and kind are merged, so it
+// grows with the number of jobs, however long the webhook is down.
 type backlog struct {
-	held  map[subject]heldAlert
+	held  map[alertKey]heldAlert
 	added int
 }
 
-type subject struct {
+type alertKey struct {
 	kind     Kind
 	job      string
 	resolved bool
@@ -33,28 +33,29 @@ type heldAlert struct {
 
 func (b *backlog) add(a Alert) {
 	if b.held == nil {
-		b.held = map[subject]heldAlert{}
+		b.held = map[alertKey]heldAlert{}
 	}
-	key := subject{a.Kind, a.Job, a.Resolved}
+	key := alertKey{a.Kind, a.Job, a.Resolved}
 	b.added++
 	order := b.added
 	if old, ok := b.held[key]; ok {
-		if order = old.order; a.Kind.event() {
+		order = old.order
+		if a.Kind.event() {
 			a.Count += old.Count
 			a.Shards = slices.Concat(old.Shards, a.Shards)
 			a.Detail = cmp.Or(a.Detail, old.Detail)
 		}
 	}
-	if !a.Resolved { // An end that was never told is no longer true.
-		delete(b.held, subject{a.Kind, a.Job, true})
+	if !a.Resolved { // The condition is back, so drop its undelivered "resolved" alert.
+		delete(b.held, alertKey{a.Kind, a.Job, true})
 	}
 	a.Shards = slices.Compact(slices.Sorted(slices.Values(a.Shards)))
 	a.Shards = slices.Clone(a.Shards[:min(len(a.Shards), maxShards)])
 	b.held[key] = heldAlert{a, order}
 }
 
-// next returns as much as fits a message: conditions, their ends and then events, each
-// oldest first. It all stays held until it is passed to delivered.
+// next returns as many alerts as fit in a message: conditions, then resolved conditions, then
+// events, each oldest first. They stay in the backlog until they are passed to delivered.
 func (b *backlog) next(namespace string) Message {
 	rank := func(a Alert) int {
 		switch {
@@ -65,32 +66,33 @@ func (b *backlog) next(namespace string) Message {
 		}
 		return 0
 	}
-	alerts := fold(slices.SortedFunc(maps.Values(b.held), func(x, y heldAlert) int {
+	alerts := groupJobs(slices.SortedFunc(maps.Values(b.held), func(x, y heldAlert) int {
 		return cmp.Or(rank(x.Alert)-rank(y.Alert), x.order-y.order)
 	}))
 	n := 0
 	for size := 0; n < len(alerts); n++ {
-		if size += len(alerts[n].String()) + 1; size > textBudget {
+		size += len(alerts[n].String()) + 1
+		if size > textBudget {
 			break
 		}
 	}
 	return Message{Namespace: namespace, Alerts: alerts[:n], Held: len(alerts) - n}
 }
 
-// fold makes one alert of a condition that many jobs share, as when every worker is down.
-func fold(held []heldAlert) (alerts []Alert) {
-	sizes, places := map[subject]int{}, map[subject]int{}
+// groupJobs makes one alert of a condition that many jobs share, as when every node is down.
+func groupJobs(held []heldAlert) (alerts []Alert) {
+	sizes, positions := map[alertKey]int{}, map[alertKey]int{}
 	for _, a := range held {
-		sizes[subject{kind: a.Kind, resolved: a.Resolved}]++
+		sizes[alertKey{kind: a.Kind, resolved: a.Resolved}]++
 	}
 	for _, a := range held {
-		group := subject{kind: a.Kind, resolved: a.Resolved}
-		if at, ok := places[group]; ok && !a.Kind.event() && sizes[group] > foldAbove {
+		group := alertKey{kind: a.Kind, resolved: a.Resolved}
+		if at, ok := positions[group]; ok && !a.Kind.event() && sizes[group] > groupAbove {
 			alerts[at].Others = append(alerts[at].Others, a.Job)
 			alerts[at].Count += a.Count
 			continue
 		}
-		places[group] = len(alerts)
+		positions[group] = len(alerts)
 		alerts = append(alerts, a.Alert)
 	}
 	return alerts
@@ -99,7 +101,7 @@ func fold(held []heldAlert) (alerts []Alert) {
 func (b *backlog) delivered(m Message) {
 	for _, a := range m.Alerts {
 		for _, name := range append([]string{a.Job}, a.Others...) {
-			delete(b.held, subject{a.Kind, name, a.Resolved})
+			delete(b.held, alertKey{a.Kind, name, a.Resolved})
 		}
 	}
 }

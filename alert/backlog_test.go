@@ -12,8 +12,8 @@ import (
 	"github.com/rota/rota"
 )
 
-// Whatever is added, refused and delivered, every failure is counted once, the last word
-// on each condition is true, and each message fits.
+// Whatever is added, refused and delivered, every failure is counted once, the last alert for each
+// condition is true, and each message fits.
 func TestTheBacklogLosesNothing(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(30) {
@@ -69,38 +69,38 @@ func TestAnOutageOfManyJobsIsOneLine(t *testing.T) {
 	require.Equal(t, "Rota, namespace shop:\nOVERDUE job-0 and 999 other jobs\nFAILED pay, 1 run", b.next("shop").Text())
 }
 
-func TestAConditionTakesTwoLooksAtOneShard(t *testing.T) {
-	// Each word is a look: the overdue shards, "-" for none or "?" for a look that failed.
-	for looks, want := range map[string]string{
+func TestAConditionNeedsTwoChecksInARowOfOneShard(t *testing.T) {
+	// Each word is a check: the overdue shards, "-" for none or "?" for a check that failed.
+	for checks, want := range map[string]string{
 		"0 1 0 - 0 ? 0":   "",
 		"0 0 0 - 0 0 - -": "2:[0] 8:end",
 		"0 0 01 01 1 1":   "2:[0] 4:[0 1]",
 		"0 0 ? - 0 0":     "2:[0]",
 	} {
-		c := conditions{repeat: time.Hour, open: map[subject]*condition{}}
+		c := conditions{repeat: time.Hour, open: map[alertKey]*condition{}}
 		var got []string
-		for i, look := range strings.Fields(looks) {
-			if look == "?" {
-				c.blind()
+		for i, check := range strings.Fields(checks) {
+			if check == "?" {
+				c.checkFailed()
 				continue
 			}
-			status, found := rota.JobStatus{}, symptoms{}
+			status, found := rota.JobStatus{}, findings{}
 			for shard := range 2 {
-				if strings.Contains(look, fmt.Sprint(shard)) {
+				if strings.Contains(check, fmt.Sprint(shard)) {
 					status.Reasons = append(status.Reasons, rota.Reason{Health: rota.JobOverdue, Shards: []int{shard}, Alert: true})
 				}
 			}
-			found.examine(&status)
+			found.addJob(&status)
 			for _, a := range c.observe(found, time.Unix(int64(i), 0)) {
 				got = append(got, strings.Replace(fmt.Sprint(i+1, ":", a.Shards), "[]", "end", 1))
 			}
 		}
-		require.Equal(t, want, strings.Join(got, " "), looks)
+		require.Equal(t, want, strings.Join(got, " "), checks)
 	}
 }
 
 func TestFailuresCountWithoutHistory(t *testing.T) {
-	runs, undescribed := change{failures: map[int]int{3: 25}}.runs(nil)
-	alerts := runAlerts("pay", runs, undescribed, time.Time{})
+	runs, notInHistory := change{failures: map[int]int{3: 25}}.runs(nil)
+	alerts := runAlerts("pay", runs, notInHistory, time.Time{})
 	require.Equal(t, []Alert{{Kind: Failed, Job: "pay", Count: 25, Shards: []int{3}}}, alerts)
 }

@@ -53,8 +53,8 @@ func encodeJSON(m Message) ([]byte, error) {
 	}{m, m.Text()})
 }
 
-// parseTemplate tries the template on awkward text, so that one which pastes text in
-// without json is refused now and not during an incident.
+// parseTemplate tries the template on text with quotes and backslashes. A template that inserts
+// text without the json function is thus refused now, and not during an incident.
 func parseTemplate(text string) (encoder, error) {
 	if !utf8.ValidString(text) {
 		return nil, errors.New("it is not UTF-8 text")
@@ -65,7 +65,7 @@ func parseTemplate(text string) (encoder, error) {
 	}
 	encode := func(m Message) ([]byte, error) {
 		var out bytes.Buffer
-		if err := body.Execute(&out, quieted(m)); err != nil {
+		if err := body.Execute(&out, withoutMentions(m)); err != nil {
 			return nil, err
 		}
 		if err := json.Unmarshal(out.Bytes(), new(json.RawMessage)); err != nil {
@@ -83,14 +83,15 @@ func parseTemplate(text string) (encoder, error) {
 	return encode, two
 }
 
-// quieted returns a copy in which no text can mention anyone, whatever a template picks.
-func quieted(m Message) Message {
-	m.Namespace, m.Alerts = quiet(m.Namespace), slices.Clone(m.Alerts)
+// withoutMentions returns a copy in which no text can mention anyone, whichever fields a template
+// uses.
+func withoutMentions(m Message) Message {
+	m.Namespace, m.Alerts = escapeMentions(m.Namespace), slices.Clone(m.Alerts)
 	for i := range m.Alerts {
 		a := &m.Alerts[i]
-		a.Job, a.Detail, a.Others = quiet(a.Job), quiet(a.Detail), slices.Clone(a.Others)
+		a.Job, a.Detail, a.Others = escapeMentions(a.Job), escapeMentions(a.Detail), slices.Clone(a.Others)
 		for k := range a.Others {
-			a.Others[k] = quiet(a.Others[k])
+			a.Others[k] = escapeMentions(a.Others[k])
 		}
 	}
 	return m

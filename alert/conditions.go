@@ -9,19 +9,20 @@ import (
 	"github.com/rota/rota"
 )
 
-// wholeJob stands in for a shard in a condition that has none.
+// wholeJob is the shard number of a condition that concerns no particular shard.
 const wholeJob = -1
 
-// symptoms is what one look found: for each condition, a detail by shard.
-type symptoms map[subject]map[int]string
+// findings is what one check found: for each condition, a detail by shard.
+type findings map[alertKey]map[int]string
 
-// examine takes the conditions from a job's reasons. Their kinds are the reasons' healths.
-func (found symptoms) examine(j *rota.JobStatus) {
+// addJob adds a condition for each of the job's reasons. The reason's health is the condition's
+// kind.
+func (found findings) addJob(j *rota.JobStatus) {
 	for _, reason := range j.Reasons {
 		if !reason.Alert || reason.Health == rota.JobFailed || j.Deleting {
 			continue // Failures are events.
 		}
-		key, shards := subject{kind: Kind(reason.Health), job: j.Spec.Name}, reason.Shards
+		key, shards := alertKey{kind: Kind(reason.Health), job: j.Spec.Name}, reason.Shards
 		if found[key] == nil {
 			found[key] = map[int]string{}
 		}
@@ -34,34 +35,36 @@ func (found symptoms) examine(j *rota.JobStatus) {
 	}
 }
 
-// conditions turns looks into alerts. A shard can show anything for an instant while it
-// changes hands, so it takes two looks in a row to begin a condition, and two to end it.
+// conditions turns checks into alerts. A shard can briefly show any state while it changes owner,
+// so a condition begins or ends only when two checks in a row agree.
 type conditions struct {
 	repeat time.Duration
-	// suspects holds the last look's symptoms, and since when each has been seen without a break.
-	suspects map[subject]map[int]time.Time
-	open     map[subject]*condition
+	// seenSince holds the last check's findings, with the time since which each has been seen in every
+	// check.
+	seenSince map[alertKey]map[int]time.Time
+	open      map[alertKey]*condition
 }
 
 type condition struct {
-	shards map[int]bool
-	told   time.Time
+	shards     map[int]bool
+	reportedAt time.Time
 }
 
-func (c *conditions) observe(found symptoms, now time.Time) (alerts []Alert) {
-	suspects := map[subject]map[int]time.Time{}
+func (c *conditions) observe(found findings, now time.Time) (alerts []Alert) {
+	seenSince := map[alertKey]map[int]time.Time{}
 	for key, details := range found {
-		suspects[key] = map[int]time.Time{}
+		seenSince[key] = map[int]time.Time{}
 		var confirmed []int
 		for shard := range details {
-			since, again := c.suspects[key][shard]
-			suspects[key][shard] = cmp.Or(since, now)
-			// Having no node gets the grace that a due run has.
+			since, again := c.seenSince[key][shard]
+			seenSince[key][shard] = cmp.Or(since, now)
+			// A missing node is reported after the same delay as an overdue run.
 			if again && (key.kind != NoNode || now.Sub(since) > rota.OverdueAfter) {
 				confirmed = append(confirmed, shard)
 			}
 		}
-		if slices.Sort(confirmed); len(confirmed) > 0 && c.news(key, confirmed, now) {
+		slices.Sort(confirmed)
+		if len(confirmed) > 0 && c.shouldReport(key, confirmed, now) {
 			a := Alert{Kind: key.kind, Job: key.job, At: now, Detail: details[confirmed[0]]}
 			if confirmed[0] != wholeJob {
 				a.Shards, a.Count = confirmed, len(confirmed)
@@ -71,20 +74,20 @@ func (c *conditions) observe(found symptoms, now time.Time) (alerts []Alert) {
 	}
 	for key, open := range c.open {
 		maps.DeleteFunc(open.shards, func(shard int, _ bool) bool {
-			return c.suspects != nil && c.suspects[key][shard].IsZero() && suspects[key][shard].IsZero()
+			return c.seenSince != nil && c.seenSince[key][shard].IsZero() && seenSince[key][shard].IsZero()
 		})
 		if len(open.shards) == 0 && found[key] == nil {
 			delete(c.open, key)
 			alerts = append(alerts, Alert{Kind: key.kind, Job: key.job, At: now, Resolved: true})
 		}
 	}
-	c.suspects = suspects
+	c.seenSince = seenSince
 	slices.SortFunc(alerts, func(a, b Alert) int { return cmp.Or(cmp.Compare(a.Job, b.Job), cmp.Compare(a.Kind, b.Kind)) })
 	return alerts
 }
 
-// news opens the condition, and reports whether it has new shards or is due a reminder.
-func (c *conditions) news(key subject, shards []int, now time.Time) bool {
+// shouldReport opens the condition, and reports whether it has new shards or a reminder is due.
+func (c *conditions) shouldReport(key alertKey, shards []int, now time.Time) bool {
 	open := c.open[key]
 	if open == nil {
 		open = &condition{shards: map[int]bool{}}
@@ -94,12 +97,13 @@ func (c *conditions) news(key subject, shards []int, now time.Time) bool {
 	for _, shard := range shards {
 		open.shards[shard] = true
 	}
-	if len(open.shards) == known && now.Sub(open.told) < c.repeat {
+	if len(open.shards) == known && now.Sub(open.reportedAt) < c.repeat {
 		return false
 	}
-	open.told = now
+	open.reportedAt = now
 	return true
 }
 
-// blind notes a look that failed. The looks on either side of it are not in a row.
-func (c *conditions) blind() { c.suspects = nil }
+// checkFailed forgets the last findings, because the checks before and after a failed one do not
+// count as two in a row.
+func (c *conditions) checkFailed() { c.seenSince = nil }

@@ -66,19 +66,19 @@ func (c counters) advance(j *rota.JobStatus, now time.Time) (counters, change) {
 	return counters{now, next}, found
 }
 
-// runs picks the change's failed and lost runs from history, newest first, and counts by
-// shard those that history lacks.
-func (c change) runs(history []rota.RunRecord) (runs []rota.RunRecord, undescribed map[int]int) {
+// runs picks the change's failed and lost runs from history, newest first, and counts by shard
+// those that are not in history.
+func (c change) runs(history []rota.RunRecord) (runs []rota.RunRecord, notInHistory map[int]int) {
 	slices.SortStableFunc(history, func(a, b rota.RunRecord) int { return ended(b).Compare(ended(a)) })
-	undescribed = maps.Clone(c.failures)
+	notInHistory = maps.Clone(c.failures)
 	for _, run := range history {
-		if undescribed[run.Shard] > 0 || !c.resetSince.IsZero() && ended(run).After(c.resetSince) {
-			undescribed[run.Shard]--
+		if notInHistory[run.Shard] > 0 || !c.resetSince.IsZero() && ended(run).After(c.resetSince) {
+			notInHistory[run.Shard]--
 			runs = append(runs, run)
 		}
 	}
-	maps.DeleteFunc(undescribed, func(_, n int) bool { return n <= 0 })
-	return runs, undescribed
+	maps.DeleteFunc(notInHistory, func(_, n int) bool { return n <= 0 })
+	return runs, notInHistory
 }
 
 // failureAlerts gathers one job's failures into at most one alert of each kind.
@@ -88,7 +88,7 @@ func newFailureAlerts(name string, now time.Time) *failureAlerts {
 	return &failureAlerts{Alert{Kind: Failed, Job: name, At: now}, Alert{Kind: Lost, Job: name, At: now}}
 }
 
-// add counts n failures. The first detail stays.
+// add counts n failures. Only the first detail is kept.
 func (f *failureAlerts) add(outcome job.Outcome, n int, detail string, shards ...int) {
 	a := &f.failed
 	if outcome == job.Lost {
@@ -101,32 +101,33 @@ func (f *failureAlerts) list() []Alert {
 	return slices.DeleteFunc([]Alert{f.failed, f.lost}, func(a Alert) bool { return a.Count == 0 })
 }
 
-func runDetail(subject string, at time.Time, reason string) string {
-	return fmt.Sprintf("%s's run for %s: %s", subject, stamp(at), reason)
+func runDetail(owner string, at time.Time, reason string) string {
+	return fmt.Sprintf("%s's run for %s: %s", owner, formatTime(at), reason)
 }
 
-func runAlerts(name string, runs []rota.RunRecord, undescribed map[int]int, now time.Time) []Alert {
+func runAlerts(name string, runs []rota.RunRecord, notInHistory map[int]int, now time.Time) []Alert {
 	alerts := newFailureAlerts(name, now)
 	for _, run := range runs {
 		alerts.add(run.Outcome, 1, runDetail(fmt.Sprint("shard ", run.Shard), run.ScheduledAt, run.Error), run.Shard)
 	}
-	for shard, n := range undescribed {
+	for shard, n := range notInHistory {
 		alerts.add(job.Failed, n, "", shard)
 	}
 	return alerts.list()
 }
 
-// ended is roughly when a run closed. A lost one may have no start.
+// ended is roughly when a run ended. A lost run may have no start time.
 func ended(run rota.RunRecord) time.Time { return cmp.Or(run.Started, run.ScheduledAt).Add(run.Took) }
 
-// failedTasks is a queue's failed tasks at one look: how many, and the first page of them.
+// failedTasks is a queue's failed tasks at one check: how many, and the first page of them.
 type failedTasks struct {
 	count int
 	page  rota.TaskPage
 }
 
-// since reports those that are new. IDs show a failure that a retry or a deletion has
-// kept out of the count, as far as the earlier page reached.
+// since reports the tasks that have failed since the earlier check. The count alone misses a
+// failure if another task was retried or deleted meanwhile, so it also compares IDs, as far as the
+// earlier page went.
 func (f failedTasks) since(was failedTasks, name string, now time.Time) (Alert, bool) {
 	a := Alert{Kind: FailedTasks, Job: name, At: now}
 	for _, task := range f.page.Tasks {

@@ -23,8 +23,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// scene is a cluster, and an observer that looks only when it is told to.
-type scene struct {
+// fixture is a cluster, and an observer that checks only when it is told to.
+type fixture struct {
 	*rotatest.Cluster
 	t        *testing.T
 	observer *observer
@@ -34,24 +34,24 @@ func register(spec job.Spec, handler job.Handler) rotatest.Setup {
 	return func(n *rota.Node) error { return n.Register(spec, handler) }
 }
 
-func newScene(t *testing.T, nodes int, setup rotatest.Setup) *scene {
+func newFixture(t *testing.T, nodes int, setup rotatest.Setup) *fixture {
 	t.Parallel()
 	cluster := rotatest.Options{Time: time.Date(2030, 1, 1, 0, 30, 0, 0, time.UTC)}.Start(t, nodes, setup)
-	s := &scene{Cluster: cluster, t: t}
+	s := &fixture{Cluster: cluster, t: t}
 	s.restart()
 	return s
 }
 
-func (s *scene) restart() {
+func (s *fixture) restart() {
 	config, err := Config{}.complete()
 	require.NoError(s.t, err)
 	s.observer = newObserver(s.Client, config)
 }
 
-// look returns the lines of the alerts that one look raises.
-func (s *scene) look() (lines []string) {
-	s.observer.look(s.t.Context())
-	require.Zero(s.t, s.observer.blindSince)
+// check returns the lines of the alerts that one check raises.
+func (s *fixture) check() (lines []string) {
+	s.observer.check(s.t.Context())
+	require.Zero(s.t, s.observer.failingSince)
 	message := s.observer.backlog.next("")
 	s.observer.backlog.delivered(message)
 	for _, a := range message.Alerts {
@@ -60,17 +60,17 @@ func (s *scene) look() (lines []string) {
 	return lines
 }
 
-// expect makes one look, whose alerts must match the patterns.
-func (s *scene) expect(patterns ...string) {
+// expect makes one check, whose alerts must match the patterns.
+func (s *fixture) expect(patterns ...string) {
 	s.t.Helper()
-	lines := s.look()
+	lines := s.check()
 	require.Len(s.t, lines, len(patterns))
 	for i, pattern := range patterns {
 		require.Regexp(s.t, pattern, lines[i])
 	}
 }
 
-func (s *scene) awaitShard(name, what string, done func(rota.ShardStatus) bool) {
+func (s *fixture) awaitShard(name, what string, done func(rota.ShardStatus) bool) {
 	s.t.Helper()
 	s.WaitUntil(what, func() bool {
 		status, err := s.Client.Job(s.t.Context(), name)
@@ -97,7 +97,7 @@ func failAt(hours ...int) job.Handler {
 }
 
 func TestFailuresThatASuccessHasHiddenAreReportedOnce(t *testing.T) {
-	s := newScene(t, 1, register(job.Spec{Name: "settle", Schedule: hourly, Shards: 2}, failAt(1, 2, 4)))
+	s := newFixture(t, 1, register(job.Spec{Name: "settle", Schedule: hourly, Shards: 2}, failAt(1, 2, 4)))
 	s.expect()
 	for hour := 1; hour <= 3; hour++ {
 		s.AdvanceToFire("settle")
@@ -127,7 +127,7 @@ func TestFailuresThatASuccessHasHiddenAreReportedOnce(t *testing.T) {
 }
 
 func TestASupersededFailureIsReportedOnce(t *testing.T) {
-	s := newScene(t, 1, register(job.Spec{Name: "refresh", Schedule: hourly, Supersede: true}, failAt(1, 3)))
+	s := newFixture(t, 1, register(job.Spec{Name: "refresh", Schedule: hourly, Supersede: true}, failAt(1, 3)))
 	s.expect()
 	for hour, alerts := range [][]string{nil, {`1 run: .* no luck at 1$`}, {`1 run: .* no luck at 3$`}, {}} {
 		s.AdvanceToFire("refresh")
@@ -139,7 +139,7 @@ func TestASupersededFailureIsReportedOnce(t *testing.T) {
 }
 
 func TestAFailureSurvivesAResize(t *testing.T) {
-	s := newScene(t, 1, register(job.Spec{Name: "settle", Schedule: hourly}, failAt(1, 2)))
+	s := newFixture(t, 1, register(job.Spec{Name: "settle", Schedule: hourly}, failAt(1, 2)))
 	s.AdvanceToFire("settle")
 	s.WaitEnded(1)
 	s.expect(`1 run: .* no luck at 1$`)
@@ -152,7 +152,7 @@ func TestAFailureSurvivesAResize(t *testing.T) {
 }
 
 func TestABroadcastFailsOnEachNode(t *testing.T) {
-	s := newScene(t, 2, register(job.Spec{Name: "refresh", Schedule: hourly, Broadcast: true}, func(context.Context, job.Run) error {
+	s := newFixture(t, 2, register(job.Spec{Name: "refresh", Schedule: hourly, Broadcast: true}, func(context.Context, job.Run) error {
 		return errors.New("no cache")
 	}))
 	s.expect()
@@ -172,7 +172,7 @@ func TestABroadcastFailsOnEachNode(t *testing.T) {
 }
 
 func TestOverdueWithEveryWorkerDown(t *testing.T) {
-	s := newScene(t, 1, register(job.Spec{Name: "settle", Schedule: hourly, Shards: 2}, succeed))
+	s := newFixture(t, 1, register(job.Spec{Name: "settle", Schedule: hourly, Shards: 2}, succeed))
 	s.Nodes()[0].Stop()
 	s.expect()
 	s.Advance(time.Hour)
@@ -190,7 +190,7 @@ func TestOverdueWithEveryWorkerDown(t *testing.T) {
 }
 
 func TestADeployInMidRunRaisesNothing(t *testing.T) {
-	s := newScene(t, 1, register(job.Spec{Name: "export", Schedule: hourly}, func(ctx context.Context, _ job.Run) error {
+	s := newFixture(t, 1, register(job.Spec{Name: "export", Schedule: hourly}, func(ctx context.Context, _ job.Run) error {
 		select {
 		case <-job.Yielding(ctx):
 			return job.ErrYield
@@ -214,7 +214,7 @@ func TestADeployInMidRunRaisesNothing(t *testing.T) {
 }
 
 func TestALostRun(t *testing.T) {
-	s := newScene(t, 1, register(job.Spec{Name: "pay", Schedule: hourly, AtMostOnce: true}, hang))
+	s := newFixture(t, 1, register(job.Spec{Name: "pay", Schedule: hourly, AtMostOnce: true}, hang))
 	s.expect()
 	s.AdvanceToFire("pay")
 	s.WaitStarted(1)
@@ -225,7 +225,7 @@ func TestALostRun(t *testing.T) {
 }
 
 func TestAParkedRun(t *testing.T) {
-	s := newScene(t, 1, register(job.Spec{Name: "poison", Schedule: hourly}, hang))
+	s := newFixture(t, 1, register(job.Spec{Name: "poison", Schedule: hourly}, hang))
 	s.AdvanceToFire("poison")
 	for crashes := 1; crashes <= 4; crashes++ {
 		s.WaitStarted(crashes)
@@ -239,7 +239,7 @@ func TestAParkedRun(t *testing.T) {
 }
 
 func TestAStuckRun(t *testing.T) {
-	s := newScene(t, 1, register(job.Spec{Name: "deaf", Schedule: hourly, Timeout: time.Millisecond}, func(context.Context, job.Run) error {
+	s := newFixture(t, 1, register(job.Spec{Name: "deaf", Schedule: hourly, Timeout: time.Millisecond}, func(context.Context, job.Run) error {
 		<-t.Context().Done()
 		return nil
 	}))
@@ -249,15 +249,15 @@ func TestAStuckRun(t *testing.T) {
 	s.expect(`^STUCK deaf, shard 0: .* on node-1 `)
 }
 
-func TestAFollowUpThatCanNeverFire(t *testing.T) {
-	s := newScene(t, 1, register(job.Spec{Name: "report", After: []string{"setle"}}, succeed))
+func TestAFollowUpThatCanNeverRun(t *testing.T) {
+	s := newFixture(t, 1, register(job.Spec{Name: "report", After: []string{"setle"}}, succeed))
 	s.expect()
 	s.expect(`^INVALID report: .*"setle"`)
 }
 
 func TestFailedTasksAndAQueueWithNoNode(t *testing.T) {
 	var calls atomic.Int64
-	s := newScene(t, 1, func(n *rota.Node) error {
+	s := newFixture(t, 1, func(n *rota.Node) error {
 		return n.RegisterQueue(job.Queue{Name: "mail", Partitions: 2, Retries: job.NoRetries}, func(context.Context, job.Run) error {
 			return fmt.Errorf("bounce %d", calls.Add(1))
 		})
@@ -280,7 +280,7 @@ func TestFailedTasksAndAQueueWithNoNode(t *testing.T) {
 }
 
 func TestARecurringTasksFailureIsReportedOnce(t *testing.T) {
-	s := newScene(t, 1, func(n *rota.Node) error {
+	s := newFixture(t, 1, func(n *rota.Node) error {
 		return n.RegisterQueue(job.Queue{Name: "bills", Partitions: 1, Retries: job.NoRetries}, failAt(1, 3))
 	})
 	require.NoError(t, s.Client.PutTask(t.Context(), "bills", job.Task{ID: "acme", Schedule: hourly}))

@@ -19,7 +19,7 @@ func (r reply) number(key string) (n int, ok bool) {
 }
 
 func (r reply) text(key string) (text string) {
-	_ = json.Unmarshal(r[key], &text) // It stays empty.
+	_ = json.Unmarshal(r[key], &text) // On an error it stays empty.
 	return text
 }
 
@@ -27,7 +27,7 @@ func (r reply) text(key string) (text string) {
 // template, the service can be any of them.
 func (f Format) checkReply(body []byte, templated bool) error {
 	var r reply
-	_ = json.Unmarshal(body, &r) // It stays empty.
+	_ = json.Unmarshal(body, &r) // On an error it stays empty.
 	errcode, hasErrcode := r.number("errcode")
 	code, hasCode := r.number("code")
 	if f == Feishu && !hasCode {
@@ -37,7 +37,7 @@ func (f Format) checkReply(body []byte, templated bool) error {
 	case errcode != 0:
 		return fmt.Errorf("errcode %d: %s", errcode, r.text("errmsg"))
 	case f == JSON && !templated:
-		return nil // The user's own program may mean anything by its other fields.
+		return nil // The user's own program may use the other fields for anything.
 	// Many other services repeat the HTTP status as their code.
 	case code != 0 && (f == Feishu || code/100 != 2):
 		return fmt.Errorf("code %d: %s", code, cmp.Or(r.text("msg"), r.text("message")))

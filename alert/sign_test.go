@@ -53,7 +53,7 @@ func TestEachDeliveryIsSigned(t *testing.T) {
 	})
 }
 
-// Until it is an hour old, a signature is as good as the secret.
+// Until it is an hour old, a signature can be used in place of the secret.
 func TestErrorsHoldNeitherSecretNorSignature(t *testing.T) {
 	for format, want := range map[Format]string{DingTalk: "/?sign=***&", Feishu: `"sign":"***"`} {
 		webhook, err := NewWebhook(WebhookConfig{URL: "http://127.0.0.1/", Format: format, Secret: "SEC-key",

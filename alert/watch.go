@@ -12,31 +12,32 @@ import (
 	"github.com/rota/rota"
 )
 
-// Sender delivers a message. After an error, its alerts are offered again.
+// Sender delivers a message. After an error, its alerts are sent again later.
 type Sender interface {
 	Send(ctx context.Context, message Message) error
 }
 
 // Config sets up Watch. The zero value works.
 type Config struct {
-	// Interval is the wait between two looks at the cluster. Default 15 s.
+	// Interval is the wait between two checks of the cluster. Default 15 s.
 	Interval time.Duration
-	// Gap is the least time between two messages. Alerts wait and merge meanwhile. Default 1 min.
+	// Gap is the minimum time between two messages. Alerts are queued and merged meanwhile. Default 1
+	// min.
 	Gap time.Duration
 	// Repeat is how often a condition that lasts is reported again. Default 4 h.
 	Repeat time.Duration
 	// Unreachable is how long etcd may be unreadable before that is an alert. Default 1 min.
 	Unreachable time.Duration
-	// Logger hears of reads and deliveries that fail. Default zap.L().
+	// Logger logs reads and deliveries that fail. Default zap.L().
 	Logger *zap.Logger
 }
 
-// sendTimeout bounds one delivery, and also all those at shutdown.
+// sendTimeout limits one delivery, and also all deliveries at shutdown together.
 const sendTimeout = 10 * time.Second
 
-// Watch looks at the client's namespace and sends alerts until ctx ends. It then sends
-// what it still holds, with no gap. It returns an error only for a bad argument, or for
-// alerts that it could not deliver by then, which it logs.
+// Watch checks the client's namespace and sends alerts until ctx ends. It then sends the queued
+// alerts without waiting for Config.Gap. It returns an error only for a bad argument, or for alerts
+// that it could not deliver by then, which it logs.
 func Watch(ctx context.Context, client *rota.Client, sender Sender, config Config) error {
 	if client == nil || sender == nil {
 		return errors.New("alert: the client or the sender is nil")
@@ -46,11 +47,12 @@ func Watch(ctx context.Context, client *rota.Client, sender Sender, config Confi
 		return err
 	}
 	o := newObserver(client, config)
-	// A shutdown lets a delivery finish, or it would be made twice.
-	lasting := context.WithoutCancel(ctx)
+	// A delivery in progress finishes despite a shutdown. Otherwise it could be made twice.
+	uncancelled := context.WithoutCancel(ctx)
 	for sent := (time.Time{}); ctx.Err() == nil; {
-		if o.look(ctx); len(o.backlog.held) > 0 && time.Since(sent) >= config.Gap {
-			if err := o.send(lasting, sender); err != nil {
+		o.check(ctx)
+		if len(o.backlog.held) > 0 && time.Since(sent) >= config.Gap {
+			if err := o.send(uncancelled, sender); err != nil {
 				config.Logger.Warn("cannot deliver alerts; will try again", zap.Int("held", len(o.backlog.held)), zap.Error(err))
 			}
 			sent = time.Now()
@@ -60,7 +62,7 @@ func Watch(ctx context.Context, client *rota.Client, sender Sender, config Confi
 		case <-time.After(config.Interval):
 		}
 	}
-	return o.flush(lasting, sender)
+	return o.flush(uncancelled, sender)
 }
 
 func (c Config) complete() (Config, error) {

@@ -52,9 +52,9 @@ func failingJob(t *testing.T) (cluster *rotatest.Cluster, fail func()) {
 	}
 }
 
-func TestWhatTheGapHoldsBackIsSentAtShutdown(t *testing.T) {
+func TestAlertsWaitingForTheGapAreSentAtShutdown(t *testing.T) {
 	cluster, fail := failingJob(t)
-	// A look reads the clock a few times.
+	// A check reads the clock a few times.
 	var readings atomic.Int64
 	client := cluster.Client.WithClock(func() time.Time { readings.Add(1); return time.Now() })
 	messages := make(chan Message, 10)
@@ -74,7 +74,7 @@ func TestWhatTheGapHoldsBackIsSentAtShutdown(t *testing.T) {
 	require.Equal(t, []int{1, 2}, []int{(<-messages).Alerts[0].Count, (<-messages).Alerts[0].Count})
 }
 
-func TestARefusedMessageIsOfferedAgainAndAtLastLogged(t *testing.T) {
+func TestARefusedMessageIsRetriedAndFinallyLogged(t *testing.T) {
 	cluster, fail := failingJob(t)
 	var offered atomic.Int64
 	core, log := logs.New(zap.ErrorLevel)
@@ -90,12 +90,12 @@ func TestARefusedMessageIsOfferedAgainAndAtLastLogged(t *testing.T) {
 	require.Contains(t, log.All()[0].ContextMap()["alert"], "FAILED pay, shard 0, 2 runs")
 }
 
-func TestAnEtcdThatStaysAwayIsAnAlert(t *testing.T) {
+func TestAnUnreachableEtcdRaisesAnAlert(t *testing.T) {
 	cluster, fail := failingJob(t)
 	var link etcdtest.Link
 	client, err := rota.NewClient(etcdtest.Client(t, []string{cluster.Endpoint}, link.Options()...), "")
 	require.NoError(t, err)
-	s := &scene{Cluster: cluster, t: t}
+	s := &fixture{Cluster: cluster, t: t}
 	s.restart()
 	s.observer.client = client.WithClock(cluster.Now)
 	s.expect()
@@ -104,7 +104,7 @@ func TestAnEtcdThatStaysAwayIsAnAlert(t *testing.T) {
 	fail()
 	blindLook := func() []Alert {
 		s.observer.timeout = 20 * time.Millisecond
-		s.observer.look(t.Context())
+		s.observer.check(t.Context())
 		s.observer.timeout = time.Minute
 		message := s.observer.backlog.next("")
 		s.observer.backlog.delivered(message)

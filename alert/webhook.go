@@ -16,12 +16,12 @@ import (
 
 // WebhookConfig sets up a Webhook. Only URL is required.
 type WebhookConfig struct {
-	// URL is a secret. No error holds it, or a part of it.
+	// URL is a secret. Errors never contain any part of it.
 	URL string
 	// Format picks the body, and how the reply is read. Default JSON.
 	Format Format
-	// Secret signs each request, for a DingTalk or Feishu robot that asks for that. No
-	// error holds it.
+	// Secret signs each request, for a DingTalk or Feishu robot that asks for that. Errors never
+	// contain it.
 	Secret string
 	// Template replaces the Format's body. It is a text/template over a Message, with
 	// the functions json and slack, and must make JSON. See docs/monitoring.md.
@@ -93,12 +93,12 @@ func (w *Webhook) Send(ctx context.Context, message Message) error {
 		return fmt.Errorf("webhook: the template: %w", err)
 	}
 	if err := w.post(ctx, r); err != nil {
-		// It is not wrapped, as the cause holds the URL.
+		// The cause is not wrapped, because it contains the URL.
 		text := err.Error()
 		if r.signature != "" {
 			text = strings.NewReplacer(r.signature, "***", url.QueryEscape(r.signature), "***").Replace(text)
 		}
-		return errors.New("webhook: " + clip(w.redact(text), 300))
+		return errors.New("webhook: " + truncate(w.redact(text), 300))
 	}
 	return nil
 }
@@ -126,7 +126,8 @@ func (w *Webhook) post(ctx context.Context, r request) error {
 	return w.format.checkReply(reply, w.templated)
 }
 
-// redactor hides the secret, and the parts of a URL, which servers and resolvers like to quote.
+// redactor hides the secret, and the parts of a URL, which servers and resolvers often quote in
+// errors.
 func redactor(u *url.URL, secret string) func(string) string {
 	const shortest = 6 // Shorter parts, such as "send", are words and not secrets.
 	password, _ := u.User.Password()

@@ -108,6 +108,6 @@ func FuzzTextStaysText(f *testing.F) {
 		require.Less(t, len(a.String()), 800)
 		require.NotRegexp(t, `(?i)@|<!|< ?at|\p{Cc}`, a.String())
 		require.True(t, utf8.Valid(body))
-		require.NotRegexp(t, `(?i)@|<!|<\s*at`, quieted(Message{Alerts: []Alert{a}}).Alerts[0].Detail)
+		require.NotRegexp(t, `(?i)@|<!|<\s*at`, withoutMentions(Message{Alerts: []Alert{a}}).Alerts[0].Detail)
 	})
 }

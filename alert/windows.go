@@ -11,12 +11,13 @@ import (
 	"github.com/rota/rota/job"
 )
 
-// openWindows is a job's open windows at one look.
+// openWindows is a job's open windows at one check.
 type openWindows struct {
-	// count and failures are the job's. While neither changes, nor do a scheduled job's ranges.
+	// count and failures are totals for the job. A scheduled job's ranges change only when one of them
+	// does.
 	count, failures int
 	ranges          map[windowOwner][]rota.OpenRange
-	// unread means that ranges are those of an earlier look.
+	// unread means that the read failed, so ranges is from an earlier check.
 	unread bool
 }
 
@@ -33,13 +34,13 @@ func (w openWindows) holds(shard int, at time.Time) bool {
 	})
 }
 
-// added counts the windows of a range that were not open at this look. If the range has
-// both grown and shrunk since, it counts too few, but never none.
+// added counts the windows of a range that were not open at this check. If the range has both grown
+// and shrunk since, it counts too few, but at least one.
 func (w openWindows) added(r rota.OpenRange) int {
 	n := r.Count
 	for _, old := range w.ranges[windowOwner{r.Shard, r.TaskID}] {
 		switch {
-		case r.Since.Equal(r.Last) != old.Since.Equal(old.Last): // A trigger is no part of a range around it.
+		case r.Since.Equal(r.Last) != old.Since.Equal(old.Last): // A trigger is not part of a range around it.
 		case !r.First.Before(old.First) && !r.Last.After(old.Last):
 			return 0
 		case !r.First.After(old.Last) && !r.Last.Before(old.First):
@@ -49,7 +50,8 @@ func (w openWindows) added(r rota.OpenRange) int {
 	return max(n, 1)
 }
 
-// newWindows returns a job's open windows, and alerts for those that were not open at the look before.
+// newWindows returns a job's open windows, and alerts for those that were not open at the previous
+// check.
 func (o *observer) newWindows(ctx context.Context, j *rota.JobStatus, now time.Time) (openWindows, []Alert) {
 	was, alerts := o.windows[j.Spec.Name], newFailureAlerts(j.Spec.Name, now)
 	next := openWindows{count: j.OpenWindows, ranges: was.ranges}
@@ -61,7 +63,8 @@ func (o *observer) newWindows(ctx context.Context, j *rota.JobStatus, now time.T
 	}
 	ranges, err := o.client.OpenWindows(ctx, j.Spec.Name, rota.WindowFilter{})
 	if err != nil {
-		// An alert without its error is better than a late one. The next look reads again, and may repeat it.
+		// An alert without its error is better than a late one. The next check reads again, and may
+		// repeat it.
 		next.unread = true
 		alerts.add(job.Failed, max(0, next.count-was.count), "")
 		return next, alerts.list()
