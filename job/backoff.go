@@ -11,7 +11,7 @@ import (
 type Backoff struct {
 	// Min is the longest wait after the first failure. Default 1 s, or Max if less.
 	Min time.Duration `json:"min,omitempty"`
-	// Max is where the doubling stops. Default 10 min, or Min if more.
+	// Max is the longest wait after any failure. Default 10 min, or Min if more.
 	Max time.Duration `json:"max,omitempty"`
 }
 

@@ -9,8 +9,8 @@ import (
 // MaxCheckpoint is the longest checkpoint, in bytes.
 const MaxCheckpoint = 4 << 10
 
-// Control is a run's line back to its node. A unit test can supply its own
-// with WithControl.
+// Control is how a running handler talks to its node. A unit test can supply its own with
+// WithControl.
 type Control interface {
 	SaveCheckpoint(value string) error
 	Yielding() <-chan struct{}
@@ -23,12 +23,12 @@ func WithControl(ctx context.Context, c Control) context.Context {
 	return context.WithValue(ctx, controlKey{}, c)
 }
 
-// SaveCheckpoint stores how far the run has come, and returns once that is
-// durable. After a retry, drain or crash the run gets the value back, byte for
-// byte, as Run.Checkpoint. It is cleared when the run ends.
+// SaveCheckpoint stores the run's progress, and returns once that is durable. After a retry, drain
+// or crash the run gets the value back, byte for byte, as Run.Checkpoint. It is cleared when the
+// run ends.
 //
-// It works on a cancelled context, so a handler can save on its way out. It
-// returns ErrLeaseLost if the node may no longer own the shard.
+// It works on a cancelled context, so a handler can save before it returns. It returns ErrLeaseLost
+// if the node may no longer own the shard.
 func SaveCheckpoint(ctx context.Context, value string) error {
 	if len(value) > MaxCheckpoint {
 		return fmt.Errorf("job: checkpoint is %d bytes long; the limit is %d", len(value), MaxCheckpoint)
@@ -40,9 +40,9 @@ func SaveCheckpoint(ctx context.Context, value string) error {
 	return c.SaveCheckpoint(value)
 }
 
-// Yielding returns a channel that is closed when the shard is asked to move or
-// pause. It is only a request: the handler may carry on to the end, or save a
-// checkpoint and return ErrYield. Outside a run the channel is nil.
+// Yielding returns a channel that is closed when the shard is asked to move or pause. It is only a
+// request: the handler may run to the end, or save a checkpoint and return ErrYield. Outside a run
+// the channel is nil.
 func Yielding(ctx context.Context) <-chan struct{} {
 	if c, ok := ctx.Value(controlKey{}).(Control); ok {
 		return c.Yielding()

@@ -12,9 +12,8 @@ type Dataflow[T any] struct {
 	Fetch func(ctx context.Context, run Run) ([]T, error)
 	// Process handles one batch. It is never given an empty one.
 	Process func(ctx context.Context, run Run, items []T) error
-	// Streaming repeats both steps until a fetch is empty. When the shard is
-	// asked to move, the run yields between batches and carries on at its next
-	// owner.
+	// Streaming repeats both steps until a fetch is empty. When the shard is asked to move, the run
+	// yields between batches and continues on the shard's next owner.
 	Streaming bool
 }
 

@@ -1,8 +1,8 @@
 // Package job holds what a user declares and what a handler sees.
 //
-// A [Spec] says when a job fires and into how many shards it is split. Its
-// [Handler] is called once for each shard and fire with a [Run], which is plain
-// data, so a unit test passes a literal.
+// A [Spec] says when a job runs and into how many shards it is split. Its [Handler] is called once
+// for each shard and scheduled time with a [Run], which is plain data, so a unit test can pass a
+// literal.
 //
 // A handler has three duties:
 //

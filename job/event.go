@@ -19,15 +19,15 @@ const (
 type Event struct {
 	Kind EventKind
 	At   time.Time
-	// Run is whole for Started and Ended. Acquired and Released set its Job,
-	// Shard and Token; Skipped also sets ScheduledAt, to the last fire skipped.
-	// LeaseLost concerns the whole node and sets nothing.
+	// All of Run is set for Started and Ended. Acquired and Released set its Job, Shard and Token;
+	// Skipped also sets ScheduledAt, to the last time that was skipped. LeaseLost concerns the whole
+	// node and sets nothing.
 	Run Run
 	// Outcome, Err and Took describe the attempt that Ended.
 	Outcome Outcome
 	Err     error
 	Took    time.Duration
-	// Fires and Reason say how many fires were Skipped, and why.
+	// Fires and Reason say how many scheduled times were Skipped, and why.
 	Fires  int
 	Reason string
 }
@@ -35,8 +35,8 @@ type Event struct {
 // Outcome is how an attempt ended, or why there was none.
 type Outcome string
 
-// After Retrying and Interrupted the run goes again. Lost is an at-most-once run that
-// was interrupted. Missed stands for skipped fires, which fall into the next run's window.
+// After Retrying and Interrupted the run starts again. Lost is an at-most-once run that was
+// interrupted. Missed is for skipped scheduled times, which the next run's window covers.
 const (
 	Succeeded   Outcome = "succeeded"
 	Retrying    Outcome = "retrying"

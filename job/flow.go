@@ -9,7 +9,7 @@ import (
 // MaxResult is the longest result, in bytes.
 const MaxResult = 4 << 10
 
-// Result is what one upstream run, or one of its sub-tasks, left for a follow-up.
+// Result is what one upstream run, or one of its sub-tasks, stored for a follow-up.
 type Result struct {
 	// Job, Shard and ScheduledAt name the upstream run.
 	Job         string
@@ -18,15 +18,15 @@ type Result struct {
 	// TaskID is the ID that the run gave to FanOut, or "" for the run's own result.
 	TaskID string
 	Value  string
-	// Queue is the sub-task's.
+	// Queue is the sub-task's queue, or "" for the run's own result.
 	Queue string
-	// Since is where the upstream run's window begins. That is before the follow-up's
-	// only if the upstream's shards have folded their fires differently for long.
+	// Since is where the upstream run's window begins. It can be before the follow-up's window, but
+	// only if the upstream's shards have gone many runs without a scheduled time in common.
 	Since time.Time
 }
 
-// IncompleteError is the error of Results when some are missing. Unless the handler
-// can do without them, it returns this error, and its window stays open for a rerun.
+// IncompleteError is the error that Results returns when some results are missing. A handler that
+// needs all of them should return it, so that its window stays open for a rerun.
 type IncompleteError struct {
 	// Missing describes the first run or sub-task whose result is missing.
 	Missing string
@@ -38,8 +38,8 @@ func (e *IncompleteError) Error() string {
 	return "results are incomplete: " + e.Missing + ". To restore them, rerun the upstream job for this window, and then this job"
 }
 
-// Flow is a run's line to the runs before and after it. In a unit test, give
-// WithControl a Control that is also a Flow.
+// Flow is how a run exchanges results and sub-tasks with the runs before and after it. In a unit
+// test, give WithControl a Control that is also a Flow.
 type Flow interface {
 	SetResult(value string) error
 	Results(ctx context.Context) ([]Result, error)
@@ -54,12 +54,12 @@ func flowOf(ctx context.Context, caller string) (Flow, error) {
 	return f, nil
 }
 
-// SetResult leaves a value for the job's follow-ups, byte for byte. It is stored
-// with the run's success, so a failed attempt or a former owner leaves nothing.
-// A sub-task can leave one too.
+// SetResult stores a value for the job's follow-ups, byte for byte. It is stored with the run's
+// success, so a failed attempt or a former owner stores nothing. A sub-task can set a result too.
 //
-// Call it on every success, also when a repeated run finds its work done. Results takes
-// a repeat with no result for a lost one if other runs left theirs; "" is a result.
+// Call it on every success, also when a repeated run finds its work done. If a repeated run sets no
+// result and other runs do, Results reports that result as missing. An empty string counts as a
+// result.
 func SetResult(ctx context.Context, value string) error {
 	if len(value) > MaxResult {
 		return fmt.Errorf("job: result is %d bytes long; the limit is %d", len(value), MaxResult)
@@ -87,10 +87,9 @@ func Results(ctx context.Context) ([]Result, error) {
 // FanOut submits sub-tasks of this run to a queue, and returns once they are
 // durable. The job's follow-ups wait for them too. It may be called many times.
 //
-// An ID counts once for each queue in a run, through retries and crashes, even if its
-// task has finished. A rerun of a run that succeeded submits it again, with Recovered
-// set. The task's own ID is "<job>/<fire>/<shard>/<ID>", and At defaults to the run's
-// ScheduledAt.
+// A run submits each ID only once to each queue, through retries and crashes, even if its task has
+// finished. A rerun of a run that succeeded submits it again, with Recovered set. The task's own ID
+// is "<job>/<time>/<shard>/<ID>", and At defaults to the run's ScheduledAt.
 func FanOut(ctx context.Context, queue string, tasks ...Task) error {
 	f, err := flowOf(ctx, "FanOut")
 	if err != nil {

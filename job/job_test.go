@@ -75,11 +75,11 @@ func TestParseShardParams(t *testing.T) {
 		"-1=A":          `"-1" is not a shard number`,
 		"99999999999=A": "from 0 to 49999",
 		"0=A,00=B":      "shard 0 is named twice",
-		"0=北京，1=上海":     "'，' stands between two items",
-		"0=A; 1=B":      "';' stands between two items",
-		"0=A\r\n1=B":    `'\n' stands between two items`,
-		"0=A\r1=B":      `'\r' stands between two items`,
-		"0=A\t1=B":      `'\t' stands between two items`,
+		"0=北京，1=上海":     "'，' is not a separator",
+		"0=A; 1=B":      "';' is not a separator",
+		"0=A\r\n1=B":    `'\n' is not a separator`,
+		"0=A\r1=B":      `'\r' is not a separator`,
+		"0=A\t1=B":      `'\t' is not a separator`,
 	} {
 		_, err := job.ParseShardParams(text)
 		require.ErrorContains(t, err, want, text)

@@ -33,8 +33,9 @@ func ParseShardParams(text string) ([]string, error) {
 	return params, nil
 }
 
-// falseComma finds what was typed for a comma by mistake, and would glue two items together.
-var falseComma = regexp.MustCompile(`([，、;；\t\r\n]) *\d+ *=`)
+// wrongSeparator finds a character that was typed instead of a comma, which would make two items
+// read as one.
+var wrongSeparator = regexp.MustCompile(`([，、;；\t\r\n]) *\d+ *=`)
 
 func parseItem(item string) (shard int, value string, err error) {
 	number, value, ok := strings.Cut(item, "=")
@@ -47,8 +48,8 @@ func parseItem(item string) (shard int, value string, err error) {
 		return 0, "", fmt.Errorf("%.20q is not a shard number from 0 to %d", number, MaxShards-1)
 	}
 	value = strings.TrimSpace(value)
-	if glue := falseComma.FindStringSubmatch(value); glue != nil {
-		return 0, "", fmt.Errorf("%q stands between two items; separate them with an ASCII comma", []rune(glue[1])[0])
+	if separator := wrongSeparator.FindStringSubmatch(value); separator != nil {
+		return 0, "", fmt.Errorf("%q is not a separator; put an ASCII comma between two items", []rune(separator[1])[0])
 	}
 	return shard, value, nil
 }

@@ -25,13 +25,13 @@ type Queue struct {
 	// Partitions are spread over nodes as a job's shards are, so at most this many
 	// nodes work on the queue. It is fixed once the queue exists. Default 16.
 	Partitions int
-	// MaxPerNode caps the tasks that run at once on a node. Default 32.
+	// MaxPerNode limits the tasks that run at once on a node. Default 32.
 	MaxPerNode int
 	// Timeout cancels an attempt with ErrTimeout. Default no limit.
 	Timeout time.Duration
 	// Retries is the number of attempts after the first. Default 20; see NoRetries.
 	Retries int
-	// Backoff spaces the retries.
+	// Backoff sets the wait before each retry.
 	Backoff Backoff
 	// Selector keeps the queue on nodes that carry all these labels.
 	Selector map[string]string
@@ -62,12 +62,12 @@ func (q Queue) Validate() error {
 type Task struct {
 	// ID identifies the task in its queue: up to 256 bytes of Unicode.
 	ID string `json:"id"`
-	// At is when it is due. Default now, or the first fire of Schedule.
+	// At is when it is due. Default now, or the next time of Schedule.
 	At time.Time `json:"at,omitzero"`
 	// Param reaches the handler byte for byte: up to MaxParam bytes.
 	Param string `json:"param,omitempty"`
-	// Schedule, if set, makes the task recur until it is cancelled. It and
-	// TimeZone are as in Spec. Missed fires fold into one run.
+	// Schedule, if set, makes the task recur until it is cancelled. It and TimeZone are as in Spec.
+	// One run covers all missed scheduled times.
 	Schedule string `json:"schedule,omitempty"`
 	TimeZone string `json:"timeZone,omitempty"`
 }

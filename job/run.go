@@ -11,7 +11,7 @@ type Handler func(ctx context.Context, run Run) error
 // Middleware wraps a handler, for logging, tracing and the like.
 type Middleware func(next Handler) Handler
 
-// Run describes one attempt at one shard of one fire.
+// Run describes one attempt at the work of one shard for one scheduled time.
 type Run struct {
 	// Job is the job's name.
 	Job string
@@ -34,11 +34,11 @@ type Run struct {
 	// and Param its own, and Since is zero unless it recurs.
 	TaskID string
 
-	// Since and ScheduledAt, in the job's zone, bound the window
-	// (Since, ScheduledAt] that this run covers. A shard's scheduled windows
-	// tile time. A trigger's is empty, so that it covers nothing twice.
+	// Since and ScheduledAt, in the job's zone, bound the window (Since, ScheduledAt] that this run
+	// covers. A shard's scheduled windows have no gap or overlap. A trigger's window is empty, so that
+	// it covers nothing twice.
 	Since, ScheduledAt time.Time
-	// Folded counts earlier fires in the window that got no run of their own.
+	// Folded counts earlier scheduled times in the window that got no run of their own.
 	Folded int
 
 	// Attempt counts from 1, and grows only when an attempt fails.
@@ -56,8 +56,8 @@ type Run struct {
 // Cause says why a run is made.
 type Cause string
 
-// The causes of a run. A rerun or a backfill has the ID and window of a past fire,
-// and Recovered set.
+// The causes of a run. A rerun or a backfill has the ID and window of a past run, and Recovered
+// set.
 const (
 	Scheduled Cause = ""
 	Triggered Cause = "trigger"

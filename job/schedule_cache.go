@@ -6,8 +6,8 @@ import (
 	"github.com/rota/rota/job/schedule"
 )
 
-// parsed lets jobs and tasks share their schedules, which are immutable and mostly alike.
-var parsed scheduleCache
+// schedules lets jobs and tasks share their schedules, which are immutable and mostly alike.
+var schedules scheduleCache
 
 type scheduleCache struct {
 	mu  sync.Mutex

@@ -17,19 +17,19 @@ type Spec struct {
 	// Schedule is a cron expression, "@every 5s", "@delay 5s",
 	// "@at <RFC 3339>" or "@manual". See package schedule.
 	Schedule string `json:"schedule,omitempty"`
-	// After names upstream jobs, in place of a Schedule. The job fires for a time
-	// once every shard of each of them has succeeded for that time.
+	// After names upstream jobs, in place of a Schedule. The job runs for a scheduled time once every
+	// shard of each of them has succeeded for that time.
 	After []string `json:"after,omitempty"`
 	// TimeZone is an IANA name or "GMT+08:00". Default UTC, never the host's.
 	// A follow-up's default is that of its upstreams; if theirs differ, it must be set.
 	TimeZone string `json:"timeZone,omitempty"`
-	// Start and End bound the fire times, inclusively. Default unbounded.
+	// Start and End bound the scheduled times, inclusively. Default unbounded.
 	Start time.Time `json:"start,omitzero"`
 	End   time.Time `json:"end,omitzero"`
-	// Exclude lists dates with no fires, as "2027-12-25" in the job's zone.
+	// Exclude lists dates with no runs, as "2027-12-25" in the job's zone.
 	Exclude []string `json:"exclude,omitempty"`
-	// Jitter delays each shard by its own fixed part of this span, to spread
-	// load. ScheduledAt does not change.
+	// Jitter delays each shard by a fixed amount of its own, up to this duration, to spread load.
+	// ScheduledAt does not change.
 	Jitter time.Duration `json:"jitter,omitempty"`
 	// Paused makes a new job start paused. It has no effect on an existing one.
 	Paused bool `json:"paused,omitempty"`
@@ -43,18 +43,18 @@ type Spec struct {
 	// Param is passed to every shard as Run.Param.
 	Param string `json:"param,omitempty"`
 
-	// CatchUp decides on fires that were missed. Default CatchUpOnce.
+	// CatchUp says what to do about missed scheduled times. Default CatchUpOnce.
 	CatchUp CatchUp `json:"catchUp,omitempty"`
-	// MaxLateness skips fires that cannot start within it. Default no limit.
+	// MaxLateness skips runs that cannot start within this duration. Default no limit.
 	MaxLateness time.Duration `json:"maxLateness,omitempty"`
-	// CancelOverrun cancels a run, with ErrOverrun, when the next fire is due.
+	// CancelOverrun cancels a run, with ErrOverrun, when the next one is due.
 	CancelOverrun bool `json:"cancelOverrun,omitempty"`
 
 	// Timeout cancels an attempt with ErrTimeout. Default no limit.
 	Timeout time.Duration `json:"timeout,omitempty"`
 	// Retries is the number of attempts after the first. Default none.
 	Retries int `json:"retries,omitempty"`
-	// Backoff spaces the retries.
+	// Backoff sets the wait before each retry.
 	Backoff Backoff `json:"backoff,omitzero"`
 	// AtMostOnce records an interrupted run as lost instead of repeating it.
 	// Each run then waits for one etcd write before it starts.
@@ -63,7 +63,7 @@ type Spec struct {
 	// refreshing a cache. By default a failed window stays open until it is rerun.
 	Supersede bool `json:"supersede,omitempty"`
 
-	// MaxPerNode caps the shards that run at once on a node. Default no cap.
+	// MaxPerNode limits the shards that run at once on a node. Default no limit.
 	MaxPerNode int `json:"maxPerNode,omitempty"`
 	// Strategy names how shards are placed. Default sticky. See package sharding.
 	Strategy string `json:"strategy,omitempty"`
@@ -71,17 +71,17 @@ type Spec struct {
 	Selector map[string]string `json:"selector,omitempty"`
 }
 
-// CatchUp says what happens to fires that fell due during an outage or while
-// the shard's previous run was still going. Under every policy the next run's
-// window reaches back to the previous run, so no time goes uncovered.
+// CatchUp says what happens to scheduled times that passed during an outage or while the shard's
+// previous run was still going. Under every policy the next run's window reaches back to the
+// previous run, so no time goes uncovered.
 type CatchUp string
 
 const (
-	// CatchUpOnce makes one run, for the latest missed fire.
+	// CatchUpOnce makes one run, for the latest missed time.
 	CatchUpOnce CatchUp = "once"
-	// CatchUpAll runs each missed fire, oldest first.
+	// CatchUpAll makes a run for each missed time, oldest first.
 	CatchUpAll CatchUp = "all"
-	// CatchUpNone skips missed fires and waits for the next.
+	// CatchUpNone skips missed times and waits for the next.
 	CatchUpNone CatchUp = "none"
 )
 
@@ -100,7 +100,7 @@ func (s Spec) FireTimes() (*schedule.Schedule, error) {
 	if len(s.After) > 0 {
 		s.Schedule = "@manual"
 	}
-	times, err := parsed.get(s.Schedule, s.TimeZone)
+	times, err := schedules.get(s.Schedule, s.TimeZone)
 	if err != nil {
 		return nil, err
 	}

@@ -96,7 +96,7 @@ func (s Spec) checkAfter() error {
 			return fmt.Errorf("After: names %q twice", name)
 		}
 	}
-	return checkUnset("a job with After runs for each fire of its upstreams", []setting{
+	return checkUnset("a job with After runs whenever its upstreams have succeeded", []setting{
 		{"Schedule", s.Schedule != ""}, {"Start", !s.Start.IsZero()}, {"End", !s.End.IsZero()}, {"Exclude", len(s.Exclude) > 0},
 		{"Jitter", s.Jitter != 0}, {"CatchUp", s.CatchUp == CatchUpNone}, {"MaxLateness", s.MaxLateness != 0},
 		{"CancelOverrun", s.CancelOverrun}, {"Broadcast", s.Broadcast},
@@ -120,7 +120,7 @@ type setting struct {
 func checkUnset(reason string, settings []setting) error {
 	for _, s := range settings {
 		if s.set {
-			return fmt.Errorf("%s: has no meaning, as %s", s.field, reason)
+			return fmt.Errorf("%s: has no meaning, because %s", s.field, reason)
 		}
 	}
 	return nil

@@ -1,8 +1,8 @@
 // Package rotaotel traces runs with OpenTelemetry: one span for each attempt, which the
 // handler's context carries.
 //
-// Each attempt begins a trace of its own. The attribute rota.run.id joins those of one
-// run. Parameters and checkpoints are not recorded, as they may hold customers' data.
+// Each attempt begins a trace of its own. The attribute rota.run.id links the attempts of one run.
+// Parameters and checkpoints are not recorded, as they may hold customers' data.
 package rotaotel
 
 import (
@@ -34,12 +34,12 @@ func Middleware(provider trace.TracerProvider) job.Middleware {
 	return func(next job.Handler) job.Handler {
 		return func(ctx context.Context, run job.Run) error {
 			// A span in the context is that of Node.Run, which would make one endless trace.
-			ctx, span := tracer.Start(ctx, valid(run.Job), trace.WithNewRoot(), trace.WithAttributes(attributes(run)...))
-			// Deferred directly, End would record a panic's value as it is.
+			ctx, span := tracer.Start(ctx, toValidUTF8(run.Job), trace.WithNewRoot(), trace.WithAttributes(attributes(run)...))
+			// If End were deferred directly, it would record a panic's value without making it valid UTF-8.
 			defer func() { span.End() }()
 			err := errNoReturn
 			defer func() {
-				conclude(ctx, span, err)
+				recordOutcome(ctx, span, err)
 				if value := recover(); value != nil {
 					recordException(span, reflect.TypeOf(value), fmt.Sprint(value))
 					panic(value)
@@ -70,7 +70,7 @@ func attributes(run job.Run) []attribute.KeyValue {
 	return all
 }
 
-func conclude(ctx context.Context, span trace.Span, err error) {
+func recordOutcome(ctx context.Context, span trace.Span, err error) {
 	cause := context.Cause(ctx)
 	switch {
 	case err == nil:
@@ -85,7 +85,7 @@ func conclude(ctx context.Context, span trace.Span, err error) {
 	default:
 		// The handler often says only "context canceled", and the cause says why.
 		recordException(span, reflect.TypeOf(err), err.Error())
-		span.SetStatus(codes.Error, valid(cmp.Or(cause, err).Error()))
+		span.SetStatus(codes.Error, toValidUTF8(cmp.Or(cause, err).Error()))
 	}
 }
 
@@ -107,8 +107,8 @@ func recordException(span trace.Span, kind reflect.Type, message string) {
 	span.AddEvent("exception", trace.WithAttributes(text("exception.type", name), text("exception.message", message)))
 }
 
-func text(key, value string) attribute.KeyValue { return attribute.String(key, valid(value)) }
+func text(key, value string) attribute.KeyValue { return attribute.String(key, toValidUTF8(value)) }
 
-// valid is for all text in a span. Protocol Buffers refuse a string that is not UTF-8, and
-// the OTLP exporter then drops the whole batch.
-func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+// toValidUTF8 must be applied to all text in a span. Protocol Buffers refuse a string that is not
+// UTF-8, and the OTLP exporter then drops the whole batch.
+func toValidUTF8(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

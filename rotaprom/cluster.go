@@ -12,9 +12,9 @@ import (
 	"github.com/rota/rota"
 )
 
-// Cluster returns a collector of a namespace's jobs and queues. A scrape reads etcd
-// unless Options.MaxAge allows the last read. If a read fails, rota_cluster_up is 0 and
-// the jobs' series are absent, so that nothing old passes for new.
+// Cluster returns a collector of a namespace's jobs and queues. A scrape reads etcd unless the last
+// read is newer than Options.MaxAge. If a read fails, rota_cluster_up is 0 and the jobs' series are
+// absent, so that old values are not mistaken for current ones.
 func Cluster(client *rota.Client, options Options) prometheus.Collector {
 	c := &cluster{client: client, options: options.withDefaults(), labels: labels{}}
 	desc := func(name, help string, labels ...string) *prometheus.Desc {
@@ -22,19 +22,19 @@ func Cluster(client *rota.Client, options Options) prometheus.Collector {
 		c.descs = append(c.descs, d)
 		return d
 	}
-	c.up = desc("rota_cluster_up", "1 if the latest read of etcd worked.")
-	c.readAt = desc("rota_cluster_read_timestamp_seconds", "When the latest read that worked began, or 0.")
+	c.up = desc("rota_cluster_up", "1 if the latest read of etcd succeeded.")
+	c.readAt = desc("rota_cluster_read_timestamp_seconds", "Start time of the latest successful read of etcd, or 0 if there was none.")
 	c.nodes = desc("rota_cluster_nodes", "Live nodes.")
 	c.health = desc("rota_job_health", "1 for the health that the job or queue has, and 0 for the others.", jobLabel, "health")
 	c.openWindows = desc("rota_job_open_windows", "Windows that failed, and have been neither rerun nor dismissed.", jobLabel)
 	c.shards = desc("rota_job_shards", "Shards or partitions, by state.", jobLabel, "state")
-	c.invalid = desc("rota_job_invalid", "1 if the job is corrupt or can never fire.", jobLabel)
-	c.blocked = desc("rota_job_blocked", "1 if a follow-up, a resize or a shard cannot go on by itself.", jobLabel)
+	c.invalid = desc("rota_job_invalid", "1 if the job is corrupt or can never run.", jobLabel)
+	c.blocked = desc("rota_job_blocked", "1 if a follow-up, a resize or a shard cannot continue without an operator.", jobLabel)
 	c.overdue = desc("rota_job_overdue_shards", "Shards that should have started a run over 30 s ago.", jobLabel)
-	c.failed = desc("rota_job_failed_shards", "Shards with an open window, and a broadcast's nodes whose latest run has failed.", jobLabel)
+	c.failed = desc("rota_job_failed_shards", "Shards with an open window. For a broadcast, nodes whose latest run failed.", jobLabel)
 	c.failures = desc("rota_job_failures", "Runs that have failed or were lost since the job's last resize.", jobLabel)
-	c.lastSuccess = desc("rota_job_last_success_timestamp_seconds", "The oldest of the shards' latest successes, or 0 if one has none.", jobLabel)
-	c.tasks = desc("rota_queue_tasks", "Tasks, by state. Pending ones need not be due.", jobLabel, "state")
+	c.lastSuccess = desc("rota_job_last_success_timestamp_seconds", "The earliest of the shards' last success times, or 0 if a shard has had no success.", jobLabel)
+	c.tasks = desc("rota_queue_tasks", "Tasks, by state. Pending includes tasks that are not due yet.", jobLabel, "state")
 	return c
 }
 
@@ -46,7 +46,7 @@ type cluster struct {
 	up, readAt, nodes, health, openWindows                                  *prometheus.Desc
 	shards, invalid, blocked, overdue, failed, failures, lastSuccess, tasks *prometheus.Desc
 
-	// mu guards the fields below. It is held through a read, which scrapes thus share.
+	// mu guards the fields below. It is held during a read, so concurrent scrapes share one read.
 	mu       sync.Mutex
 	labels   labels
 	cached   []prometheus.Metric
@@ -123,7 +123,8 @@ func (c *cluster) summarize(ctx context.Context, jobs []rota.JobStatus) (map[str
 		if sums[label] == nil {
 			sums[label] = &summary{states: map[rota.ShardState]float64{}, healths: map[rota.JobHealth]float64{}}
 		}
-		if sums[label].addJob(j); j.Queue {
+		sums[label].addJob(j)
+		if j.Queue {
 			tasks, err := c.client.CountTasks(ctx, j.Spec.Name)
 			if err != nil && !errors.Is(err, rota.ErrNotFound) {
 				return nil, err

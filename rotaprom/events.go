@@ -37,11 +37,11 @@ func NewEvents(options Options) *Events {
 		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append([]string{jobLabel}, labels...))
 	}
 	return &Events{
-		lateness:  histogram("rota_run_lateness_seconds", "How long after its time a scheduled run or a task first started."),
+		lateness:  histogram("rota_run_lateness_seconds", "Delay from the scheduled time of a run or task to its first start."),
 		duration:  histogram("rota_attempt_duration_seconds", "How long attempts took."),
 		attempts:  counter("rota_attempts_total", "Attempts that have ended.", "outcome"),
 		recovered: counter("rota_recovered_attempts_total", "Attempts at a run that may have started before."),
-		skipped:   counter("rota_skipped_fires_total", "Fires that got no run of their own."),
+		skipped:   counter("rota_skipped_fires_total", "Scheduled times that got no run of their own."),
 		leaseLosses: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "rota_node_lease_losses_total", Help: "Times that the node lost its lease, and cancelled its runs.",
 		}),
@@ -70,8 +70,8 @@ func (e *Events) OnEvent(event job.Event) {
 	}
 }
 
-// seriesOf starts a job's series at zero, usually when the node acquires a shard.
-// Prometheus would not see a rise in one that began at 1.
+// seriesOf starts a job's series at zero, usually when the node acquires a shard. Prometheus would
+// not see an increase in a series that began at 1.
 func (e *Events) seriesOf(name string) *jobSeries {
 	e.mu.Lock()
 	defer e.mu.Unlock()

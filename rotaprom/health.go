@@ -14,8 +14,8 @@ func Health(node *rota.Node) prometheus.Collector {
 		add("rota_node_healthy", "1 if the node can work.", oneIf(h.Err() == nil))
 		add("rota_node_lease_held", "1 if the node has a lease that etcd renews.", oneIf(h.Renewed))
 		add("rota_node_writes_failing", "1 if the node's writes to etcd keep failing.", oneIf(h.WritesFailing))
-		add("rota_node_warnings", "Matters that need an operator but do not stop the node.", float64(len(h.Warnings)))
-		add("rota_node_leader", "1 if the node plans for all.", oneIf(h.Leader))
+		add("rota_node_warnings", "Number of warnings, which need an operator but do not stop the node.", float64(len(h.Warnings)))
+		add("rota_node_leader", "1 if the node is the leader.", oneIf(h.Leader))
 		add("rota_node_shards", "Shards and partitions that the node owns.", float64(h.Shards))
 		add("rota_node_running", "Handlers in progress.", float64(h.Running))
 		count := func(name, help string, n int) {

@@ -1,8 +1,8 @@
 // Package rotaprom exports Rota's metrics to Prometheus.
 //
-// [Events] and [Health] describe one node, and never call etcd. [Cluster] reads etcd
-// through a rota.Client, so run it outside the workers, where it still reports when
-// they are all down.
+// [Events] and [Health] describe one node, and never call etcd. [Cluster] reads etcd through a
+// rota.Client, so run it in a separate process from the nodes, where it still reports when they are
+// all down.
 //
 // The number of series is bounded. No label holds a shard, node, run or task, and jobs
 // past Options.MaxJobs share one label. rules.yaml, beside this file, has alert rules.
@@ -26,7 +26,8 @@ const OtherJobs = "(other)"
 type Options struct {
 	// MaxJobs is how many jobs and queues get a label of their own: the first that are seen. Default 100.
 	MaxJobs int
-	// MaxAge is how long Cluster answers from one read of etcd, or one failure to. Default 15 s.
+	// MaxAge is how long Cluster answers from one read of etcd, whether it succeeded or failed.
+	// Default 15 s.
 	MaxAge time.Duration
 	// Timeout bounds that read. Keep it under Prometheus's scrape timeout. Default 5 s.
 	Timeout time.Duration

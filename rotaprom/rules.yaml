@@ -1,6 +1,6 @@
 # Example alert rules for Prometheus. See docs/monitoring.md.
 groups:
-  # These need rotaprom.Cluster, or "rota monitor --metrics", and hold with every worker down.
+  # These need rotaprom.Cluster, or "rota monitor --metrics", and still work when every node is down.
   - name: rota-cluster
     rules:
       - alert: RotaNotWatched
@@ -18,7 +18,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "Namespace {{ $labels.rota_namespace }} has no live node."}
-      # Keep the "for": a shard can show as overdue for an instant while it changes hands.
+      # Keep the "for": a shard can show as overdue for an instant while it changes owner.
       - alert: RotaJobOverdue
         expr: rota_job_health{health="overdue"} > 0
         for: 1m
@@ -33,12 +33,12 @@ groups:
         expr: rota_job_blocked == 1
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "{{ $labels.rota_job }} cannot go on by itself. `rota why` says what holds it up."}
+        annotations: {summary: "{{ $labels.rota_job }} is blocked and needs an operator. Run `rota why` to see the cause."}
       - alert: RotaJobInvalid
         expr: rota_job_invalid == 1
         for: 5m
         labels: {severity: critical}
-        annotations: {summary: "{{ $labels.rota_job }} is corrupt or can never fire."}
+        annotations: {summary: "{{ $labels.rota_job }} is corrupt or can never run."}
       - alert: RotaWindowsOpen
         expr: rota_job_open_windows > 0
         labels: {severity: warning}
@@ -85,4 +85,4 @@ groups:
         expr: histogram_quantile(0.9, sum by (rota_job, le) (rate(rota_run_lateness_seconds_bucket[10m]))) > 15
         for: 15m
         labels: {severity: warning}
-        annotations: {summary: "A tenth of the runs of {{ $labels.rota_job }} start over 15 s late."}
+        annotations: {summary: "At least 10% of the runs of {{ $labels.rota_job }} start over 15 s late."}

@@ -21,7 +21,7 @@ type summary struct {
 	invalid, blocked bool
 	openWindows      float64
 
-	// hasRuns says that a job's shard is among them, and so that these mean something.
+	// hasRuns is false if there are only queues. The fields below it are then not exported.
 	hasRuns                   bool
 	overdue, failed, failures float64
 	lastSuccess               time.Time
@@ -42,7 +42,8 @@ func (s *summary) addJob(j *rota.JobStatus) {
 	}
 	for i := range j.Shards {
 		shard := &j.Shards[i]
-		if s.states[shard.State]++; j.Queue {
+		s.states[shard.State]++
+		if j.Queue {
 			continue
 		}
 		s.overdue += oneIf(shard.Overdue)

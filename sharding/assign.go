@@ -10,10 +10,10 @@ import (
 // Assign returns the plan that follows current, which may be nil, name nodes
 // and jobs that are gone, or have another number of shards for a job.
 //
-// The plan is usable even with an error, which joins all that was worked
-// around. A job whose Strategy panics or gives an invalid answer is placed by
-// sticky. A job with Shards out of range gets no shards. Of nodes with one ID or
-// jobs with one name only one is used, and a node with no ID is left out.
+// The plan is usable even with an error, which lists every problem that Assign worked around. A job
+// whose Strategy panics or gives an invalid answer is placed by sticky. A job with Shards out of
+// range gets no shards. Of nodes with one ID or jobs with one name only one is used, and a node
+// with no ID is left out.
 func Assign(nodes []Node, jobs []Job, current Plan) (Plan, error) {
 	c, err := newCluster(nodes)
 	errs := []error{err}
@@ -45,7 +45,7 @@ func Assign(nodes []Node, jobs []Job, current Plan) (Plan, error) {
 		case nil:
 			sticky.add(g, ids)
 		case elasticJob:
-			strategy.deal(*job, len(g.nodes), func(shard, node int) { ids[shard] = c.nodes[g.nodes[node]].ID })
+			strategy.distribute(*job, len(g.nodes), func(shard, node int) { ids[shard] = c.nodes[g.nodes[node]].ID })
 			sticky.addFixed(current[job.Name], ids)
 		default:
 			if err := custom.place(job, g, ids); err != nil {

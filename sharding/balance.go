@@ -11,14 +11,14 @@ type part struct {
 	picks []*pick
 }
 
-// level rearranges the picks so that the sum of load²/weight is least, and
-// within that the number of moves.
+// balance rearranges the picks to minimise the sum of load²/weight and, subject to that, the number
+// of moves.
 //
-// It aims at the loads that would be ideal if any extra could go anywhere. When
-// those are out of reach, some nodes are left with load that they cannot shed.
-// No level plan adds to it, so they and the rest are levelled separately. This
-// is the decomposition algorithm for separable convex costs.
-func (net *network) level(pt part) {
+// It aims at the loads that would be ideal if any extra could go anywhere. When those are out of
+// reach, some nodes are left with load that they cannot shed. No balanced plan gives them more, so
+// they and the rest are balanced separately. This is the decomposition algorithm for separable
+// convex costs.
+func (net *network) balance(pt part) {
 	if len(pt.picks) == 0 {
 		return
 	}
@@ -28,8 +28,8 @@ func (net *network) level(pt part) {
 	net.addLoad(filler.on, -1)
 	if !reached {
 		heavy, light := net.split(pt)
-		net.level(heavy)
-		net.level(light)
+		net.balance(heavy)
+		net.balance(light)
 	}
 }
 
@@ -41,9 +41,9 @@ func (net *network) addLoad(nodes nodeSet, delta int) {
 
 // setTargets divides the nodes' load among them by weight.
 //
-// Nodes often tie for the last shards, and which of them should go without
-// depends on what would have to move. So each gets the higher target, and the
-// returned pick, a job that does not exist, fills the places to spare.
+// Nodes often tie for the last shards, and which of them should get one fewer depends on what would
+// have to move. So each gets the higher target, and the returned pick, a job that does not exist,
+// fills the spare places.
 func (net *network) setTargets(nodes nodeSet) (filler *pick) {
 	var total int64
 	for _, n := range nodes {

@@ -1,8 +1,8 @@
 // Package sharding decides which node runs each shard of each job.
 //
-// [Assign] takes the nodes, the jobs and the plan in force, and returns the
-// next plan. It does no I/O, keeps no state and never changes its inputs. The
-// result does not depend on their order, and feeding it back changes nothing.
+// [Assign] takes the nodes, the jobs and the current plan, and returns the next plan. It does no
+// I/O, keeps no state and never changes its inputs. The result does not depend on their order, and
+// feeding it back changes nothing.
 //
 // # The sticky strategy
 //
@@ -11,16 +11,16 @@
 //
 //  1. Spread. Every eligible node gets the floor or the ceiling of its share of
 //     the job by weight, so equal nodes differ by at most one shard.
-//  2. Level. The nodes' totals, over jobs of every strategy, minimise the sum of
+//  2. Balance. The nodes' totals, over jobs of every strategy, minimise the sum of
 //     total²/weight. Equal nodes that can run the same jobs differ by at most
 //     one shard, unless other strategies load them unevenly.
-//  3. Stay. As few shards as possible change node. Where there is still a
+//  3. Stability. As few shards as possible change node. Where there is still a
 //     choice, they go to nodes that have no shard yet, such as one just joined.
 //
 // # Limits
 //
-// Every shard counts as the same load. Since spread and level come first, a
-// join or a leave can move a shard between two nodes that both stay.
+// Every shard counts as the same load. Since spread and balance come first, a join or a leave can
+// move a shard between two nodes that both stay.
 //
 // Time and memory grow with the number of shards and the size of each distinct
 // set of eligible nodes, not with jobs × nodes. Jobs that the same nodes declare

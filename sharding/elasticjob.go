@@ -2,8 +2,8 @@ package sharding
 
 import "unicode/utf16"
 
-// elasticJob is a strategy of ElasticJob 3.0.5. All three deal shards in the
-// same way, ignoring weights and the current plan, and differ in node order.
+// elasticJob is a strategy of ElasticJob 3.0.5. All three distribute shards in the same way,
+// ignoring weights and the current plan, and differ in node order.
 type elasticJob int
 
 const (
@@ -15,13 +15,13 @@ const (
 func (e elasticJob) Assign(job Job, nodes []Node, _ []string) []string {
 	ids := make([]string, max(job.Shards, 0))
 	if len(nodes) > 0 {
-		e.deal(job, len(nodes), func(shard, node int) { ids[shard] = nodes[node].ID })
+		e.distribute(job, len(nodes), func(shard, node int) { ids[shard] = nodes[node].ID })
 	}
 	return ids
 }
 
-// deal calls give with each shard and the position of its node among n.
-func (e elasticJob) deal(job Job, n int, give func(shard, node int)) {
+// distribute calls assign with each shard and the position of its node among n.
+func (e elasticJob) distribute(job Job, n int, assign func(shard, node int)) {
 	first, step := 0, 1
 	switch hash := int64(javaHash(job.Name)); {
 	case e == odevity && hash%2 == 0:
@@ -38,7 +38,7 @@ func (e elasticJob) deal(job Job, n int, give func(shard, node int)) {
 		if turn < 0 {
 			turn = shard / block
 		}
-		give(shard, (first+step*turn)%n)
+		assign(shard, (first+step*turn)%n)
 	}
 }
 

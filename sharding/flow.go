@@ -11,10 +11,11 @@ const (
 	idleCost = 1
 )
 
-// network moves extras from nodes above their target to nodes below it, at the
-// least cost. It is a primal-dual minimum-cost flow with Dinic's blocking flows.
-// A path alternates between nodes and picks: a node hands an extra to the next,
-// which may hand on an extra of another job.
+// network moves extras from nodes above their target to nodes below it, at the least cost. It is a
+// primal-dual minimum-cost flow with Dinic's blocking flows. An extra is a shard left over once
+// each node has the floor of its share of a job, and a pick is one job's choice of nodes for its
+// extras. A path alternates between nodes and picks: a node passes an extra to the next node, which
+// may pass on an extra of another job.
 //
 // Nodes and picks have prices, and a node's offer to a pick is its price plus
 // the cost of the extra there. The invariant is that a pick is on no node whose
@@ -111,7 +112,7 @@ func (net *network) push(from nodeIndex) bool {
 		if p.depth != h.depth || !net.tight(p, from) {
 			continue
 		}
-		if to := net.taker(p); to != noNode {
+		if to := net.findReceiver(p); to != noNode {
 			p.move(from, to)
 			h.load--
 			net.hosts[to].load++
@@ -121,9 +122,9 @@ func (net *network) push(from nodeIndex) bool {
 	return false
 }
 
-// taker returns a node one step deeper than the pick that has room for one of
+// findReceiver returns a node one step deeper than the pick that has room for one of
 // its extras, or has just made room. It returns noNode if there is none.
-func (net *network) taker(p *pick) nodeIndex {
+func (net *network) findReceiver(p *pick) nodeIndex {
 	for int(p.triedHeld) < len(p.held) {
 		n := p.held[p.triedHeld]
 		p.triedHeld++
@@ -189,9 +190,8 @@ func (net *network) countUnreached(nodes nodeSet) (count int) {
 	return count
 }
 
-// raisePrices makes all that the search reached dearer, which lets the next
-// search take paths that cost one more. No step out of the reached set was
-// tight, so the invariant holds.
+// raisePrices raises the price of all that the search reached, which lets the next search take
+// paths that cost one more. No step out of the reached set was tight, so the invariant holds.
 func (net *network) raisePrices(pt part) {
 	for _, n := range pt.nodes {
 		if h := &net.hosts[n]; h.depth != unreached {

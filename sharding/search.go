@@ -27,8 +27,8 @@ type lane struct {
 	spent int32 // nodes[:spent] can take no more
 }
 
-// retire spares other picks from trying nodes[i]. The node that takes its place
-// moves towards the end, so a pick may try it twice but cannot miss it.
+// retire stops other picks from trying nodes[i]. The node that takes its place moves towards the
+// end, so a pick may try it twice but cannot miss it.
 func (l *lane) retire(i int32) {
 	l.nodes[i], l.nodes[l.spent] = l.nodes[l.spent], l.nodes[i]
 	l.spent++

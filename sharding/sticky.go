@@ -35,7 +35,7 @@ type spread struct {
 	spreadKey
 	floors []nodeIndex // each node as many times as the floor of its share
 	pool   *pool       // the nodes that may take an extra
-	turn   int         // the position in pool that takes the next homeless extra
+	turn   int         // the position in pool that takes the next extra that has no node yet
 }
 
 func newSticky(c *cluster, jobs int) *sticky {
@@ -59,7 +59,7 @@ func (s *sticky) addFixed(current, ids []string) {
 	}
 }
 
-// add takes on a job whose current placement is ids. place overwrites it.
+// add adds a job whose current placement is ids. place overwrites it.
 func (s *sticky) add(g *group, ids []string) {
 	job := stickyJob{spread: s.spreadOf(g, len(ids)), ids: ids, owners: s.alloc(len(ids))}
 	for shard, id := range ids {
@@ -88,13 +88,13 @@ func (s *sticky) owner(id string) nodeIndex {
 	return n
 }
 
-// place levels the totals and writes every job's result.
+// place balances the totals and writes every job's result.
 func (s *sticky) place() {
 	picks := make([]*pick, len(s.picks))
 	for i := range s.picks {
 		picks[i] = &s.picks[i]
 	}
-	s.network.level(part{nodes: s.cluster.all.nodes, picks: picks})
+	s.network.balance(part{nodes: s.cluster.all.nodes, picks: picks})
 	for _, job := range s.jobs {
 		s.layOut(job)
 	}
@@ -126,8 +126,8 @@ func (s *sticky) spreadOf(g *group, shards int) *spread {
 	return sp
 }
 
-// firstPick places a job's extras with the fewest moves, level or not, which is
-// where the network must start.
+// firstPick places a job's extras with the fewest moves, balanced or not, which is where the
+// network must start.
 func (s *sticky) firstPick(job stickyJob, extras int) pick {
 	sp := job.spread
 	p := pick{pool: sp.pool, held: s.holders(job), on: s.alloc(extras), cost: moveCost}
@@ -173,8 +173,8 @@ func (s *sticky) holders(job stickyJob) nodeSet {
 // layOut turns a job's count for each node into a node for each shard. A node
 // keeps as many of its shards as its count allows.
 func (s *sticky) layOut(job stickyJob) {
-	seats := [...][]nodeIndex{job.spread.floors, job.extras}
-	for _, nodes := range seats {
+	slots := [...][]nodeIndex{job.spread.floors, job.extras}
+	for _, nodes := range slots {
 		for _, n := range nodes {
 			s.count[n]++
 		}
@@ -187,7 +187,7 @@ func (s *sticky) layOut(job stickyJob) {
 		}
 	}
 	shard := 0
-	for _, nodes := range seats {
+	for _, nodes := range slots {
 		for _, n := range nodes {
 			if s.count[n] > 0 {
 				s.count[n]--

@@ -26,8 +26,8 @@ type Strategy interface {
 	// node, or "" if that is not one of nodes. Assign may change both slices
 	// but not keep them, and must not change any map or job.Nodes.
 	//
-	// It should be quick and deterministic, and return current when given its
-	// own result, or shards will move at every planning.
+	// It should be quick and deterministic, and return current when given its own result, or shards
+	// will move every time that the leader makes a plan.
 	Assign(job Job, nodes []Node, current []string) []string
 }
 

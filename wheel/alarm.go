@@ -5,11 +5,11 @@ import "time"
 // An alarm puts the driver to sleep. Any goroutine may call interrupt and
 // cancel; the other methods are the driver's.
 //
-// It waits only on channels and a runtime timer, which testing/synctest
-// understands. The nudger merely makes that timer more punctual.
+// It waits only on channels and a runtime timer, which testing/synctest understands. The wakeTimer
+// only makes that timer more precise.
 type alarm struct {
 	timer       *time.Timer
-	nudger      nudger
+	wakeTimer   wakeTimer
 	interrupted chan struct{}
 	cancelled   chan struct{}
 }
@@ -19,7 +19,7 @@ func newAlarm() *alarm {
 	timer.Stop()
 	return &alarm{
 		timer:       timer,
-		nudger:      newNudger(),
+		wakeTimer:   newWakeTimer(),
 		interrupted: make(chan struct{}, 1),
 		cancelled:   make(chan struct{}),
 	}
@@ -40,7 +40,7 @@ func (a *alarm) sleep(c clock, until instant) bool {
 		a.timer.Stop()
 	default:
 		a.timer.Reset(d)
-		a.nudger.arm(d) // second, so that the timer is due when the nudge comes
+		a.wakeTimer.arm(d) // second, so that the timer is due when the runtime wakes
 	}
 	select {
 	case <-a.cancelled:
@@ -65,5 +65,5 @@ func (a *alarm) cancel() {
 
 func (a *alarm) close() {
 	a.timer.Stop()
-	a.nudger.close()
+	a.wakeTimer.close()
 }

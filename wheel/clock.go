@@ -34,8 +34,8 @@ func newClock(now time.Time, tick time.Duration) clock {
 	if tickEnd.After(now) {
 		tickEnd = tickEnd.Add(-tick)
 	}
-	// Truncate dropped the monotonic reading; going by way of now restores it.
-	// The bound keeps an absurd tick from using up the range of instants.
+	// Truncate dropped the monotonic reading; adding the difference to now restores it. The bound
+	// keeps an absurd tick from using up the range of instants.
 	return clock{origin: now.Add(max(tickEnd.Sub(now), -24*time.Hour))}
 }
 
@@ -49,7 +49,7 @@ func (c clock) after(d time.Duration) instant {
 
 func (c clock) at(deadline time.Time) instant {
 	if !hasMonotonic(deadline) {
-		// The wall clock may have been stepped since the origin was read.
+		// The wall clock may have jumped since the origin was read.
 		return c.after(time.Until(deadline))
 	}
 	return instant(max(deadline.Sub(c.origin), 0))

@@ -2,8 +2,8 @@ package wheel
 
 import "time"
 
-// A chunk goes back to the collector only when it is empty, so a few scattered
-// survivors could pin all the memory of a peak. The driver packs them together.
+// A chunk is freed only when it is empty, so a few scattered timers could keep all the memory of a
+// peak in use. The driver moves such timers into fewer chunks.
 const (
 	compactEvery = instant(time.Minute)
 	compactAbove = 8 // chunks; a shard with no more is not worth a wake-up
@@ -19,18 +19,18 @@ func (s *shard) planCompaction() {
 	}
 }
 
-// compact empties one thinly used chunk of a sparse slab, and reports whether
-// it should be called again. No entry may be unfiled.
+// compact empties one nearly empty chunk of a sparse slab, and reports whether it should be called
+// again. No entry may be unfiled.
 func (q *queue) compact() (more bool) {
 	s := &q.levels.slab
 	if q.swept == 0 && q.pending > s.held*chunkSize/sparseRatio {
 		return false
 	}
-	// alloc fills the roomy chunks from the last, so they are emptied from the first.
-	for q.swept < len(s.roomy)-1 {
-		n := s.roomy[q.swept]
+	// alloc fills the chunks in notFull from the end of that list, so empty them from its start.
+	for q.swept < len(s.notFull)-1 {
+		n := s.notFull[q.swept]
 		q.swept++
-		// The first chunk is never this thin, as it holds the list heads.
+		// The first chunk is never this empty, as it holds the list heads.
 		if live := s.chunks[n].live; live > 0 && live <= stepBudget {
 			for r := n * chunkSize; r < (n+1)*chunkSize; r++ {
 				if e := s.peek(r); e != nil && e.id != 0 {
@@ -51,5 +51,5 @@ func (q *queue) move(from ref) {
 	*e = *l.at(from)
 	l.at(e.prev).next, l.at(e.next).prev = to, to
 	l.free(from)
-	q.noteMove(to, e)
+	q.recordMove(to, e)
 }

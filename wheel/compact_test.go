@@ -20,7 +20,7 @@ func chunksHeld(w *Wheel) (n int) {
 	return n
 }
 
-func TestSurvivorsDoNotPinAPeak(t *testing.T) {
+func TestRemainingTimersDoNotKeepPeakMemory(t *testing.T) {
 	const peak = 2 * numShards * compactAbove * chunkSize
 	rng := newRand(t)
 	inBubble(t, func(t *testing.T, w *Wheel) {

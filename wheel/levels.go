@@ -12,7 +12,7 @@ const (
 	numSlots      = numLevels * slotsPerLevel
 )
 
-// levels is the timing wheel proper. It reads no clock and takes no lock.
+// levels is the timing wheel's data structure. It reads no clock and takes no lock.
 //
 // The slots of a level are numbered from the clock's origin: tick t is in slot
 // t>>(level*levelShift). A slot's place in its ring is its number modulo 64.
@@ -74,9 +74,8 @@ func (l *levels) unlink(e *entry) {
 	}
 }
 
-// advance fires or cascades at most budget timers, unlinking each one that is
-// due and passing it to fire. It returns when there will be more to do, which
-// is no later than now if the budget fell short.
+// advance fires or cascades at most budget timers, unlinking each one that is due and passing it to
+// fire. It returns when there will be more to do, which is no later than now if the budget ran out.
 func (l *levels) advance(now instant, budget int, fire func(ref, *entry)) instant {
 	for {
 		l.moveCursor(now)

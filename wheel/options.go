@@ -30,13 +30,12 @@ func WithTick(tick time.Duration) Option {
 	}
 }
 
-// WithMaxPending refuses new timers with [ErrFull] while n are pending. Check
-// [Timer.Err] on a wheel that has a cap. The default, also used if n is not
-// positive, is no cap.
+// WithMaxPending refuses new timers with [ErrFull] while n are pending. Check [Timer.Err] on a
+// wheel that has this limit. The default, also used if n is not positive, is no limit.
 //
-// A timer that was once admitted is never refused, so that a renewal cannot die
-// of the cap: a [Repeater] keeps its place, and Reset always takes effect, even
-// if reviving a fired or stopped timer takes the wheel past n.
+// A timer that was accepted once is never refused, so the limit cannot break a renewal. A
+// [Repeater] keeps its place, and Reset always takes effect, even if restarting a fired or stopped
+// timer takes the wheel past n.
 func WithMaxPending(n int) Option {
 	return func(c *config) {
 		if n > 0 {
@@ -45,9 +44,9 @@ func WithMaxPending(n int) Option {
 	}
 }
 
-// WithPanicHandler sets who is told when a callback panics. The default, also
-// used if report is nil, writes to the standard logger. Calls to report may be
-// concurrent, and a panic in report itself is not recovered.
+// WithPanicHandler sets the function that is called when a callback panics. The default, also used
+// if report is nil, writes to the standard logger. Calls to report may be concurrent, and a panic
+// in report itself is not recovered.
 func WithPanicHandler(report func(Panic)) Option {
 	return func(c *config) {
 		if report != nil {

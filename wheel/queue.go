@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// A timerID is a generation number that its queue never issues twice, so a
-// stale handle cannot match a stranger. Its low bits are flags.
+// A timerID is a generation number that its queue never issues twice, so a stale handle cannot
+// match another timer. Its low bits are flags.
 type timerID uint64
 
 const (
@@ -16,7 +16,7 @@ const (
 	idStep
 )
 
-// A key identifies a timer for life.
+// A key identifies a timer for as long as it exists.
 type key struct {
 	id   timerID
 	home ref // the entry that it was first given
@@ -29,24 +29,24 @@ type queue struct {
 	lastID  timerID
 	unfiled unfiled
 
-	// pending counts the one-shot timers in the levels, and the Repeaters. Those
-	// count themselves, as they keep their place while a run is under way.
+	// pending counts the one-shot timers in the levels, and the Repeaters. Repeaters update this count
+	// themselves, because they keep their place while a run is under way.
 	pending int
 
-	// moved locates timers that are away from home: they were reset after
-	// firing or stopping and found it taken, or compact evicted them. Handles
-	// are values, so they cannot be told of the move.
+	// moved locates timers that are not in their key's home entry. Either they were reset after firing
+	// or stopping, when that entry was taken, or compact moved them. Handles are values, so they
+	// cannot be updated.
 	moved     map[timerID]ref
 	movedPeak int
 
-	swept int // how far compact has come through the slab's roomy chunks
+	swept int // how far compact has come through the slab's notFull list
 }
 
 func newQueue(tick time.Duration) queue {
 	return queue{levels: newLevels(tick)}
 }
 
-// add schedules a new timer and returns by when advance must be called.
+// add schedules a new timer and returns the time by which advance must be called.
 func (q *queue) add(when instant, f func()) (key, instant) {
 	q.pending++
 	return q.enter(when, f, 0)
@@ -59,11 +59,11 @@ func (q *queue) enter(when instant, f func(), flags timerID) (key, instant) {
 	q.lastID += idStep
 	r, e := q.levels.alloc()
 	e.f, e.when, e.id, e.next = f, when, q.lastID|flags, r
-	return key{id: q.lastID | flags, home: r}, min(when, q.note(r, e))
+	return key{id: q.lastID | flags, home: r}, min(when, q.markUnfiled(r, e))
 }
 
-// stop removes a timer. It returns whether that was pending, and by when advance
-// must be called.
+// stop removes a timer. It returns whether that was pending, and the time by which advance must be
+// called.
 func (q *queue) stop(k key) (bool, instant) {
 	r, e := q.find(k)
 	if e == nil {
@@ -71,23 +71,23 @@ func (q *queue) stop(k key) (bool, instant) {
 	}
 	q.forget(e)
 	e.f, e.id = nil, e.id&staleFlag
-	return true, q.note(r, e)
+	return true, q.markUnfiled(r, e)
 }
 
-// reset schedules a timer again. It returns whether the timer was pending, and
-// by when advance must be called.
+// reset schedules a timer again. It returns whether the timer was pending, and the time by which
+// advance must be called.
 func (q *queue) reset(k key, when instant, f func()) (bool, instant) {
 	r, e := q.find(k)
 	wasPending := e != nil
 	if !wasPending {
 		r, e = q.revive(k, f)
 	} else if when >= e.when && e.when >= q.levels.horizon {
-		// Put off, as a timeout usually is. Its slot's cascade will file it anew.
+		// Postponed, as a timeout usually is. It is filed again when its slot cascades.
 		e.when = when
 		return true, never
 	}
 	e.when = when
-	return wasPending, min(when, q.note(r, e))
+	return wasPending, min(when, q.markUnfiled(r, e))
 }
 
 // advance appends the callbacks of due timers to due, moving at most budget
@@ -118,12 +118,12 @@ func (q *queue) revive(k key, f func()) (ref, *entry) {
 	e.f, e.id, e.next = f, k.id, r
 	q.pending++
 	if r != k.home {
-		q.noteMove(r, e)
+		q.recordMove(r, e)
 	}
 	return r, e
 }
 
-func (q *queue) noteMove(r ref, e *entry) {
+func (q *queue) recordMove(r ref, e *entry) {
 	if q.moved == nil {
 		q.moved = make(map[timerID]ref)
 	}

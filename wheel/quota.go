@@ -9,25 +9,25 @@ var (
 	ErrClosed = errors.New("wheel: timer refused: the wheel is closed")
 )
 
-// A verdict is an error small enough to travel in a Timer.
-type verdict uint8
+// An admission says whether a timer was accepted. Unlike an error, it fits in a Timer's ID.
+type admission uint8
 
 const (
-	admitted verdict = iota
+	admitted admission = iota
 	refusedFull
 	refusedClosed
 )
 
-func (v verdict) err() error {
+func (v admission) err() error {
 	return [...]error{refusedFull: ErrFull, refusedClosed: ErrClosed}[v]
 }
 
-// askForRoom shares out the room under the cap afresh, and says whether s can
-// now take a timer. The caller holds s.mu, which is let go for a moment.
+// requestQuota divides the free capacity among the shards again, and says whether s can now take a
+// timer. The caller holds s.mu, which is released for a moment.
 //
 // The quotas never add up to more than the cap, so a shard that is below its
 // own need not consult the others, and no counter is shared between them.
-func (s *shard) askForRoom() verdict {
+func (s *shard) requestQuota() admission {
 	w := s.wheel
 	s.mu.Unlock()
 	w.lockAll()
@@ -49,10 +49,10 @@ func (s *shard) askForRoom() verdict {
 	return admitted
 }
 
-// settleQuota follows a revival, which does not ask first. If s has gone past
-// its quota, the other shards must give up that room.
-func (s *shard) settleQuota() {
+// reclaimQuota is called after Reset restarts a timer, which skips the quota check. If s has gone
+// past its quota, the other shards must give up that room.
+func (s *shard) reclaimQuota() {
 	if s.queue.pending > s.quota {
-		s.askForRoom()
+		s.requestQuota()
 	}
 }

@@ -53,7 +53,7 @@ func TestCapAgainstACount(t *testing.T) {
 	}
 }
 
-func TestRefusedTimerStaysDead(t *testing.T) {
+func TestRefusedTimerCannotBeReset(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *Wheel) {
 		var fired counter
 		require.NoError(t, w.AfterFunc(time.Second, func() {}).Err())

@@ -9,9 +9,9 @@ import (
 // A Repeater runs a callback again and again, until it is stopped or its wheel
 // is closed. It is safe for concurrent use, including from that callback.
 //
-// Its runs never overlap, and each happens before the next. A run that panics
-// is reported, and the next one comes as usual. It counts as one pending timer
-// even during a run, so a wheel at its cap cannot crowd it out.
+// Its runs never overlap, and each happens before the next. A run that panics is reported, and the
+// next one comes as usual. It counts as one pending timer even during a run, so a wheel at its cap
+// cannot refuse its next run.
 type Repeater struct {
 	shard     *shard
 	f         func(*Repeater)
@@ -27,9 +27,9 @@ type Repeater struct {
 	key    key     // of that run
 }
 
-// FixedRate calls f at every whole multiple of period from now, so lateness
-// does not add up. If beats go by while f is running or the process is paused,
-// one run makes up for them all as soon as it can, and the rest keep the beat.
+// FixedRate calls f at every whole multiple of period from now, so lateness does not add up. If
+// such times pass while f is running or the process is paused, one run replaces them all as soon as
+// possible, and later runs keep the original times.
 //
 // It returns [ErrFull] or [ErrClosed] if the wheel refuses the timer, and
 // another error if period is not positive or f is nil.
@@ -54,7 +54,7 @@ func (w *Wheel) repeat(r *Repeater) (*Repeater, error) {
 	defer s.mu.Unlock()
 	r.shard, r.runFunc, r.due = s, r.run, w.clock.after(r.period)
 	if s.queue.pending >= s.quota {
-		if err := s.askForRoom().err(); err != nil {
+		if err := s.requestQuota().err(); err != nil {
 			return nil, err
 		}
 	}
@@ -82,10 +82,10 @@ func (r *Repeater) Stop() bool {
 	return true
 }
 
-// Reset makes the next run come after d, or when a run that has already fired
-// ends if that is later. The period stays, and a fixed rate counts its beats
-// from the new time. A stopped Repeater starts again, whatever the wheel's cap,
-// and Reset then returns false. On a closed wheel it just returns false.
+// Reset makes the next run come after d, or when a run that has already fired ends if that is
+// later. The period stays, and a fixed rate counts its periods from the new time. A stopped
+// Repeater starts again, whatever the wheel's cap, and Reset then returns false. On a closed wheel
+// it just returns false.
 func (r *Repeater) Reset(d time.Duration) bool {
 	s := r.shard
 	due := s.wheel.clock.after(d)
@@ -103,7 +103,7 @@ func (r *Repeater) Reset(d time.Duration) bool {
 	}
 	r.active = true
 	s.queue.pending++
-	s.settleQuota()
+	s.reclaimQuota()
 	return false
 }
 
@@ -128,9 +128,9 @@ func (r *Repeater) finish(started instant) {
 		r.busy = false
 		return
 	case r.wasSet:
-	case r.fixedRate: // the run stood for every beat up to its start
-		lastBeat := started - (started-r.due)%instant(r.period)
-		r.due = lastBeat.add(r.period)
+	case r.fixedRate: // the run replaced every run that was due before its start
+		lastPeriod := started - (started-r.due)%instant(r.period)
+		r.due = lastPeriod.add(r.period)
 	default:
 		r.due = s.wheel.clock.after(r.period)
 	}

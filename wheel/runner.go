@@ -20,9 +20,9 @@ type runner struct {
 // blocks or ends its goroutine, the spare gets the processor and takes over.
 type batch struct {
 	runner    *runner
-	callbacks []func()     // filled by the driver; then each belongs to its claimant
+	callbacks []func()     // filled by the driver; then each belongs to the worker that claims it
 	claimed   atomic.Int32 // may overshoot len(callbacks)
-	workers   atomic.Int32 // the last one out recycles the batch
+	workers   atomic.Int32 // the last one to leave recycles the batch
 	workFunc  func()       // b.work, bound once so that a go statement allocates nothing
 }
 
@@ -57,7 +57,7 @@ func (b *batch) work() {
 	}
 	for ; i < len(b.callbacks); i = b.claim() {
 		f := b.callbacks[i]
-		b.callbacks[i] = nil // a blocked neighbour must not keep f's captures alive
+		b.callbacks[i] = nil // a blocked callback in the same batch must not keep f's captures alive
 		b.runner.call(f)
 	}
 }

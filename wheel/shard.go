@@ -28,10 +28,10 @@ func (s *shard) init(w *Wheel, tick time.Duration) {
 	s.queue.levels.onGrow = s.planCompaction
 }
 
-// add is called with s.mu held, and lets go of it. Here a defer would show.
+// add is called with s.mu held, and unlocks it. It avoids defer, which is measurably slower here.
 func (s *shard) add(when instant, f func()) Timer {
 	if s.queue.pending >= s.quota {
-		if why := s.askForRoom(); why != admitted {
+		if why := s.requestQuota(); why != admitted {
 			s.mu.Unlock()
 			return Timer{key: key{id: timerID(why)}}
 		}
@@ -65,13 +65,13 @@ func (s *shard) reset(k key, when instant, f func()) bool {
 	wasPending, next := s.queue.reset(k, when, f)
 	s.wakeBy(next)
 	if !wasPending {
-		s.settleQuota()
+		s.reclaimQuota()
 	}
 	s.mu.Unlock()
 	return wasPending
 }
 
-// wakeBy disturbs the driver only if it would otherwise come too late.
+// wakeBy interrupts the driver's sleep only if it would otherwise wake too late.
 func (s *shard) wakeBy(at instant) {
 	if at < s.wakeAt {
 		s.wakeAt = at
@@ -90,8 +90,8 @@ func (s *shard) advance(now instant, due []func()) ([]func(), instant) {
 		s.planCompaction()
 	}
 	next = min(next, s.compactAt)
-	// A wake-up stands even if its timer has been stopped. Otherwise a caller
-	// that keeps scheduling and stopping would interrupt the driver every time.
+	// A planned wake-up is kept even if its timer has been stopped. Otherwise a caller that keeps
+	// scheduling and stopping would interrupt the driver every time.
 	if s.wakeAt <= now || next < s.wakeAt {
 		s.wakeAt = next
 	}

@@ -16,11 +16,11 @@ type entry struct {
 	prev, next ref     // next is the entry itself until it is filed, and links the free list once freed
 }
 
-// A slab allocates entries in chunks and lets go of each chunk that empties.
+// A slab allocates entries in chunks and frees each chunk that empties.
 type slab struct {
-	chunks []chunk
-	roomy  []ref // the number of every chunk that is not full
-	held   int   // how many chunks have entries
+	chunks  []chunk
+	notFull []ref // the number of every chunk that is not full
+	held    int   // how many chunks have entries
 
 	onGrow func() // if not nil, called when held has gone up
 }
@@ -32,8 +32,8 @@ type chunk struct {
 	free    ref               // head of the free list, if live < touched
 }
 
-// emptyChunks spares a recurring peak its allocations, yet lets the garbage
-// collector take back the memory of a peak that has passed.
+// emptyChunks avoids new allocations when a peak recurs, yet lets the garbage collector take back
+// the memory of a peak that has passed.
 var emptyChunks = sync.Pool{New: func() any { return new([chunkSize]entry) }}
 
 func (s *slab) at(r ref) *entry {
@@ -50,12 +50,12 @@ func (s *slab) peek(r ref) *entry {
 
 // alloc returns an unused entry. A new slab counts up from zero.
 func (s *slab) alloc() (ref, *entry) {
-	if len(s.roomy) == 0 {
-		s.roomy = append(s.roomy, ref(len(s.chunks)))
+	if len(s.notFull) == 0 {
+		s.notFull = append(s.notFull, ref(len(s.chunks)))
 		s.chunks = append(s.chunks, chunk{})
 	}
-	top := len(s.roomy) - 1
-	n := s.roomy[top]
+	top := len(s.notFull) - 1
+	n := s.notFull[top]
 	c := &s.chunks[n]
 	if c.entries == nil {
 		s.grow(c)
@@ -70,7 +70,7 @@ func (s *slab) alloc() (ref, *entry) {
 	}
 	c.live++
 	if c.live == chunkSize {
-		s.roomy = s.roomy[:top]
+		s.notFull = s.notFull[:top]
 	}
 	return r, &c.entries[r%chunkSize]
 }
@@ -89,7 +89,7 @@ func (s *slab) free(r ref) {
 	c.entries[r%chunkSize] = entry{next: c.free}
 	c.free = r
 	if c.live == chunkSize {
-		s.roomy = append(s.roomy, n)
+		s.notFull = append(s.notFull, n)
 	}
 	c.live--
 	if c.live == 0 {

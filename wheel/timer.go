@@ -9,7 +9,7 @@ import "time"
 type Timer struct {
 	shard *shard
 	f     func() // kept for Reset, as the wheel forgets a timer that is not pending
-	key   key    // if shard is nil, key.id holds a verdict
+	key   key    // if shard is nil, key.id holds an admission
 }
 
 // Err returns [ErrFull] or [ErrClosed] if the wheel refused to schedule the
@@ -18,7 +18,7 @@ func (t Timer) Err() error {
 	if t.shard != nil {
 		return nil
 	}
-	return verdict(t.key.id).err()
+	return admission(t.key.id).err()
 }
 
 // Stop prevents the timer from firing. It returns false if the timer has
@@ -28,10 +28,9 @@ func (t Timer) Stop() bool {
 	return t.shard != nil && t.shard.stop(t.key)
 }
 
-// Reset makes the timer fire after d. If the timer was pending, Reset moves it
-// and returns true. Otherwise it schedules the callback again and returns
-// false; as with [time.Timer.Reset], that run may overlap the previous one.
-// The wheel's cap does not hold it back.
+// Reset makes the timer fire after d. If the timer was pending, Reset moves it and returns true.
+// Otherwise it schedules the callback again and returns false; as with [time.Timer.Reset], that run
+// may overlap the previous one. The limit of [WithMaxPending] does not apply to it.
 func (t Timer) Reset(d time.Duration) bool {
 	return t.shard != nil && t.shard.reset(t.key, t.shard.wheel.clock.after(d), t.f)
 }

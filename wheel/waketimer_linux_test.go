@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func TestNudgerIsPolledByTheRuntime(t *testing.T) {
-	n := newNudger()
+func TestWakeTimerIsPolledByTheRuntime(t *testing.T) {
+	n := newWakeTimer()
 	defer n.close()
 	require.NoError(t, n.file.SetReadDeadline(time.Time{}), "only polled files take deadlines")
 
@@ -21,5 +21,5 @@ func TestNudgerIsPolledByTheRuntime(t *testing.T) {
 func TestCloseReleasesTheTimerfd(t *testing.T) {
 	w := New()
 	w.Close()
-	require.ErrorIs(t, unix.TimerfdGettime(w.alarm.nudger.fd, new(unix.ItimerSpec)), unix.EBADF)
+	require.ErrorIs(t, unix.TimerfdGettime(w.alarm.wakeTimer.fd, new(unix.ItimerSpec)), unix.EBADF)
 }

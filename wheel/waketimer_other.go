@@ -4,9 +4,9 @@ package wheel
 
 import "time"
 
-// A nudger does nothing here: the runtime's timers set the precision.
-type nudger struct{}
+// A wakeTimer does nothing here: the runtime's timers set the precision.
+type wakeTimer struct{}
 
-func newNudger() nudger          { return nudger{} }
-func (nudger) arm(time.Duration) {}
-func (nudger) close()            {}
+func newWakeTimer() wakeTimer       { return wakeTimer{} }
+func (wakeTimer) arm(time.Duration) {}
+func (wakeTimer) close()            {}

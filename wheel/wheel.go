@@ -100,9 +100,9 @@ func (w *Wheel) add(when instant, f func()) Timer {
 	return w.lockShard().add(when, f)
 }
 
-// lockShard returns a locked shard. A goroutine keeps to one, whose memory then stays
-// in its core's cache, and moves on when it meets another there. Its stack's address
-// tells it from the others; if that changes or collides, only speed is lost.
+// lockShard returns a locked shard. A goroutine keeps using the same shard, whose memory then stays
+// in its core's cache, and switches when it finds that shard locked. Goroutines are told apart by
+// stack address; if that changes or collides, only speed is lost.
 func (w *Wheel) lockShard() *shard {
 	var onStack byte
 	route := &w.routes[uint64(uintptr(unsafe.Pointer(&onStack))>>11)*0x9E3779B97F4A7C15>>56]
@@ -139,15 +139,16 @@ func (w *Wheel) pending() int {
 	return n
 }
 
-// drive is the driver: the one goroutine that advances the shards. It runs no
-// callback itself, so none can hold it up.
+// drive is the driver: the one goroutine that advances the shards. It runs no callback itself, so
+// no callback can block it.
 func (w *Wheel) drive() {
 	defer w.alarm.close()
 	b := w.runner.newBatch()
 	for {
 		now, next := w.clock.now(), never
 		for i := range w.shards {
-			// A batch costs a wake-up of another thread, so steps that are all fires share one.
+			// A batch costs a wake-up of another thread, so consecutive steps that only fire timers share a
+			// batch.
 			var at instant
 			for more := true; more; {
 				before := len(b.callbacks)

@@ -200,7 +200,7 @@ func TestStopRacesFire(t *testing.T) {
 	require.Zero(t, w.Close())
 }
 
-func TestCrowdRearmsItself(t *testing.T) {
+func TestManyTimersResetThemselves(t *testing.T) {
 	const crowd, rounds = 100_000, 2
 	inBubble(t, func(t *testing.T, w *Wheel) {
 		var fired counter

@@ -17,8 +17,8 @@ type subscription struct {
 	cron, zone      string
 }
 
-// report covers (since, until], in the tenant's zone. A tenant's reports leave no gap,
-// as one that follows an outage reaches back to the last.
+// report covers (since, until], in the tenant's zone. A tenant's reports leave no gap, because the
+// first report after an outage starts where the previous one ended.
 type report struct {
 	// key is the same if a crash or an error makes the report go out twice.
 	key             string
@@ -40,7 +40,7 @@ func (d deliveries) deliver(ctx context.Context, run job.Run) error {
 	return d.send(ctx, report{key: run.ID, tenant: run.TaskID, address: run.Param, since: run.Since, until: run.ScheduledAt})
 }
 
-// subscribe creates or edits a subscription; to repeat it changes nothing. The error for a
+// subscribe creates or edits a subscription; repeating the call changes nothing. The error for a
 // bad cron or zone says what is wrong.
 func (d deliveries) subscribe(ctx context.Context, s subscription) error {
 	if s.cron == "" {
@@ -49,7 +49,7 @@ func (d deliveries) subscribe(ctx context.Context, s subscription) error {
 	return d.tasks.PutTask(ctx, queue, job.Task{ID: s.tenant, Param: s.address, Schedule: s.cron, TimeZone: s.zone})
 }
 
-// unsubscribe stops later reports. One that is going out still does.
+// unsubscribe stops later reports. A report that is being sent will finish.
 func (d deliveries) unsubscribe(ctx context.Context, tenant string) error {
 	err := d.tasks.CancelTask(ctx, queue, tenant)
 	if errors.Is(err, rota.ErrNotFound) {

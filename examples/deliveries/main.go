@@ -1,5 +1,5 @@
-// Deliveries sends each tenant a report on the tenant's own cron and in its own zone, with
-// one recurring task for each. The part to copy is deliveries.go; this file plays the tenants.
+// Deliveries sends each tenant a report on the tenant's own cron and in its own zone, with one
+// recurring task for each. The part to copy is deliveries.go; this file simulates the tenants.
 //
 //	go run ./examples/deliveries
 package main
@@ -51,7 +51,7 @@ func serve(ctx context.Context, etcd *clientv3.Client) error {
 	return node.Run(ctx)
 }
 
-// signUp tries again while the queue does not exist, which is until a node has joined.
+// signUp retries until the queue exists, which it does once a node has joined.
 func signUp(ctx context.Context, d deliveries, s subscription) {
 	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 		switch err := d.subscribe(ctx, s); {

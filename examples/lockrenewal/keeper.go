@@ -9,7 +9,8 @@ import (
 	"github.com/rota/rota/wheel"
 )
 
-// timersPerLock is one to renew the lock and one to give it up for lost.
+// timersPerLock counts one timer that renews the lock, and one that fires if it was not renewed in
+// time.
 const timersPerLock = 2
 
 var (

@@ -31,8 +31,8 @@ func main() {
 		if err != nil {
 			return err
 		}
-		err = register(node, "@every 3s", func(fire time.Time, primes int) {
-			log.Printf("the round of %s found %d primes below %d", fire.Format(time.TimeOnly), primes, limit)
+		err = register(node, "@every 3s", func(scheduledAt time.Time, primes int) {
+			log.Printf("the round of %s found %d primes below %d", scheduledAt.Format(time.TimeOnly), primes, limit)
 		})
 		if err != nil {
 			return err
@@ -41,7 +41,7 @@ func main() {
 	})
 }
 
-func register(node *rota.Node, schedule string, report func(fire time.Time, primes int)) error {
+func register(node *rota.Node, schedule string, report func(scheduledAt time.Time, primes int)) error {
 	return errors.Join(
 		node.RegisterQueue(job.Queue{Name: "count", MaxPerNode: 4}, count),
 		node.Register(job.Spec{Name: "split", Schedule: schedule, Retries: 3}, split),
@@ -50,7 +50,8 @@ func register(node *rota.Node, schedule string, report func(fire time.Time, prim
 	)
 }
 
-// split may be repeated after a crash. Its task IDs are the same then, so each counts once.
+// split may be repeated after a crash. Its task IDs are the same then, so each task is submitted
+// only once.
 func split(ctx context.Context, _ job.Run) error {
 	var tasks []job.Task
 	for from := 0; from < limit; from += chunk {
@@ -78,7 +79,7 @@ func count(ctx context.Context, run job.Run) error {
 }
 
 // total is the reduce step. If it has fallen behind, its window holds several rounds.
-func total(report func(fire time.Time, primes int)) job.Handler {
+func total(report func(scheduledAt time.Time, primes int)) job.Handler {
 	return func(ctx context.Context, _ job.Run) error {
 		results, err := job.Results(ctx)
 		if err != nil {
@@ -90,7 +91,8 @@ func total(report func(fire time.Time, primes int)) job.Handler {
 			if err != nil {
 				return job.Permanent(err)
 			}
-			if sum += primes; i == len(results)-1 || !results[i+1].ScheduledAt.Equal(result.ScheduledAt) {
+			sum += primes
+			if i == len(results)-1 || !results[i+1].ScheduledAt.Equal(result.ScheduledAt) {
 				report(result.ScheduledAt, sum)
 				sum = 0
 			}

@@ -1,5 +1,5 @@
-// Ordertimeout expires orders that are not paid in time, with one delayed task for each.
-// The part to copy is shop.go; this file plays the customers.
+// Ordertimeout expires orders that are not paid in time, with one delayed task for each. The part
+// to copy is shop.go; this file simulates the customers.
 //
 //	go run ./examples/ordertimeout
 package main

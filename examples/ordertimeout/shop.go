@@ -56,8 +56,8 @@ func (s shop) pay(ctx context.Context, id string) error {
 	return nil
 }
 
-// expire may run twice after a crash, and then changes nothing. If the order is not there,
-// it takes the ID, so that a place which is still on its way fails.
+// expire may run twice after a crash, and then changes nothing. If the order is not there, it
+// inserts the order as expired, so that a call of place that is still in progress fails.
 func (s shop) expire(ctx context.Context, run job.Run) error {
 	expired, err := s.change(ctx, `INSERT INTO orders VALUES (?, 'expired')
 		ON CONFLICT (id) DO UPDATE SET state = 'expired' WHERE orders.state = 'unpaid'`, run.TaskID)

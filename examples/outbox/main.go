@@ -1,5 +1,5 @@
-// Outbox drains a transactional outbox in SQLite, in four shards. The part to copy is
-// outbox.go; this file plays a bank and its message broker.
+// Outbox drains a transactional outbox in SQLite, in four shards. The part to copy is outbox.go;
+// this file simulates a bank and its message broker.
 //
 //	go run ./examples/outbox
 package main
@@ -64,7 +64,7 @@ func customers(ctx context.Context, db *sql.DB) {
 	}
 }
 
-// deposit changes a balance and tells of it, in one transaction.
+// deposit changes a balance and adds a message about it to the outbox, in one transaction.
 func deposit(ctx context.Context, db *sql.DB, account string, amount int) error {
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {

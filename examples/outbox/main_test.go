@@ -47,7 +47,7 @@ func TestMessagesKeepTheirOrderThroughAnErrorAndACrash(t *testing.T) {
 		got[m.key] = append(got[m.key], m.body)
 		mu.Unlock()
 		if m.key == "account-0" && m.body == "balance 3" && !hanging.Swap(true) {
-			<-ctx.Done() // The message is out, and its node dies before it hears so.
+			<-ctx.Done() // The message is published, and the node dies before the broker confirms it.
 		}
 		return ctx.Err()
 	}

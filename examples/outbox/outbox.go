@@ -35,7 +35,7 @@ type outbox struct {
 
 func (o outbox) register(node *rota.Node) error {
 	drain := job.Dataflow[message]{Fetch: o.fetch, Process: o.process, Streaming: true}
-	// It needs no Retries: what a run leaves in the table, the next one finds.
+	// It needs no Retries: the next run picks up whatever a failed run left in the table.
 	return node.Register(job.Spec{Name: "drain", Schedule: "@every 1s", Shards: 4}, drain.Handle)
 }
 

@@ -36,11 +36,11 @@ func serve(ctx context.Context, etcd *clientv3.Client) error {
 	if err != nil {
 		return err
 	}
-	// When ctx ends, Run lets the runs in hand finish and hands its shards over.
+	// When ctx ends, Run lets the runs in progress finish and hands its shards over.
 	return node.Run(ctx)
 }
 
-// settle is called once for each shard and fire, on the replica that owns the shard.
+// settle is called once for each shard and scheduled time, on the replica that owns the shard.
 func settle(ctx context.Context, run job.Run) error {
 	log.Printf("settling %s: orders after %s, up to %s",
 		run.ShardParam, run.Since.Format(time.TimeOnly), run.ScheduledAt.Format(time.TimeOnly))

@@ -7,7 +7,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: reminders}
 data:
-  # Name every member, so that a node can get round one that is frozen.
+  # Name every member, so that a node can use another when one is frozen.
   ROTA_ENDPOINTS: etcd-0.etcd:2379,etcd-1.etcd:2379,etcd-2.etcd:2379
 ---
 apiVersion: apps/v1
@@ -67,7 +67,7 @@ spec:
   selector:
     matchLabels: {app: reminders}
 ---
-# The monitor runs apart, so that it still alerts when every replica is down.
+# The monitor runs separately, so that it still alerts when every replica is down.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: reminders-monitor}

@@ -27,7 +27,7 @@ func serve(ctx context.Context, etcd *clientv3.Client) error {
 	token, login := strings.TrimSpace(os.Getenv("CONSOLE_TOKEN")), ""
 	if token == "" {
 		token = rand.Text()
-		login = "#token=" + token // Only a made-up token is printed.
+		login = "#token=" + token // Only a generated token is printed.
 	}
 	s, err := newService(etcd, token)
 	if err != nil {

@@ -52,9 +52,9 @@ func newService(etcd *clientv3.Client, consoleToken string) (*service, error) {
 	s := &service{node, http.NewServeMux(), http.NewServeMux()}
 	s.admin.Handle("/console/", http.StripPrefix("/console", pages))
 	s.admin.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
-	// Liveness ignores Health, since a restart does not mend etcd.
+	// Liveness ignores Health, since a restart does not fix etcd.
 	s.admin.HandleFunc("GET /livez", func(http.ResponseWriter, *http.Request) {})
-	// Readiness follows it, since every request here needs etcd. If yours do not, leave it out.
+	// Readiness uses Health, since every request here needs etcd. If yours do not, leave it out.
 	s.admin.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := node.Health().Err(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)

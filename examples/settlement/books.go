@@ -22,7 +22,8 @@ CREATE TABLE IF NOT EXISTS fence (region TEXT PRIMARY KEY, token INTEGER NOT NUL
 
 const pageSize = 100
 
-// Tokens are etcd's revisions, so a database that has seen another etcd also refuses them.
+// Tokens from different etcd clusters are not comparable, so switching clusters can also cause this
+// error.
 var errFenced = errors.New("the database has seen a higher token: the shard has a newer owner, or this is another etcd")
 
 type books struct{ db *sql.DB }

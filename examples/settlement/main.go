@@ -1,6 +1,6 @@
-// Settlement credits merchants with each day's payments, in SQLite, with a shard for each
-// region and a summary after them. The parts to copy are settle.go and books.go; this
-// file makes up the payments and, so as not to wait for 02:00, settles last night's.
+// Settlement credits merchants with each day's payments, in SQLite, with a shard for each region
+// and a summary after them. The parts to copy are settle.go and books.go; this file generates
+// sample payments, and settles last night's at once so that you need not wait for 02:00.
 //
 //	go run ./examples/settlement
 package main
@@ -32,7 +32,7 @@ func serve(ctx context.Context, etcd *clientv3.Client, dir string) error {
 		return err
 	}
 	defer func() { _ = db.Close() }()
-	if err := makeUpPayments(db, time.Now().Add(-48*time.Hour), time.Now()); err != nil {
+	if err := generatePayments(db, time.Now().Add(-48*time.Hour), time.Now()); err != nil {
 		return err
 	}
 	client, err := rota.NewClient(etcd, namespace)
@@ -63,8 +63,8 @@ func open(dir string) (*sql.DB, error) {
 	return example.OpenSQLite(filepath.Join(dir, "books.db")+"?_pragma=busy_timeout(10000)&_txlock=immediate", schema)
 }
 
-// makeUpPayments adds one for each minute. Every copy of the program makes the same ones.
-func makeUpPayments(db *sql.DB, from, to time.Time) error {
+// generatePayments adds one for each minute. Every copy of the program makes the same ones.
+func generatePayments(db *sql.DB, from, to time.Time) error {
 	tx, err := db.Begin()
 	if err != nil {
 		return err

@@ -22,27 +22,27 @@ func TestTheProgramSettlesLastNight(t *testing.T) {
 }
 
 func TestTheBooksBalanceThroughACrashAndAFreeze(t *testing.T) {
-	overpaid, overstated := roughNight(t, ``)
+	overpaid, overstated := settleWithFaults(t, ``)
 	require.Zero(t, overpaid)
 	require.Zero(t, overstated)
 }
 
 func TestWithoutIdempotenceMerchantsArePaidTwice(t *testing.T) {
-	overpaid, overstated := roughNight(t, `CREATE TRIGGER forget AFTER INSERT ON settled BEGIN DELETE FROM settled; END`)
+	overpaid, overstated := settleWithFaults(t, `CREATE TRIGGER forget AFTER INSERT ON settled BEGIN DELETE FROM settled; END`)
 	require.Positive(t, overpaid)
 	require.Zero(t, overstated)
 }
 
 func TestWithoutFencingAStatementFallsShort(t *testing.T) {
-	overpaid, overstated := roughNight(t, `CREATE TRIGGER forget AFTER INSERT ON fence BEGIN DELETE FROM fence; END`)
+	overpaid, overstated := settleWithFaults(t, `CREATE TRIGGER forget AFTER INSERT ON fence BEGIN DELETE FROM fence; END`)
 	require.Zero(t, overpaid)
 	require.Negative(t, overstated)
 }
 
-// roughNight settles a day, of five pages a region. Shard 0's first node dies between a
+// settleWithFaults settles a day, of five pages a region. Shard 0's first node dies between a
 // page and its checkpoint; its second freezes, and wakes after the third has finished.
 // It returns by how much the balances and the statements exceed the payments.
-func roughNight(t *testing.T, sabotage string) (overpaid, overstated int64) {
+func settleWithFaults(t *testing.T, sabotage string) (overpaid, overstated int64) {
 	t.Parallel()
 	db, err := open(t.TempDir())
 	require.NoError(t, err)
@@ -50,7 +50,7 @@ func roughNight(t *testing.T, sabotage string) (overpaid, overstated int64) {
 	_, err = db.Exec(`PRAGMA synchronous = OFF;` + sabotage)
 	require.NoError(t, err)
 	start := time.Date(2030, 1, 1, 18, 30, 0, 0, time.UTC)
-	require.NoError(t, makeUpPayments(db, start.Add(time.Hour), start.Add(23*time.Hour)))
+	require.NoError(t, generatePayments(db, start.Add(time.Hour), start.Add(23*time.Hour)))
 	cluster := rotatest.Options{Time: start}.Start(t, 0, books{db}.register)
 
 	var saves atomic.Int64
@@ -93,8 +93,8 @@ func roughNight(t *testing.T, sabotage string) (overpaid, overstated int64) {
 	return overpaid, overstated
 }
 
-// aroundCheckpoints puts save in place of shard 0's SaveCheckpoint. Like a frozen process,
-// the handler then hears of no cancellation.
+// aroundCheckpoints puts save in place of shard 0's SaveCheckpoint. Like a frozen process, the
+// handler then sees no cancellation.
 func aroundCheckpoints(save func(ctx context.Context, value string) error) func(*rota.Config) {
 	return func(config *rota.Config) {
 		config.Middleware = append(config.Middleware, func(next job.Handler) job.Handler {

@@ -26,8 +26,8 @@ func Main(serve func(context.Context, *clientv3.Client) error) {
 	}
 }
 
-// MainWithData is Main for an example that keeps files. With an etcd inside the process,
-// their folder goes when that does. Otherwise it stays, and all copies share it.
+// MainWithData is Main for an example that keeps files. With an etcd inside the process, their
+// folder is deleted on exit. Otherwise it stays, and all copies share it.
 func MainWithData(serve func(ctx context.Context, etcd *clientv3.Client, dir string) error) {
 	Main(func(ctx context.Context, etcd *clientv3.Client) error {
 		if len(endpoints()) == 0 {
@@ -72,7 +72,7 @@ func run(serve func(context.Context, *clientv3.Client) error) error {
 			return err
 		}
 		defer server.Close()
-		log.Printf("started an etcd on %s; Ctrl-C stops it and drops its data", server.Endpoint())
+		log.Printf("started an etcd on %s; Ctrl-C stops it and deletes its data", server.Endpoint())
 		return connect(server.Endpoint())
 	})
 }

@@ -52,7 +52,8 @@ func Run(t *testing.T, endpoints string, wanted ...string) (output string) {
 	missing := func(text string) bool { return !strings.Contains(output, text) }
 	interrupted := false
 	for lines := bufio.NewScanner(pipe); lines.Scan(); {
-		if output += lines.Text() + "\n"; !interrupted && !slices.ContainsFunc(wanted, missing) {
+		output += lines.Text() + "\n"
+		if !interrupted && !slices.ContainsFunc(wanted, missing) {
 			interrupted = true
 			require.NoError(t, cmd.Process.Signal(os.Interrupt), output)
 		}
