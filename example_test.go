@@ -146,7 +146,7 @@ func Example_cancelOverrun() {
 			return ctx.Err()
 		}))
 	fmt.Println(<-causes)
-	// Output: run was overtaken by the next fire
+	// Output: run was cancelled because the next run is due
 }
 
 func Example_catchUp() {
