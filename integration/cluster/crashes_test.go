@@ -29,7 +29,7 @@ func TestAJobWhoseRunsAreNotRecoveredIsParkedIfItKeepsKillingItsNode(t *testing.
 			}
 			// It is in progress during the first two crashes, and so is a suspect too.
 			work := func(ctx context.Context, run job.Run) error {
-				if len(c.all(of("healthy"))) > 2 {
+				if len(c.Attempts(of("healthy"))) > 2 {
 					return nil
 				}
 				return untilCancelled(ctx, run)
@@ -38,51 +38,51 @@ func TestAJobWhoseRunsAreNotRecoveredIsParkedIfItKeepsKillingItsNode(t *testing.
 			var n *node
 			for crashes := 0; ; crashes++ {
 				require.LessOrEqual(t, crashes, 5, "it is never stopped")
-				n = c.node(fmt.Sprint("node-", crashes)).with(guilty, kill).with(healthy, work).start()
+				n = c.NewNode(fmt.Sprint("node-", crashes)).With(guilty, kill).With(healthy, work).Start()
 				if crashes < 2 {
-					c.await(1, on(n.name), of("healthy"))
+					c.Await(1, on(n.Name), of("healthy"))
 				}
-				killing := func() bool { return len(c.all(on(n.name), of("guilty"))) > 0 }
-				c.until("it runs or is parked", func() bool { return killing() || c.status("guilty").Health == rota.JobParked })
+				killing := func() bool { return len(c.Attempts(on(n.Name), of("guilty"))) > 0 }
+				c.Until("it runs or is parked", func() bool { return killing() || c.Status("guilty").Health == rota.JobParked })
 				if !killing() {
 					require.GreaterOrEqual(t, crashes, 4)
 					break
 				}
-				n.crash()
+				n.Crash()
 			}
-			c.await(2, on(n.name), of("healthy"), ended)
-			require.Empty(t, c.all(on(n.name), of("guilty")))
+			c.Await(2, on(n.Name), of("healthy"), ended)
+			require.Empty(t, c.Attempts(on(n.Name), of("guilty")))
 
 			fixed.Store(true)
-			require.NoError(t, c.Resume(c.ctx, "guilty", 0))
-			c.await(2, on(n.name), of("guilty"))
-			require.Zero(t, c.keys("crashes/"))
+			require.NoError(t, c.Resume(c.Ctx, "guilty", 0))
+			c.Await(2, on(n.Name), of("guilty"))
+			require.Zero(t, c.CountKeys("crashes/"))
 		})
 	}
 }
 
-func TestABroadcastThatIsInterruptedByACleanStopIsNoSuspect(t *testing.T) {
+func TestACleanStopDoesNotCountAsABroadcastsCrash(t *testing.T) {
 	c := newCluster(t)
 	brief := func(config *rota.Config) { config.DrainTimeout = time.Millisecond }
-	a := c.node("a", brief).with(job.Spec{Name: "cache", Schedule: "@every 100ms", Broadcast: true}, untilCancelled).start()
-	c.await(1)
-	require.NoError(t, a.stop())
-	require.Zero(t, c.keys("crashes/"))
+	a := c.NewNode("a", brief).With(job.Spec{Name: "cache", Schedule: "@every 100ms", Broadcast: true}, untilCancelled).Start()
+	c.Await(1)
+	require.NoError(t, a.Stop())
+	require.Zero(t, c.CountKeys("crashes/"))
 }
 
 func TestABroadcastCountsACrashWhoseLeaseEndsAfterTheRestart(t *testing.T) {
 	c := newCluster(t)
 	spec := job.Spec{Name: "cache", Schedule: "@yearly", Broadcast: true}
-	old := c.node("old").with(once("other"), nil).start()
-	c.put("crashes/cache/"+old.Health().Lease, `{"crashes":3,"alone":true,"builds":"v1","started":"2020-01-01T00:00:00Z"}`)
-	c.node("new", func(config *rota.Config) { config.Build = "v1" }).with(spec, nil).start()
-	c.awaitState("cache", 0, rota.ShardIdle)
-	old.crash()
-	c.awaitState("cache", 0, rota.ShardParked)
-	why, err := c.Why(c.ctx, "cache", rota.Question{})
+	old := c.NewNode("old").With(once("other"), nil).Start()
+	c.Put("crashes/cache/"+old.Health().Lease, `{"crashes":3,"alone":true,"builds":"v1","started":"2020-01-01T00:00:00Z"}`)
+	c.NewNode("new", func(config *rota.Config) { config.Build = "v1" }).With(spec, nil).Start()
+	c.AwaitState("cache", 0, rota.ShardIdle)
+	old.Crash()
+	c.AwaitState("cache", 0, rota.ShardParked)
+	why, err := c.Why(c.Ctx, "cache", rota.Question{})
 	require.NoError(t, err)
 	require.Contains(t, why.Reasons[0].Text, "its runs keep killing their node")
 
-	require.NoError(t, c.Resume(c.ctx, "cache"))
-	c.awaitState("cache", 0, rota.ShardIdle)
+	require.NoError(t, c.Resume(c.Ctx, "cache"))
+	c.AwaitState("cache", 0, rota.ShardIdle)
 }

@@ -45,7 +45,7 @@ func (r *reader) all() []read {
 // nth waits for a call, counting from 1.
 func (r *reader) nth(c *cluster, n int) read {
 	c.Helper()
-	c.until("the follow-up has read its results", func() bool { return len(r.all()) >= n })
+	c.Until("the follow-up has read its results", func() bool { return len(r.all()) >= n })
 	return r.all()[n-1]
 }
 
@@ -65,22 +65,22 @@ func fanOut(ctx context.Context, queue string, ids ...string) error {
 	return job.FanOut(ctx, queue, tasks...)
 }
 
-func subTask(id string) func(ran) bool {
-	return func(r ran) bool { return strings.HasSuffix(r.TaskID, "/"+id) }
+func subTask(id string) func(attempt) bool {
+	return func(r attempt) bool { return strings.HasSuffix(r.TaskID, "/"+id) }
 }
 
 // mapReduce starts "split", which fans out to "orders", and "sum" after it.
 func (c *cluster) mapReduce(split, work job.Handler) *reader {
 	var sum reader
-	c.node("a").with(manual("split", 1), split).with(after("sum", 1, "split"), sum.handler).
-		serving(job.Queue{Name: "orders", Retries: job.NoRetries}, work)
+	c.NewNode("a").With(manual("split", 1), split).With(after("sum", 1, "split"), sum.handler).
+		StartWithQueue(job.Queue{Name: "orders", Retries: job.NoRetries}, work)
 	c.awaitJob("split")
 	return &sum
 }
 
 func (c *cluster) failedTask() rota.TaskStatus {
 	c.awaitCounts(rota.TaskCounts{Failed: 1})
-	page, err := c.ListTasks(c.ctx, "orders", rota.TaskFilter{})
+	page, err := c.ListTasks(c.Ctx, "orders", rota.TaskFilter{})
 	require.NoError(c, err)
 	return page.Tasks[0]
 }
@@ -88,34 +88,36 @@ func (c *cluster) failedTask() rota.TaskStatus {
 func TestOneIDFansOutToTwoQueues(t *testing.T) {
 	c := newCluster(t)
 	var sum reader
-	a := c.node("a").with(after("sum", 1, "split"), sum.handler).with(manual("split", 1), func(ctx context.Context, _ job.Run) error {
+	a := c.NewNode("a").With(after("sum", 1, "split"), sum.handler).With(manual("split", 1), func(ctx context.Context, _ job.Run) error {
 		return errors.Join(fanOut(ctx, "orders", "a.png"), fanOut(ctx, "thumbs/eu", "a.png"), fanOut(ctx, "orders", "a.png"))
 	})
 	name := func(ctx context.Context, run job.Run) error { return job.SetResult(ctx, run.Job) }
 	require.NoError(t, a.RegisterQueue(job.Queue{Name: "thumbs/eu", Partitions: 1}, name))
-	a.serving(job.Queue{Name: "orders", Partitions: 1}, name)
+	a.StartWithQueue(job.Queue{Name: "orders", Partitions: 1}, name)
 	c.awaitJob("split")
-	c.finished(c.Trigger(c.ctx, "split", rota.Trigger{}))
+	c.AwaitRequest(c.Trigger(c.Ctx, "split", rota.Trigger{}))
 
 	var got []string
 	for _, result := range sum.nth(c, 1).results {
 		got = append(got, result.TaskID+" on "+result.Queue+": "+result.Value)
 	}
 	require.Equal(t, []string{"a.png on orders: orders", "a.png on thumbs/eu: thumbs/eu"}, got)
-	require.Len(t, c.all(of("orders")), 1)
+	require.Len(t, c.Attempts(of("orders")), 1)
 }
 
 func TestASubTaskThatIsSubmittedAgainLeavesItsResult(t *testing.T) {
 	c := newCluster(t)
 	broken, fix := failing(func(run job.Run) bool { return strings.HasSuffix(run.TaskID, "/b") })
 	sum := c.mapReduce(func(ctx context.Context, _ job.Run) error { return fanOut(ctx, "orders", "a", "b", "c") },
-		func(ctx context.Context, run job.Run) error { return errors.Join(leaveOne(ctx, run), broken(ctx, run)) })
-	c.finished(c.Trigger(c.ctx, "split", rota.Trigger{}))
+		func(ctx context.Context, run job.Run) error {
+			return errors.Join(setResultOne(ctx, run), broken(ctx, run))
+		})
+	c.AwaitRequest(c.Trigger(c.Ctx, "split", rota.Trigger{}))
 	failed := c.failedTask()
 	c.awaitReason("sum", `waits for a failed sub-task on "orders"`)
 
 	fix()
-	require.NoError(t, c.PutTask(c.ctx, "orders", job.Task{ID: failed.ID, Param: "corrected"}))
+	require.NoError(t, c.PutTask(c.Ctx, "orders", job.Task{ID: failed.ID, Param: "corrected"}))
 	require.Equal(t, 3, sum.nth(c, 1).sum())
 	c.awaitOK("sum")
 }
@@ -124,10 +126,12 @@ func TestADeletedSubTaskFailsResultsUntilItsRunIsRerun(t *testing.T) {
 	c := newCluster(t)
 	broken, fix := failing(func(run job.Run) bool { return strings.HasSuffix(run.TaskID, "/b") })
 	sum := c.mapReduce(func(ctx context.Context, _ job.Run) error { return fanOut(ctx, "orders", "a", "b", "c") },
-		func(ctx context.Context, run job.Run) error { return errors.Join(leaveOne(ctx, run), broken(ctx, run)) })
-	trigger, err := c.Trigger(c.ctx, "split", rota.Trigger{})
-	c.finished(trigger, err)
-	require.NoError(t, c.DeleteTask(c.ctx, "orders", c.failedTask().ID))
+		func(ctx context.Context, run job.Run) error {
+			return errors.Join(setResultOne(ctx, run), broken(ctx, run))
+		})
+	trigger, err := c.Trigger(c.Ctx, "split", rota.Trigger{})
+	c.AwaitRequest(trigger, err)
+	require.NoError(t, c.DeleteTask(c.Ctx, "orders", c.failedTask().ID))
 
 	var incomplete *job.IncompleteError
 	require.ErrorAs(t, sum.nth(c, 1).err, &incomplete)
@@ -136,14 +140,14 @@ func TestADeletedSubTaskFailsResultsUntilItsRunIsRerun(t *testing.T) {
 	c.awaitOpen("sum", 1)
 
 	fix()
-	c.finished(c.Rerun(c.ctx, "split", rota.Rerun{At: trigger.First, All: true}))
-	c.await(6, of("orders"))
+	c.AwaitRequest(c.Rerun(c.Ctx, "split", rota.Rerun{At: trigger.First, All: true}))
+	c.Await(6, of("orders"))
 	c.awaitCounts(rota.TaskCounts{})
 	for _, id := range []string{"a", "b", "c"} {
-		runs := c.all(subTask(id))
+		runs := c.Attempts(subTask(id))
 		require.True(t, runs[0].ID == runs[1].ID && !runs[0].Recovered && runs[1].Recovered, "%+v", runs)
 	}
-	require.Empty(t, c.finished(c.Rerun(c.ctx, "sum", rota.Rerun{Failed: true})).Failures)
+	require.Empty(t, c.AwaitRequest(c.Rerun(c.Ctx, "sum", rota.Rerun{Failed: true})).Failures)
 	require.Equal(t, 3, sum.nth(c, 2).sum())
 }
 
@@ -155,14 +159,16 @@ func TestARerunThatDoesNotFanOutStillWaitsForItsSubTasks(t *testing.T) {
 			return nil
 		}
 		return errors.Join(fanOut(ctx, "orders", "a", "b"), errors.New("after the fan-out"))
-	}, func(ctx context.Context, run job.Run) error { return errors.Join(leaveOne(ctx, run), broken(ctx, run)) })
-	c.finished(c.Trigger(c.ctx, "split", rota.Trigger{}))
+	}, func(ctx context.Context, run job.Run) error {
+		return errors.Join(setResultOne(ctx, run), broken(ctx, run))
+	})
+	c.AwaitRequest(c.Trigger(c.Ctx, "split", rota.Trigger{}))
 	failed := c.failedTask()
-	c.finished(c.Rerun(c.ctx, "split", rota.Rerun{}))
+	c.AwaitRequest(c.Rerun(c.Ctx, "split", rota.Rerun{}))
 	c.awaitReason("sum", "failed sub-task")
 
 	fix()
-	require.NoError(t, c.RetryTask(c.ctx, "orders", failed.ID))
+	require.NoError(t, c.RetryTask(c.Ctx, "orders", failed.ID))
 	require.Equal(t, 2, sum.nth(c, 1).sum())
 }
 
@@ -171,28 +177,28 @@ func TestAReducerThatIsRegisteredInMidRun(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t)
 			wait, open := c.gate()
-			a := c.node("a").with(manual("split", 1), func(ctx context.Context, run job.Run) error {
+			a := c.NewNode("a").With(manual("split", 1), func(ctx context.Context, run job.Run) error {
 				return errors.Join(fanOut(ctx, "orders", "a"), wait(ctx, run), fanOut(ctx, "orders", "b"))
 			})
-			a.serving(job.Queue{Name: "orders", Partitions: 1}, func(ctx context.Context, run job.Run) error {
+			a.StartWithQueue(job.Queue{Name: "orders", Partitions: 1}, func(ctx context.Context, run job.Run) error {
 				if !endsEarly {
 					_ = wait(ctx, run)
 				}
-				return leaveOne(ctx, run)
+				return setResultOne(ctx, run)
 			})
 			c.awaitJob("split")
-			_, err := c.Trigger(c.ctx, "split", rota.Trigger{})
+			_, err := c.Trigger(c.Ctx, "split", rota.Trigger{})
 			require.NoError(t, err)
-			c.await(1, subTask("a"))
+			c.Await(1, subTask("a"))
 			if endsEarly {
 				c.awaitCounts(rota.TaskCounts{})
 			}
 			var sum reader
-			a.with(after("sum", 1, "split"), sum.handler).with(manual("later", 1), nil)
+			a.With(after("sum", 1, "split"), sum.handler).With(manual("later", 1), nil)
 			c.awaitFollowed("split")
-			// A node's watch is in order, so the node knows of that once it serves a later request.
+			// A node's watch is in order, so the node has seen that change once it serves a later request.
 			c.awaitJob("later")
-			c.finished(c.Trigger(c.ctx, "later", rota.Trigger{}))
+			c.AwaitRequest(c.Trigger(c.Ctx, "later", rota.Trigger{}))
 			open()
 
 			if got := sum.nth(c, 1); endsEarly {
@@ -208,7 +214,7 @@ func TestARepeatThatLeavesNoResultFailsResults(t *testing.T) {
 	c := newCluster(t)
 	var corrected atomic.Bool
 	var sum reader
-	c.node("a").with(after("sum", 1, "settle"), sum.handler).with(manual("settle", 2), func(ctx context.Context, run job.Run) error {
+	c.NewNode("a").With(after("sum", 1, "settle"), sum.handler).With(manual("settle", 2), func(ctx context.Context, run job.Run) error {
 		switch {
 		case run.Shard == 0:
 			return job.SetResult(ctx, "50")
@@ -219,34 +225,34 @@ func TestARepeatThatLeavesNoResultFailsResults(t *testing.T) {
 		default:
 			return nil
 		}
-	}).start().owns(3)
-	trigger, err := c.Trigger(c.ctx, "settle", rota.Trigger{})
-	c.finished(trigger, err)
-	c.finished(c.Rerun(c.ctx, "settle", rota.Rerun{}))
+	}).Start().AwaitShards(3)
+	trigger, err := c.Trigger(c.Ctx, "settle", rota.Trigger{})
+	c.AwaitRequest(trigger, err)
+	c.AwaitRequest(c.Rerun(c.Ctx, "settle", rota.Rerun{}))
 	require.ErrorContains(t, sum.nth(c, 1).err, "was recovered and left no result")
 	c.awaitOpen("sum", 1)
 
 	corrected.Store(true)
-	c.finished(c.Rerun(c.ctx, "settle", rota.Rerun{At: trigger.First, Shards: []int{1}}))
-	c.finished(c.Rerun(c.ctx, "sum", rota.Rerun{Failed: true}))
+	c.AwaitRequest(c.Rerun(c.Ctx, "settle", rota.Rerun{At: trigger.First, Shards: []int{1}}))
+	c.AwaitRequest(c.Rerun(c.Ctx, "sum", rota.Rerun{Failed: true}))
 	require.Equal(t, 80, sum.nth(c, 2).sum())
 }
 
 func TestAFollowUpInheritsItsUpstreamsZone(t *testing.T) {
 	c := newCluster(t)
 	in := func(name, zone string) job.Spec { return job.Spec{Name: name, Schedule: "@hourly", TimeZone: zone} }
-	a := c.node("a").with(after("mail", 1, "report"), nil).with(after("report", 1, "settle"), nil).with(in("settle", "Asia/Shanghai"), nil)
-	a.with(in("rates", ""), nil)
+	a := c.NewNode("a").With(after("mail", 1, "report"), nil).With(after("report", 1, "settle"), nil).With(in("settle", "Asia/Shanghai"), nil)
+	a.With(in("rates", ""), nil)
 	both := after("both", 1, "settle", "rates")
-	require.ErrorContains(t, a.Register(both, leaveOne), `"both" needs a TimeZone, because "settle" is in Asia/Shanghai and "rates" is in UTC`)
+	require.ErrorContains(t, a.Register(both, setResultOne), `"both" needs a TimeZone, because "settle" is in Asia/Shanghai and "rates" is in UTC`)
 	both.TimeZone = "Europe/Paris"
-	a.with(both, nil).at(day(5, 1, 30)).owns(5)
+	a.With(both, nil).StartAt(day(5, 1, 30)).AwaitShards(5)
 
-	c.finished(c.Trigger(c.ctx, "settle", rota.Trigger{}))
-	require.Equal(t, "Asia/Shanghai", c.await(1, of("mail"))[0].ScheduledAt.Location().String())
-	require.Equal(t, "Europe/Paris", c.status("both").Spec.TimeZone)
-	require.NoError(t, c.Override(c.ctx, "settle", rota.Override{TimeZone: "Asia/Tokyo"}))
-	c.until("the override flows down", func() bool { return c.status("mail").Spec.TimeZone == "Asia/Tokyo" })
+	c.AwaitRequest(c.Trigger(c.Ctx, "settle", rota.Trigger{}))
+	require.Equal(t, "Asia/Shanghai", c.Await(1, of("mail"))[0].ScheduledAt.Location().String())
+	require.Equal(t, "Europe/Paris", c.Status("both").Spec.TimeZone)
+	require.NoError(t, c.Override(c.Ctx, "settle", rota.Override{TimeZone: "Asia/Tokyo"}))
+	c.Until("the override flows down", func() bool { return c.Status("mail").Spec.TimeZone == "Asia/Tokyo" })
 }
 
 func TestShardsThatFoldDifferentlyAreStillFollowed(t *testing.T) {
@@ -254,15 +260,15 @@ func TestShardsThatFoldDifferentlyAreStillFollowed(t *testing.T) {
 	const period = 40 * time.Millisecond
 	var sum reader
 	// Each shard takes two periods, and the second is always a period behind the first.
-	c.node("a").with(after("sum", 1, "top"), sum.handler).
-		with(job.Spec{Name: "top", Schedule: "@every 40ms", Shards: 4}, func(ctx context.Context, run job.Run) error {
+	c.NewNode("a").With(after("sum", 1, "top"), sum.handler).
+		With(job.Spec{Name: "top", Schedule: "@every 40ms", Shards: 4}, func(ctx context.Context, run job.Run) error {
 			next := time.Now().Add(period).Truncate(period)
 			for int(next.UnixMilli()/period.Milliseconds())%2 != run.Shard%2 {
 				next = next.Add(period)
 			}
 			time.Sleep(time.Until(next.Add(time.Millisecond)))
 			return job.SetResult(ctx, run.ID)
-		}).start()
+		}).Start()
 	sum.nth(c, 12)
 
 	reads, delivered := sum.all(), map[string]int{}
@@ -273,7 +279,7 @@ func TestShardsThatFoldDifferentlyAreStillFollowed(t *testing.T) {
 			delivered[result.Value]++
 		}
 	}
-	for _, r := range c.all(of("top")) {
+	for _, r := range c.Attempts(of("top")) {
 		if r.ScheduledAt.After(reads[0].Since) && !r.ScheduledAt.After(reads[len(reads)-1].ScheduledAt) {
 			require.Equal(t, 1, delivered[r.ID], r.ID)
 		}
@@ -283,47 +289,47 @@ func TestShardsThatFoldDifferentlyAreStillFollowed(t *testing.T) {
 func TestAWideRunOverABackfillIsNotCountedTwice(t *testing.T) {
 	for name, missFires := range map[string]func(*cluster, *node) (goOn func()){
 		"paused": func(c *cluster, a *node) func() {
-			require.NoError(c, c.Pause(c.ctx, "pay"))
-			c.until("the shard is paused", func() bool { return c.status("pay").Shards[0].State == rota.ShardPaused })
-			a.setClock(day(1, 3, 30))
-			return func() { require.NoError(c, c.Resume(c.ctx, "pay")) }
+			require.NoError(c, c.Pause(c.Ctx, "pay"))
+			c.Until("the shard is paused", func() bool { return c.Status("pay").Shards[0].State == rota.ShardPaused })
+			a.SetClock(day(1, 3, 30))
+			return func() { require.NoError(c, c.Resume(c.Ctx, "pay")) }
 		},
 		"skipped": func(_ *cluster, a *node) func() {
-			a.setClock(day(1, 3, 30))
+			a.SetClock(day(1, 3, 30))
 			return func() {}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t)
 			var sum reader
-			a := c.hourly(job.Spec{MaxLateness: 20 * time.Minute}, leaveOne)
-			a.with(after("sum", 1, "pay"), sum.handler).owns(2)
+			a := c.hourly(job.Spec{MaxLateness: 20 * time.Minute}, setResultOne)
+			a.With(after("sum", 1, "pay"), sum.handler).AwaitShards(2)
 			c.awaitFollowed("pay")
-			a.setClock(day(1, 1, 1))
+			a.SetClock(day(1, 1, 1))
 			sum.nth(c, 1)
 
 			goOn := missFires(c, a)
 			var request rota.Request
-			c.until("the shard has passed over the fires", func() (ok bool) {
+			c.Until("the shard has passed over the fires", func() (ok bool) {
 				var err error
-				request, err = c.Backfill(c.ctx, "pay", rota.Backfill{From: day(1, 2, 0), To: day(1, 2, 0)})
+				request, err = c.Backfill(c.Ctx, "pay", rota.Backfill{From: day(1, 2, 0), To: day(1, 2, 0)})
 				return err == nil
 			})
-			c.finished(request, nil)
+			c.AwaitRequest(request, nil)
 			require.Equal(t, 1, sum.nth(c, 2).sum())
 			goOn()
-			c.until("the next run is at 04:00", func() bool { return c.status("pay").Shards[0].Next.Equal(day(1, 4, 0)) })
-			a.setClock(day(1, 4, 1))
+			c.Until("the next run is at 04:00", func() bool { return c.Status("pay").Shards[0].Next.Equal(day(1, 4, 0)) })
+			a.SetClock(day(1, 4, 1))
 
 			require.ErrorContains(t, sum.nth(c, 3).err, "count twice")
-			runs := c.all(of("pay"))
+			runs := c.Attempts(of("pay"))
 			require.Equal(t, []string{"0-1", "1-2", "1-4"}, hours(runs))
 			require.True(t, runs[2].Recovered, "the run repeats the backfill's hour")
 			c.awaitOpen("sum", 1)
 
-			a.setClock(day(1, 5, 1))
+			a.SetClock(day(1, 5, 1))
 			require.NoError(t, sum.nth(c, 4).err)
-			require.False(t, c.all(of("pay"))[3].Recovered)
+			require.False(t, c.Attempts(of("pay"))[3].Recovered)
 		})
 	}
 }

@@ -21,7 +21,7 @@ func after(name string, shards int, upstreams ...string) job.Spec {
 	return job.Spec{Name: name, Shards: shards, After: upstreams}
 }
 
-func leaveOne(ctx context.Context, _ job.Run) error { return job.SetResult(ctx, "1") }
+func setResultOne(ctx context.Context, _ job.Run) error { return job.SetResult(ctx, "1") }
 
 // sums adds up each run's results.
 type sums struct{ sync.Map }
@@ -37,41 +37,41 @@ func (s *sums) handler(ctx context.Context, run job.Run) error {
 	return errors.Join(err, job.SetResult(ctx, strconv.Itoa(sum)))
 }
 
-func (s *sums) of(r ran) any { sum, _ := s.Load(r.ID); return sum }
+func (s *sums) of(r attempt) any { sum, _ := s.Load(r.ID); return sum }
 
 func TestDiamondFollowsEachFireOnceThroughALeaderCrash(t *testing.T) {
 	c := newCluster(t)
 	var sums sums
 	declare := func(name string) *node {
-		return c.node(name).with(after("end", 1, "left", "right"), sums.handler).with(often("top", 3), leaveOne).
-			with(after("left", 2, "top"), sums.handler).with(after("right", 1, "top"), sums.handler).start()
+		return c.NewNode(name).With(after("end", 1, "left", "right"), sums.handler).With(frequent("top", 3), setResultOne).
+			With(after("left", 2, "top"), sums.handler).With(after("right", 1, "top"), sums.handler).Start()
 	}
 	a := declare("a")
 	declare("b")
-	c.await(3, of("end"))
-	a.crash()
-	c.more(10, of("end"), on("b"))
-	require.NoError(t, c.Pause(c.ctx, "top"))
-	// The pause may catch some shards ahead of others. Their receipts wait.
+	c.Await(3, of("end"))
+	a.Crash()
+	c.AwaitMore(10, of("end"), on("b"))
+	require.NoError(t, c.Pause(c.Ctx, "top"))
+	// The pause may stop some shards ahead of others. The records of their extra runs stay.
 	var common time.Time
-	c.until("all but the last whole fire is cleared away", func() bool {
-		shards := c.status("top").Shards
+	c.Until("all but the last whole fire is cleared away", func() bool {
+		shards := c.Status("top").Shards
 		common = slices.MinFunc(shards, func(a, b rota.ShardStatus) int { return a.Since.Compare(b.Since) }).Since
-		ahead := c.all(of("top"), func(r ran) bool { return r.ScheduledAt.After(common) })
-		return len(c.all(of("end"), ended, func(r ran) bool { return r.ScheduledAt.Equal(common) })) > 0 &&
-			c.keys("flow/") <= 3+3+2+1+len(ahead) && c.keys("pending/") == 0
+		ahead := c.Attempts(of("top"), func(r attempt) bool { return r.ScheduledAt.After(common) })
+		return len(c.Attempts(of("end"), ended, func(r attempt) bool { return r.ScheduledAt.Equal(common) })) > 0 &&
+			c.CountKeys("flow/") <= 3+3+2+1+len(ahead) && c.CountKeys("pending/") == 0
 	})
 
-	c.requireTiled()
+	c.requireContiguous()
 	ends := map[int64]bool{}
-	for _, r := range c.all(of("end"), on("b"), ended) {
+	for _, r := range c.Attempts(of("end"), on("b"), ended) {
 		require.Equal(t, job.FollowUp, r.Cause)
 		require.Equal(t, 9, sums.of(r))
 	}
-	for _, r := range c.all(of("end")) {
+	for _, r := range c.Attempts(of("end")) {
 		ends[r.ScheduledAt.UnixMilli()] = true
 	}
-	for _, r := range c.all(of("top")) {
+	for _, r := range c.Attempts(of("top")) {
 		require.True(t, ends[r.ScheduledAt.UnixMilli()] || r.ScheduledAt.After(common), "nothing followed %s", r.ID)
 	}
 }
@@ -79,35 +79,35 @@ func TestDiamondFollowsEachFireOnceThroughALeaderCrash(t *testing.T) {
 func TestFailedShardHoldsOnlyItsOwnFireUntilARerun(t *testing.T) {
 	c := newCluster(t)
 	var first atomic.Int64
-	handler, mend := failing(func(run job.Run) bool {
+	handler, fix := failing(func(run job.Run) bool {
 		// A whole second is the hard case for Why, which may take it for any fire in that second.
 		at := run.ScheduledAt.UnixMilli()
 		return run.Shard == 1 && at%1000 == 0 && (first.CompareAndSwap(0, at) || first.Load() == at)
 	})
-	c.node("a").with(often("settle", 2), handler).with(after("sum", 1, "settle"), nil).start()
-	c.until("a run has failed", func() bool { return first.Load() != 0 })
+	c.NewNode("a").With(frequent("settle", 2), handler).With(after("sum", 1, "settle"), nil).Start()
+	c.Until("a run has failed", func() bool { return first.Load() != 0 })
 	held := time.UnixMilli(first.Load())
-	c.await(3, of("sum"), func(r ran) bool { return r.ScheduledAt.After(held) })
-	forHeld := func(r ran) bool { return r.ScheduledAt.Equal(held) }
-	require.Empty(t, c.all(of("sum"), forHeld))
+	c.Await(3, of("sum"), func(r attempt) bool { return r.ScheduledAt.After(held) })
+	forHeld := func(r attempt) bool { return r.ScheduledAt.Equal(held) }
+	require.Empty(t, c.Attempts(of("sum"), forHeld))
 
-	why, err := c.Why(c.ctx, "sum", rota.Question{At: held})
+	why, err := c.Why(c.Ctx, "sum", rota.Question{At: held})
 	require.NoError(t, err)
 	require.Contains(t, why.Findings[0].Text, `It waits for shard 1 of "settle", which failed`)
 	require.Equal(t, []rota.Upstream{{Job: "settle", Verdict: rota.VerdictFailed, Failed: []int{1}}}, why.Upstreams)
-	require.Equal(t, []string{"sum"}, c.status("settle").Followers)
-	require.Equal(t, rota.JobBlocked, c.status("sum").Health)
+	require.Equal(t, []string{"sum"}, c.Status("settle").Followers)
+	require.Equal(t, rota.JobBlocked, c.Status("sum").Health)
 
-	mend()
-	c.finished(c.Rerun(c.ctx, "settle", rota.Rerun{}))
-	released := c.await(1, of("sum"), forHeld)[0]
+	fix()
+	c.AwaitRequest(c.Rerun(c.Ctx, "settle", rota.Rerun{}))
+	released := c.Await(1, of("sum"), forHeld)[0]
 	require.Equal(t, 100*time.Millisecond, released.ScheduledAt.Sub(released.Since))
 
 	// Another rerun of the upstream does not make a second follow-up.
-	c.finished(c.Rerun(c.ctx, "settle", rota.Rerun{At: held, All: true}))
-	c.more(2, of("sum"))
+	c.AwaitRequest(c.Rerun(c.Ctx, "settle", rota.Rerun{At: held, All: true}))
+	c.AwaitMore(2, of("sum"))
 	c.awaitOK("sum")
-	require.Len(t, c.all(of("sum"), forHeld), 1)
+	require.Len(t, c.Attempts(of("sum"), forHeld), 1)
 }
 
 func TestFollowUpSpansFoldedFiresAndResizes(t *testing.T) {
@@ -119,18 +119,18 @@ func TestFollowUpSpansFoldedFiresAndResizes(t *testing.T) {
 		}
 		return job.SetResult(ctx, strconv.Itoa((run.Folded+1)*6/run.Shards))
 	}
-	c.node("a").with(job.Spec{Name: "top", Schedule: "@every 50ms", Shards: 2}, count).with(after("sum", 1, "top"), sums.handler).start()
-	c.await(5, of("sum"))
-	require.NoError(t, c.Override(c.ctx, "top", rota.Override{Shards: 3}))
-	require.NoError(t, c.Override(c.ctx, "sum", rota.Override{Shards: 2}))
-	c.await(6, of("sum"), shard(1), ended)
-	c.await(1, of("sum"), ended, func(r ran) bool { return r.ScheduledAt.Sub(r.Since) > 50*time.Millisecond })
+	c.NewNode("a").With(job.Spec{Name: "top", Schedule: "@every 50ms", Shards: 2}, count).With(after("sum", 1, "top"), sums.handler).Start()
+	c.Await(5, of("sum"))
+	require.NoError(t, c.Override(c.Ctx, "top", rota.Override{Shards: 3}))
+	require.NoError(t, c.Override(c.Ctx, "sum", rota.Override{Shards: 2}))
+	c.Await(6, of("sum"), shard(1), ended)
+	c.Await(1, of("sum"), ended, func(r attempt) bool { return r.ScheduledAt.Sub(r.Since) > 50*time.Millisecond })
 
 	var end time.Time
-	for _, r := range c.all(of("sum"), shard(0), ended) {
+	for _, r := range c.Attempts(of("sum"), shard(0), ended) {
 		require.True(t, end.IsZero() || r.Since.Equal(end), "%s follows %v", r.ID, end)
-		// On a busy machine the shards may not meet for long. A run then crosses the window's edge.
-		crossing := c.all(of("top"), func(top ran) bool {
+		// On a busy machine the shards' windows may rarely end together. A run then crosses the window's edge.
+		crossing := c.Attempts(of("top"), func(top attempt) bool {
 			return slices.ContainsFunc([]time.Time{r.Since, r.ScheduledAt}, func(edge time.Time) bool { return top.Since.Before(edge) && top.ScheduledAt.After(edge) })
 		})
 		if len(crossing) == 0 {
@@ -152,65 +152,65 @@ func TestFanOutIsIdempotentAndAwaited(t *testing.T) {
 		if err := job.FanOut(ctx, "orders", tasks[:n/2*run.Attempt]...); err != nil || run.Attempt == 2 {
 			return err
 		}
-		c.await(n/2, of("orders"), ended)
+		c.Await(n/2, of("orders"), ended)
 		return errors.New("halfway")
 	}
-	broken, mend := failing(func(run job.Run) bool { return run.TaskID[len(run.TaskID)-7:] == "/part-7" })
+	broken, fix := failing(func(run job.Run) bool { return run.TaskID[len(run.TaskID)-7:] == "/part-7" })
 	spec := manual("split", 1)
 	spec.Retries, spec.Backoff = 1, job.Backoff{Min: 50 * time.Millisecond}
-	a := c.node("a").with(spec, split).with(after("sum", 1, "split"), sums.handler)
-	a.serving(job.Queue{Name: "orders", Retries: job.NoRetries}, func(ctx context.Context, run job.Run) error {
-		return errors.Join(leaveOne(ctx, run), broken(ctx, run))
+	a := c.NewNode("a").With(spec, split).With(after("sum", 1, "split"), sums.handler)
+	a.StartWithQueue(job.Queue{Name: "orders", Retries: job.NoRetries}, func(ctx context.Context, run job.Run) error {
+		return errors.Join(setResultOne(ctx, run), broken(ctx, run))
 	})
 	c.awaitJob("split")
-	require.Empty(t, c.finished(c.Trigger(c.ctx, "split", rota.Trigger{})).Failures)
+	require.Empty(t, c.AwaitRequest(c.Trigger(c.Ctx, "split", rota.Trigger{})).Failures)
 	c.awaitCounts(rota.TaskCounts{Failed: 1})
-	require.Len(t, c.all(of("orders")), n)
-	require.Zero(t, c.keys("fanned/"))
+	require.Len(t, c.Attempts(of("orders")), n)
+	require.Zero(t, c.CountKeys("fanned/"))
 
-	why, err := c.Why(c.ctx, "sum", rota.Question{})
+	why, err := c.Why(c.Ctx, "sum", rota.Question{})
 	require.NoError(t, err)
 	require.Regexp(t, `waits for sub-tasks on "orders", and "split/.*/0/part-7" has failed: bank is down`, why.Findings[0].Text)
-	require.Empty(t, c.all(of("sum")))
-	page, err := c.ListTasks(c.ctx, "orders", rota.TaskFilter{})
+	require.Empty(t, c.Attempts(of("sum")))
+	page, err := c.ListTasks(c.Ctx, "orders", rota.TaskFilter{})
 	require.NoError(t, err)
-	mend()
-	require.NoError(t, c.RetryTask(c.ctx, "orders", page.Tasks[0].ID))
-	require.Equal(t, n, sums.of(c.await(1, of("sum"), ended)[0]))
+	fix()
+	require.NoError(t, c.RetryTask(c.Ctx, "orders", page.Tasks[0].ID))
+	require.Equal(t, n, sums.of(c.Await(1, of("sum"), ended)[0]))
 }
 
 func TestResultsGoWhenNobodyNeedsThem(t *testing.T) {
 	c := newCluster(t)
 	var sums sums
-	a := c.node("a").with(manual("top", 2), leaveOne).with(after("sum", 1, "top"), sums.handler).start()
-	a.owns(3)
+	a := c.NewNode("a").With(manual("top", 2), setResultOne).With(after("sum", 1, "top"), sums.handler).Start()
+	a.AwaitShards(3)
 	for i := range 2 {
-		c.finished(c.Trigger(c.ctx, "top", rota.Trigger{}))
-		c.await(i+1, of("sum"), ended)
+		c.AwaitRequest(c.Trigger(c.Ctx, "top", rota.Trigger{}))
+		c.Await(i+1, of("sum"), ended)
 	}
-	runs := c.all(of("sum"))
-	c.until("one fire's receipts and the state are left", func() bool { return c.keys("flow/") == 3 })
-	require.Empty(t, c.finished(c.Rerun(c.ctx, "sum", rota.Rerun{At: runs[1].ScheduledAt, All: true})).Failures)
+	runs := c.Attempts(of("sum"))
+	c.Until("one fire's receipts and the state are left", func() bool { return c.CountKeys("flow/") == 3 })
+	require.Empty(t, c.AwaitRequest(c.Rerun(c.Ctx, "sum", rota.Rerun{At: runs[1].ScheduledAt, All: true})).Failures)
 	require.Equal(t, 2, sums.of(runs[1]))
-	failures := c.finished(c.Rerun(c.ctx, "sum", rota.Rerun{At: runs[0].ScheduledAt, All: true})).Failures
+	failures := c.AwaitRequest(c.Rerun(c.Ctx, "sum", rota.Rerun{At: runs[0].ScheduledAt, All: true})).Failures
 	require.Contains(t, failures[0].Error, "cleaned up")
 
-	direct, err := c.Trigger(c.ctx, "sum", rota.Trigger{})
-	require.Empty(t, c.finished(direct, err).Failures)
-	require.Empty(t, c.finished(c.Rerun(c.ctx, "sum", rota.Rerun{At: direct.First, All: true})).Failures)
+	direct, err := c.Trigger(c.Ctx, "sum", rota.Trigger{})
+	require.Empty(t, c.AwaitRequest(direct, err).Failures)
+	require.Empty(t, c.AwaitRequest(c.Rerun(c.Ctx, "sum", rota.Rerun{At: direct.First, All: true})).Failures)
 
 	require.NoError(t, a.Unregister("sum"))
-	require.NoError(t, c.DeleteJob(c.ctx, "sum"))
-	c.until("nothing is left", func() bool { return c.keys("flow/") == 0 && len(c.status("top").Followers) == 0 })
+	require.NoError(t, c.DeleteJob(c.Ctx, "sum"))
+	c.Until("nothing is left", func() bool { return c.CountKeys("flow/") == 0 && len(c.Status("top").Followers) == 0 })
 }
 
 func TestGraphsThatCannotFireAreRefused(t *testing.T) {
 	c := newCluster(t)
 	daily := func(name, schedule string) job.Spec { return job.Spec{Name: name, Schedule: schedule} }
-	a := c.node("a").with(after("a", 1, "b"), nil).with(after("b", 1, "c"), nil).with(after("both", 1, "two", "three"), nil).
-		with(daily("often", "@every 10s"), nil).
-		with(daily("two", "0 2 * * *"), nil).with(daily("hourly", "0 * * * *"), nil).with(after("fine", 1, "two", "hourly"), nil).
-		with(job.Spec{Name: "drift", Schedule: "@delay 1h", Shards: 2}, nil).with(job.Spec{Name: "all", Schedule: "@daily", Broadcast: true}, nil)
+	a := c.NewNode("a").With(after("a", 1, "b"), nil).With(after("b", 1, "c"), nil).With(after("both", 1, "two", "three"), nil).
+		With(daily("often", "@every 10s"), nil).
+		With(daily("two", "0 2 * * *"), nil).With(daily("hourly", "0 * * * *"), nil).With(after("fine", 1, "two", "hourly"), nil).
+		With(job.Spec{Name: "drift", Schedule: "@delay 1h", Shards: 2}, nil).With(job.Spec{Name: "all", Schedule: "@daily", Broadcast: true}, nil)
 	for want, spec := range map[string]job.Spec{
 		`a cycle: "c" runs after "a" runs after "b" runs after "c"`:                          after("c", 1, "a"),
 		`"both" could never fire: "two" (0 2 * * *, UTC) and "three" (0 3 * * *, UTC) never`: daily("three", "0 3 * * *"),
@@ -219,41 +219,41 @@ func TestGraphsThatCannotFireAreRefused(t *testing.T) {
 		`"all" is a broadcast`:     after("x", 1, "all"),
 		`Schedule: has no meaning`: {Name: "x", Schedule: "@daily", After: []string{"two"}},
 	} {
-		require.ErrorContains(t, a.Register(spec, leaveOne), want)
+		require.ErrorContains(t, a.Register(spec, setResultOne), want)
 	}
-	a.start()
-	c.until("a missing upstream is named", func() bool { return c.status("a").Invalid == `it can never fire: there is no job "c"` })
-	require.ErrorContains(t, c.Override(c.ctx, "hourly", rota.Override{Schedule: "30 * * * *"}), `follow-up "fine" could never fire`)
+	a.Start()
+	c.Until("a missing upstream is named", func() bool { return c.Status("a").Invalid == `it can never fire: there is no job "c"` })
+	require.ErrorContains(t, c.Override(c.Ctx, "hourly", rota.Override{Schedule: "30 * * * *"}), `follow-up "fine" could never fire`)
 }
 
 func TestBroadcastRunsOnEveryNodeWithOrWithoutEtcd(t *testing.T) {
 	c := newCluster(t)
 	spec := job.Spec{Name: "refresh", Schedule: "@every 50ms", Broadcast: true}
-	a, b := c.node("a", shortLease).with(spec, nil).start(), c.node("b").with(spec, nil).start()
-	c.until("both show", func() bool { return len(c.status("refresh").Shards) == 2 })
-	require.Regexp(t, "/refresh/node/b/", c.await(1, on("b"))[0].ID)
+	a, b := c.NewNode("a", shortLease).With(spec, nil).Start(), c.NewNode("b").With(spec, nil).Start()
+	c.Until("both show", func() bool { return len(c.Status("refresh").Shards) == 2 })
+	require.Regexp(t, "/refresh/node/b/", c.Await(1, on("b"))[0].ID)
 
-	require.NoError(t, c.Pause(c.ctx, "refresh"))
-	c.awaitState("refresh", 0, rota.ShardPaused)
-	c.awaitState("refresh", 1, rota.ShardPaused)
-	c.finished(c.Trigger(c.ctx, "refresh", rota.Trigger{}))
-	require.Len(t, c.all(caused(job.Triggered)), 2)
-	require.NoError(t, c.Resume(c.ctx, "refresh"))
-	c.more(1, on("a"))
+	require.NoError(t, c.Pause(c.Ctx, "refresh"))
+	c.AwaitState("refresh", 0, rota.ShardPaused)
+	c.AwaitState("refresh", 1, rota.ShardPaused)
+	c.AwaitRequest(c.Trigger(c.Ctx, "refresh", rota.Trigger{}))
+	require.Len(t, c.Attempts(caused(job.Triggered)), 2)
+	require.NoError(t, c.Resume(c.Ctx, "refresh"))
+	c.AwaitMore(1, on("a"))
 
-	a.link.Cut(true)
-	c.until("its lease is gone", func() bool { return len(c.status("refresh").Shards) == 1 })
-	c.more(3, on("a"))
-	require.Empty(t, c.all(cancelled))
-	require.Zero(t, c.requireTiled(on("a"), caused(job.Scheduled)))
+	a.Link.Cut(true)
+	c.Until("its lease is gone", func() bool { return len(c.Status("refresh").Shards) == 1 })
+	c.AwaitMore(3, on("a"))
+	require.Empty(t, c.Attempts(cancelled))
+	require.Zero(t, c.requireContiguous(on("a"), caused(job.Scheduled)))
 	require.NoError(t, b.Unregister("refresh"))
-	c.until("no node shows", func() bool { return len(c.status("refresh").Shards) == 0 })
-	_, err := c.Trigger(c.ctx, "refresh", rota.Trigger{})
+	c.Until("no node shows", func() bool { return len(c.Status("refresh").Shards) == 0 })
+	_, err := c.Trigger(c.Ctx, "refresh", rota.Trigger{})
 	require.ErrorContains(t, err, "no live node")
-	require.NoError(t, c.DeleteJob(c.ctx, "refresh"))
+	require.NoError(t, c.DeleteJob(c.Ctx, "refresh"))
 
-	alone := c.node("alone").with(spec, nil)
-	alone.link.Cut(true)
-	alone.launch()
-	c.await(2, on("alone"))
+	alone := c.NewNode("alone").With(spec, nil)
+	alone.Link.Cut(true)
+	alone.Launch()
+	c.Await(2, on("alone"))
 }

@@ -27,7 +27,7 @@ var dumpedJobs = []job.Spec{
 	{Name: "paused/eu", Schedule: "0 2 * * *", Paused: true},
 }
 
-// load stores a dump. The revisions that its values name are other ones here.
+// load stores a dump. The revisions that its values name belong to the etcd that it came from.
 func (c *cluster) load(path string) {
 	data, err := os.ReadFile(path)
 	require.NoError(c, err)
@@ -35,11 +35,11 @@ func (c *cluster) load(path string) {
 	require.NoError(c, json.Unmarshal(data, &dump))
 	revisions := map[string]int64{}
 	put := func(key, value string) {
-		resp, err := c.etcd.Put(c.ctx, c.key(key), value)
+		resp, err := c.Etcd.Put(c.Ctx, c.Key(key), value)
 		require.NoError(c, err)
 		revisions[key] = resp.Header.Revision
 	}
-	// Requests come first, and records before their sheets.
+	// Requests come first, and single records before packed ones.
 	for key, value := range dump {
 		if strings.HasPrefix(key, "pending/") {
 			put(key, string(value))
@@ -64,12 +64,12 @@ func (c *cluster) load(path string) {
 func TestFormat1OpensWhole(t *testing.T) {
 	c := newCluster(t)
 	c.load("testdata/format-1.json")
-	a := c.node("a")
+	a := c.NewNode("a")
 	for _, spec := range dumpedJobs {
-		a.with(spec, nil)
+		a.With(spec, nil)
 	}
-	a.setClock(day(2, 2, 30))
-	a.serving(job.Queue{Name: "orders", Partitions: 2}, nil)
+	a.SetClock(day(2, 2, 30))
+	a.StartWithQueue(job.Queue{Name: "orders", Partitions: 2}, nil)
 
 	want := []string{
 		"settle 0/2 east 1-2 recovered ", "settle 1/2 west 1-2 recovered ",
@@ -79,7 +79,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 		"running  recovered ", "订单/7 \xff\x00", "tenant-3 ",
 	}
 	var got []string
-	for _, r := range c.await(len(want)) {
+	for _, r := range c.Await(len(want)) {
 		text := fmt.Sprintf("%s %d/%d %s %d-%d", r.Job, r.Shard, r.Shards, r.ShardParam, r.Since.Day()%31, r.ScheduledAt.Day())
 		if r.TaskID != "" {
 			text = r.TaskID + " " + r.Param
@@ -91,13 +91,13 @@ func TestFormat1OpensWhole(t *testing.T) {
 	}
 	require.ElementsMatch(t, want, got)
 
-	require.Equal(t, "bank is down", c.awaitIncidents("settle", 1)[0].Error)
-	require.Equal(t, job.ErrKilled.Error(), c.awaitIncidents("flaky", 1)[0].Error)
-	require.EqualValues(t, "skipped", c.awaitIncidents("stale", 1)[0].Outcome)
-	require.True(t, c.status("paused/eu").Paused)
-	require.Equal(t, "0 4 * * *", c.status("paused/eu").Spec.Schedule)
+	require.Equal(t, "bank is down", c.awaitUnsuccessful("settle", 1)[0].Error)
+	require.Equal(t, job.ErrKilled.Error(), c.awaitUnsuccessful("flaky", 1)[0].Error)
+	require.EqualValues(t, "skipped", c.awaitUnsuccessful("stale", 1)[0].Outcome)
+	require.True(t, c.Status("paused/eu").Paused)
+	require.Equal(t, "0 4 * * *", c.Status("paused/eu").Spec.Schedule)
 	c.awaitCounts(rota.TaskCounts{Pending: 1, Failed: 1})
-	failed, err := c.GetTask(c.ctx, "orders", "failed")
+	failed, err := c.GetTask(c.Ctx, "orders", "failed")
 	require.NoError(t, err)
 	require.Equal(t, "no such order", failed.Error)
 }
@@ -109,36 +109,36 @@ var dumpedFlows = []job.Spec{
 	manual("export", 2),
 }
 
-// This dump is from 03:00 on day 1. The records of "wide" are in a sheet, shard 1 of
+// This dump is from 03:00 on day 1. The records of "wide" are packed, shard 1 of
 // "settle" has failed and been paused, and "export" has a trigger of which one run
-// was in hand. It must never be regenerated either.
+// was in progress. It must never be regenerated either.
 func TestFormat1OpensWithRequestsAndFollowUps(t *testing.T) {
 	c := newCluster(t)
 	c.load("testdata/format-1-flows.json")
 	var sums sums
-	a := c.node("a").with(dumpedFlows[0], nil).with(dumpedFlows[1], leaveOne).with(dumpedFlows[2], sums.handler).with(dumpedFlows[3], nil)
-	a.at(day(1, 4, 0)).owns(21)
+	a := c.NewNode("a").With(dumpedFlows[0], nil).With(dumpedFlows[1], setResultOne).With(dumpedFlows[2], sums.handler).With(dumpedFlows[3], nil)
+	a.StartAt(day(1, 4, 0)).AwaitShards(21)
 	c.Client = c.WithClock(func() time.Time { return day(1, 4, 0) })
 
-	trigger := c.await(1, of("export"))[0]
+	trigger := c.Await(1, of("export"))[0]
 	require.True(t, trigger.Shard == 1 && trigger.Recovered && trigger.Param == "eu", "%+v", trigger)
-	require.True(t, c.status("settle").Shards[1].Paused)
-	c.finished(c.Rerun(c.ctx, "settle", rota.Rerun{}))
-	require.Equal(t, 2, sums.of(c.await(1, of("sum"), ended)[0]))
-	require.Empty(t, c.all(of("wide")))
-	require.Len(t, c.all(of("export")), 1)
-	runs, err := c.Runs(c.ctx, rota.RunFilter{Job: "wide"})
+	require.True(t, c.Status("settle").Shards[1].Paused)
+	c.AwaitRequest(c.Rerun(c.Ctx, "settle", rota.Rerun{}))
+	require.Equal(t, 2, sums.of(c.Await(1, of("sum"), ended)[0]))
+	require.Empty(t, c.Attempts(of("wide")))
+	require.Len(t, c.Attempts(of("export")), 1)
+	runs, err := c.Runs(c.Ctx, rota.RunFilter{Job: "wide"})
 	require.NoError(t, err)
 	require.Len(t, runs, 16)
-	trail, err := c.Audit(c.ctx)
+	trail, err := c.Audit(c.Ctx)
 	require.NoError(t, err)
 	require.Len(t, trail, 3)
 }
 
 func TestARecordFromAnotherEtcdStillTakesRequests(t *testing.T) {
 	c := newCluster(t)
-	c.put("shards/export/1/0", `{"state":"held","fresh":true,"after":"2020-01-01T00:00:00Z","served":{"revision":900000000000,"id":1,"runs":1}}`)
-	c.node("a").with(manual("export", 1), nil).start().owns(1)
-	c.finished(c.Trigger(c.ctx, "export", rota.Trigger{}))
-	require.Len(t, c.all(), 1)
+	c.Put("shards/export/1/0", `{"state":"held","fresh":true,"after":"2020-01-01T00:00:00Z","served":{"revision":900000000000,"id":1,"runs":1}}`)
+	c.NewNode("a").With(manual("export", 1), nil).Start().AwaitShards(1)
+	c.AwaitRequest(c.Trigger(c.Ctx, "export", rota.Trigger{}))
+	require.Len(t, c.Attempts(), 1)
 }

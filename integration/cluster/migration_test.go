@@ -44,7 +44,7 @@ func loadFormat1Failures(t *testing.T) *cluster {
 }
 
 func (c *cluster) describeOpen(name string) (lines []string) {
-	open, err := c.OpenWindows(c.ctx, name, rota.WindowFilter{})
+	open, err := c.OpenWindows(c.Ctx, name, rota.WindowFilter{})
 	require.NoError(c, err)
 	for _, r := range open {
 		line := fmt.Sprintf("%d/%d: ", r.Shard, r.Shards)
@@ -72,48 +72,48 @@ func hourlyJob(name string, policy job.CatchUp) job.Spec {
 func TestFormat1FailuresBecomeOpenWindows(t *testing.T) {
 	c := loadFormat1Failures(t)
 	stopOld := c.oldNode("old")
-	a := c.node("a").with(hourlyJob("outage", job.CatchUpAll), nil).with(hourlyJob("half-fixed", job.CatchUpOnce), nil).
-		with(job.Spec{Name: "resized", Schedule: "0 * * * *", ShardParams: []string{"east", "west"}}, nil).with(manual("export", 1), nil)
-	a.setClock(day(5, 23, 40))
-	a.launch().standsBy()
+	a := c.NewNode("a").With(hourlyJob("outage", job.CatchUpAll), nil).With(hourlyJob("half-fixed", job.CatchUpOnce), nil).
+		With(job.Spec{Name: "resized", Schedule: "0 * * * *", ShardParams: []string{"east", "west"}}, nil).With(manual("export", 1), nil)
+	a.SetClock(day(5, 23, 40))
+	awaitStandby(a.Launch())
 
 	// A client sees them before they are stored, and cannot rerun them yet.
 	c.requireFormat1Failures()
-	require.Zero(t, c.keys("windows/"))
-	require.Equal(t, 30, c.status("outage").OpenWindows)
-	_, err := c.Rerun(c.ctx, "outage", rota.Rerun{Failed: true})
+	require.Zero(t, c.CountKeys("windows/"))
+	require.Equal(t, 30, c.Status("outage").OpenWindows)
+	_, err := c.Rerun(c.Ctx, "outage", rota.Rerun{Failed: true})
 	require.ErrorIs(t, err, rota.ErrNotMigrated)
 
 	stopOld()
-	a.owns(4)
+	a.AwaitShards(4)
 	c.requireFormat1Failures()
 	for _, name := range []string{"outage", "half-fixed", "resized", "export"} {
-		c.finished(c.Rerun(c.ctx, name, rota.Rerun{Failed: true}))
+		c.AwaitRequest(c.Rerun(c.Ctx, name, rota.Rerun{Failed: true}))
 		require.Empty(t, c.describeOpen(name))
 	}
-	for i, r := range c.await(30, of("outage")) {
-		require.Equal(t, fmt.Sprintf("%s/outage/0/%s", c.namespace, day(4, 13+i, 0).Format("2006-01-02T15:04:05.000Z")), r.ID)
+	for i, r := range c.Await(30, of("outage")) {
+		require.Equal(t, fmt.Sprintf("%s/outage/0/%s", c.Namespace, day(4, 13+i, 0).Format("2006-01-02T15:04:05.000Z")), r.ID)
 		require.True(t, r.Since.Equal(day(4, 12+i, 0)))
 	}
-	require.Equal(t, "west", c.await(1, of("resized"))[0].ShardParam)
-	require.Equal(t, "eu", c.await(1, of("export"))[0].Param)
+	require.Equal(t, "west", c.Await(1, of("resized"))[0].ShardParam)
+	require.Equal(t, "eu", c.Await(1, of("export"))[0].Param)
 
 	// This catch-up had succeeded. Its ID keeps its window once history has lost it.
-	c.put("history/resized/0/tally-0", "{}")
-	c.finished(c.Rerun(c.ctx, "resized", rota.Rerun{At: day(1, 4, 0), Shards: []int{0}}))
-	require.True(t, c.await(2, of("resized"))[1].Since.Equal(day(1, 0, 0)))
+	c.Put("history/resized/0/tally-0", "{}")
+	c.AwaitRequest(c.Rerun(c.Ctx, "resized", rota.Rerun{At: day(1, 4, 0), Shards: []int{0}}))
+	require.True(t, c.Await(2, of("resized"))[1].Since.Equal(day(1, 0, 0)))
 }
 
 // Each node dies right after one more write than the node before it.
 func TestMigrationSurvivesACrashAfterEachWrite(t *testing.T) {
 	c := loadFormat1Failures(t)
 	crashes := 0
-	for ; !strings.Contains(c.storedValue("format"), `"migrated"`); crashes++ {
-		n := c.node(fmt.Sprint("n", crashes))
-		n.setClock(day(5, 23, 40))
+	for ; !strings.Contains(c.Value("format"), `"migrated"`); crashes++ {
+		n := c.NewNode(fmt.Sprint("n", crashes))
+		n.SetClock(day(5, 23, 40))
 		var writes atomic.Int64
 		died, last := make(chan struct{}), int64(crashes+2) // The first is its registration.
-		n.link.OnTxn(func(ctx context.Context, txn *etcdserverpb.TxnRequest, send func(context.Context) error) error {
+		n.Link.OnTxn(func(ctx context.Context, txn *etcdserverpb.TxnRequest, send func(context.Context) error) error {
 			if !slices.ContainsFunc(txn.Success, func(op *etcdserverpb.RequestOp) bool { return op.GetRequestPut() != nil }) {
 				return send(ctx)
 			}
@@ -126,9 +126,9 @@ func TestMigrationSurvivesACrashAfterEachWrite(t *testing.T) {
 			}
 			return etcdtest.Hang(ctx)
 		})
-		n.launch()
+		n.Launch()
 		<-died
-		require.NoError(t, n.stop())
+		require.NoError(t, n.Stop())
 	}
 	require.Greater(t, crashes, 2)
 	c.requireFormat1Failures()
@@ -141,33 +141,33 @@ const tenantFailure = "tenant: 1 in 4T00:00 to 5T00:00: the window may have begu
 func TestASecondMigrationAddsToTheFirst(t *testing.T) {
 	c := loadFormat1Failures(t)
 	migrate := func() {
-		a := c.node("a")
-		a.setClock(day(5, 23, 40))
-		a.launch()
-		c.until("it leads", func() bool { return a.Health().Leader })
-		a.setClock(day(5, 23, 45))
-		c.until("old clients are shut out", func() bool { return c.storedValue("format") == `{"version":2}` })
-		require.NoError(t, a.stop())
+		a := c.NewNode("a")
+		a.SetClock(day(5, 23, 40))
+		a.Launch()
+		c.Until("it leads", func() bool { return a.Health().Leader })
+		a.SetClock(day(5, 23, 45))
+		c.Until("old clients are shut out", func() bool { return c.Value("format") == `{"version":2}` })
+		require.NoError(t, a.Stop())
 	}
 	openOfTask := func() int {
-		task, err := c.GetTask(c.ctx, "orders", "tenant")
+		task, err := c.GetTask(c.Ctx, "orders", "tenant")
 		require.NoError(t, err)
 		return task.OpenWindows
 	}
 	migrate()
 	for open, lastError := range []string{"", `,"error":"again"`} {
-		c.put("format", `{"version":1}`)
-		c.put("tasks/orders/0/tenant", `{"state":"pending","at":"2030-01-07T00:00:00Z","since":"2030-01-06T00:00:00Z",`+
+		c.Put("format", `{"version":1}`)
+		c.Put("tasks/orders/0/tenant", `{"state":"pending","at":"2030-01-07T00:00:00Z","since":"2030-01-06T00:00:00Z",`+
 			`"schedule":"0 0 * * *","recurred":true`+lastError+`}`)
-		c.put("windows/deleted/1/0", `{"missing":"left behind"}`)
+		c.Put("windows/deleted/1/0", `{"missing":"left behind"}`)
 		migrate()
 		c.requireFormat1Failures()
 		require.Equal(t, open+1, openOfTask())
-		require.Zero(t, c.keys("windows/deleted/"))
+		require.Zero(t, c.CountKeys("windows/deleted/"))
 	}
 }
 
-func TestUnnotedFormat1Failures(t *testing.T) {
+func TestFormat1FailuresThatHistoryDoesNotHold(t *testing.T) {
 	const spec = `{"spec":{"name":"j","schedule":"0 * * * *","shards":1},"generation":1,"created":"2030-01-01T00:30:00Z"}`
 	const failed = `"last":{"outcome":"failed","error":"boom"}`
 	for name, test := range map[string]struct {
@@ -215,10 +215,10 @@ func TestUnnotedFormat1Failures(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t)
-			c.put("format", `{"version":1}`)
-			c.put("jobs/j", spec)
+			c.Put("format", `{"version":1}`)
+			c.Put("jobs/j", spec)
 			for key, value := range test.keys {
-				c.put(key, value)
+				c.Put(key, value)
 			}
 			require.Equal(t, test.want, c.describeOpen("j"))
 		})

@@ -17,26 +17,26 @@ func TestARecurringTaskThatHangsPastItsNextRunIsOverdue(t *testing.T) {
 	c := newCluster(t)
 	wait, open := c.gate()
 	defer open()
-	c.node("a").serving(orders, wait)
+	c.NewNode("a").StartWithQueue(orders, wait)
 	c.submit(job.Task{ID: "tenant/7", Schedule: "@every 50ms"})
-	run := c.await(1)[0]
+	run := c.Await(1)[0]
 	// The node would take two seconds to report this itself.
 	report, err := json.Marshal(store.QueueReport{HeldBack: store.TaskDue{ID: run.TaskID, Partition: run.Shard, Due: time.Now()}})
 	require.NoError(t, err)
-	c.put("working/orders/"+c.status("orders").Shards[run.Shard].Lease, string(report))
+	c.Put("working/orders/"+c.Status("orders").Shards[run.Shard].Lease, string(report))
 	later := c.WithClock(func() time.Time { return time.Now().Add(time.Minute) })
 	status := func() rota.JobStatus {
-		status, err := later.Job(c.ctx, "orders")
+		status, err := later.Job(c.Ctx, "orders")
 		require.NoError(t, err)
 		return status
 	}
-	c.until("the queue is overdue", func() bool {
+	c.Until("the queue is overdue", func() bool {
 		s := status()
 		return s.Health == rota.JobOverdue && strings.Contains(s.Reasons[0].Text, "still going")
 	})
 
 	c.submit(job.Task{ID: "tenant/7", Schedule: "@every 24h", At: tomorrow})
 	require.Equal(t, rota.JobOK, status().Health)
-	require.NoError(t, c.CancelTask(c.ctx, "orders", "tenant/7"))
+	require.NoError(t, c.CancelTask(c.Ctx, "orders", "tenant/7"))
 	require.Equal(t, rota.JobOK, status().Health)
 }

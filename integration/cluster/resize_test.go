@@ -13,13 +13,15 @@ import (
 	"github.com/rota/rota/job"
 )
 
-func ofLayout(shards int) func(ran) bool { return func(r ran) bool { return r.Shards == shards } }
-func withParam(p string) func(ran) bool  { return func(r ran) bool { return r.ShardParam == p } }
+func ofLayout(shards int) func(attempt) bool {
+	return func(r attempt) bool { return r.Shards == shards }
+}
+func withParam(p string) func(attempt) bool { return func(r attempt) bool { return r.ShardParam == p } }
 
 func (c *cluster) awaitLayout(name string, shards int) {
 	c.Helper()
-	c.until(fmt.Sprintf("%s has %d shards", name, shards), func() bool {
-		s := c.status(name)
+	c.Until(fmt.Sprintf("%s has %d shards", name, shards), func() bool {
+		s := c.Status(name)
 		return len(s.Shards) == shards && !s.Resizing
 	})
 }
@@ -32,24 +34,24 @@ func TestHistorySurvivesResizes(t *testing.T) {
 			for i, shards := range []int{4, 8, 2, 3, 4} {
 				name := fmt.Sprint("build-", i)
 				if last != nil && !rolling {
-					require.NoError(t, last.stop())
+					require.NoError(t, last.Stop())
 				}
-				next := c.node(name).with(often("work", shards), nil).start()
+				next := c.NewNode(name).With(frequent("work", shards), nil).Start()
 				if last != nil {
-					require.NoError(t, last.stop())
+					require.NoError(t, last.Stop())
 				}
 				last = next
 				c.awaitLayout("work", shards)
-				c.more(2*shards, ofLayout(shards))
+				c.AwaitMore(2*shards, ofLayout(shards))
 			}
-			require.NoError(t, last.stop())
+			require.NoError(t, last.Stop())
 
-			history, err := c.Runs(c.ctx, rota.RunFilter{Job: "work", Limit: 10_000})
+			history, err := c.Runs(c.Ctx, rota.RunFilter{Job: "work", Limit: 10_000})
 			require.NoError(t, err)
 			// On a slow machine, a shard may have made more runs than history holds.
 			const kept = 56
 			for i := range 8 {
-				runs := c.all(shard(i))
+				runs := c.Attempts(shard(i))
 				for _, r := range runs[max(0, len(runs)-kept):] {
 					require.True(t, slices.ContainsFunc(history, func(h rota.RunRecord) bool {
 						return h.Shard == i && h.Shards == r.Shards && h.ScheduledAt.Equal(r.ScheduledAt)
@@ -63,29 +65,29 @@ func TestHistorySurvivesResizes(t *testing.T) {
 func TestAPauseStaysWithItsParameter(t *testing.T) {
 	c := newCluster(t)
 	tenants := func(params ...string) job.Spec {
-		spec := often("work", len(params))
+		spec := frequent("work", len(params))
 		spec.ShardParams = params
 		return spec
 	}
-	old := c.node("old").with(tenants("acme", "bolt", "frozen", "dune"), nil).start()
-	c.await(1, withParam("frozen"))
-	require.NoError(t, c.Pause(c.ctx, "work", 2))
-	c.awaitState("work", 2, rota.ShardPaused)
-	require.ErrorContains(t, c.Override(c.ctx, "work", rota.Override{Shards: 3, ShardParams: []string{"bolt", "frozen", "dune"}}),
+	old := c.NewNode("old").With(tenants("acme", "bolt", "frozen", "dune"), nil).Start()
+	c.Await(1, withParam("frozen"))
+	require.NoError(t, c.Pause(c.Ctx, "work", 2))
+	c.AwaitState("work", 2, rota.ShardPaused)
+	require.ErrorContains(t, c.Override(c.Ctx, "work", rota.Override{Shards: 3, ShardParams: []string{"bolt", "frozen", "dune"}}),
 		`shard 2 is paused, and this would move or remove its parameter "frozen"`)
 
-	require.NoError(t, old.stop())
-	c.node("new").with(tenants("bolt", "frozen", "dune"), nil).start()
-	c.until("health says why the deploy waits", func() bool {
-		return slices.ContainsFunc(c.status("work").Reasons, func(r rota.Reason) bool { return r.Kind == rota.ReasonResizeBlocked })
+	require.NoError(t, old.Stop())
+	c.NewNode("new").With(tenants("bolt", "frozen", "dune"), nil).Start()
+	c.Until("health says why the deploy waits", func() bool {
+		return slices.ContainsFunc(c.Status("work").Reasons, func(r rota.Reason) bool { return r.Kind == rota.ReasonResizeBlocked })
 	})
-	c.more(5, on("new"), withParam("dune"))
-	require.Empty(t, c.all(on("new"), withParam("frozen")))
+	c.AwaitMore(5, on("new"), withParam("dune"))
+	require.Empty(t, c.Attempts(on("new"), withParam("frozen")))
 
-	require.NoError(t, c.Resume(c.ctx, "work", 2))
+	require.NoError(t, c.Resume(c.Ctx, "work", 2))
 	for _, param := range []string{"bolt", "frozen", "dune"} {
-		c.await(2, ofLayout(3), withParam(param))
-		runs := c.all(withParam(param))
+		c.Await(2, ofLayout(3), withParam(param))
+		runs := c.Attempts(withParam(param))
 		for i := range runs[1:] {
 			require.Equal(t, runs[i].ScheduledAt, runs[i+1].Since, "the windows of %s", param)
 		}
@@ -94,45 +96,45 @@ func TestAPauseStaysWithItsParameter(t *testing.T) {
 
 func TestAPausedShardDoesNotStopTheOthersDuringAResize(t *testing.T) {
 	c := newCluster(t)
-	c.node("a").with(often("work", 2), nil).start()
-	c.await(1, shard(1))
-	require.NoError(t, c.Pause(c.ctx, "work", 1))
-	c.more(3, shard(0))
-	require.NoError(t, c.Override(c.ctx, "work", rota.Override{Shards: 3}))
-	paused := len(c.all(shard(1)))
-	c.more(5, shard(0))
-	require.Len(t, c.all(shard(1)), paused)
-	_, err := c.Trigger(c.ctx, "work", rota.Trigger{Shards: []int{0}})
+	c.NewNode("a").With(frequent("work", 2), nil).Start()
+	c.Await(1, shard(1))
+	require.NoError(t, c.Pause(c.Ctx, "work", 1))
+	c.AwaitMore(3, shard(0))
+	require.NoError(t, c.Override(c.Ctx, "work", rota.Override{Shards: 3}))
+	paused := len(c.Attempts(shard(1)))
+	c.AwaitMore(5, shard(0))
+	require.Len(t, c.Attempts(shard(1)), paused)
+	_, err := c.Trigger(c.Ctx, "work", rota.Trigger{Shards: []int{0}})
 	require.NoError(t, err, "requests are not held up either")
 
-	require.NoError(t, c.Restore(c.ctx, "work"))
-	require.False(t, c.status("work").Resizing)
-	require.NoError(t, c.Override(c.ctx, "work", rota.Override{Shards: 3}))
-	require.NoError(t, c.Resume(c.ctx, "work", 1))
-	begins := c.await(1, ofLayout(3))[0].Since
-	scheduled := func(r ran) bool { return r.Cause == job.Scheduled }
+	require.NoError(t, c.Restore(c.Ctx, "work"))
+	require.False(t, c.Status("work").Resizing)
+	require.NoError(t, c.Override(c.Ctx, "work", rota.Override{Shards: 3}))
+	require.NoError(t, c.Resume(c.Ctx, "work", 1))
+	begins := c.Await(1, ofLayout(3))[0].Since
+	scheduled := func(r attempt) bool { return r.Cause == job.Scheduled }
 	for i := range 2 {
-		runs := c.all(ofLayout(2), shard(i), scheduled)
+		runs := c.Attempts(ofLayout(2), shard(i), scheduled)
 		require.Equal(t, begins, runs[len(runs)-1].ScheduledAt)
 	}
-	require.Zero(t, c.requireTiled(scheduled))
+	require.Zero(t, c.requireContiguous(scheduled))
 }
 
 func TestAShardInALongBackOffDoesNotStopTheOthersDuringAResize(t *testing.T) {
 	c := newCluster(t)
-	spec := often("work", 2)
+	spec := frequent("work", 2)
 	spec.Retries, spec.Backoff = 1, job.Backoff{Min: time.Hour, Max: time.Hour}
-	c.node("a").with(spec, func(_ context.Context, run job.Run) error {
-		if run.Shard == 1 && len(c.all(shard(1))) == 1 {
+	c.NewNode("a").With(spec, func(_ context.Context, run job.Run) error {
+		if run.Shard == 1 && len(c.Attempts(shard(1))) == 1 {
 			return context.DeadlineExceeded
 		}
 		return nil
-	}).start()
-	c.awaitState("work", 1, rota.ShardRetrying)
-	require.NoError(t, c.Override(c.ctx, "work", rota.Override{Shards: 3}))
-	c.more(5, shard(0))
-	require.NoError(t, c.KillRun(c.ctx, "work", 1))
-	c.await(1, ofLayout(3))
+	}).Start()
+	c.AwaitState("work", 1, rota.ShardRetrying)
+	require.NoError(t, c.Override(c.Ctx, "work", rota.Override{Shards: 3}))
+	c.AwaitMore(5, shard(0))
+	require.NoError(t, c.KillRun(c.Ctx, "work", 1))
+	c.Await(1, ofLayout(3))
 }
 
 func TestAnEndlessStreamMovesToTheNewLayout(t *testing.T) {
@@ -142,15 +144,15 @@ func TestAnEndlessStreamMovesToTheNewLayout(t *testing.T) {
 		Fetch:     func(context.Context, job.Run) ([]int, error) { return []int{1}, nil },
 		Process:   func(context.Context, job.Run, []int) error { time.Sleep(10 * time.Millisecond); return nil },
 	}
-	a := c.node("a").with(job.Spec{Name: "work", Schedule: "@every 1s"}, stream.Handle).start()
-	first := c.await(1)[0]
-	require.NoError(t, c.Override(c.ctx, "work", rota.Override{Shards: 2}))
-	c.await(1, recovered)
-	a.skew.Store(int64(5 * time.Second)) // Its last turn in the old layout is over.
+	a := c.NewNode("a").With(job.Spec{Name: "work", Schedule: "@every 1s"}, stream.Handle).Start()
+	first := c.Await(1)[0]
+	require.NoError(t, c.Override(c.Ctx, "work", rota.Override{Shards: 2}))
+	c.Await(1, recovered)
+	a.Skew.Store(int64(5 * time.Second)) // Its last run in the old layout has ended.
 
-	require.Equal(t, first.ScheduledAt, c.await(2, ofLayout(2))[0].Since)
-	require.Len(t, c.all(ofLayout(1)), 2)
-	open, err := c.OpenWindows(c.ctx, "work", rota.WindowFilter{})
+	require.Equal(t, first.ScheduledAt, c.Await(2, ofLayout(2))[0].Since)
+	require.Len(t, c.Attempts(ofLayout(1)), 2)
+	open, err := c.OpenWindows(c.Ctx, "work", rota.WindowFilter{})
 	require.NoError(t, err)
 	require.Len(t, open, 1)
 	require.Equal(t, first.ScheduledAt, open[0].Last)

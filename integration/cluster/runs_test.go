@@ -20,36 +20,30 @@ import (
 
 func day(d, hour, minute int) time.Time { return time.Date(2030, 1, d, hour, minute, 0, 0, time.UTC) }
 
-// at starts the node with its clock set.
-func (n *node) at(t time.Time) *node {
-	n.setClock(t)
-	return n.start()
-}
-
 func TestCatchUpPoliciesAfterAnOutage(t *testing.T) {
 	c := newCluster(t)
 	declare := func(n *node) *node {
 		for _, policy := range []job.CatchUp{job.CatchUpOnce, job.CatchUpAll, job.CatchUpNone} {
-			n.with(job.Spec{Name: string(policy), Schedule: "0 2 * * *", CatchUp: policy}, nil)
+			n.With(job.Spec{Name: string(policy), Schedule: "0 2 * * *", CatchUp: policy}, nil)
 		}
-		return n.with(job.Spec{Name: "fresh", Schedule: "0 2 * * *", CatchUp: job.CatchUpAll, MaxLateness: 30 * time.Hour}, nil)
+		return n.With(job.Spec{Name: "fresh", Schedule: "0 2 * * *", CatchUp: job.CatchUpAll, MaxLateness: 30 * time.Hour}, nil)
 	}
-	a := declare(c.node("a")).at(day(1, 1, 0))
-	a.owns(4)
-	require.NoError(t, a.stop())
+	a := declare(c.NewNode("a")).StartAt(day(1, 1, 0))
+	a.AwaitShards(4)
+	require.NoError(t, a.Stop())
 
-	b := declare(c.node("b")).at(day(3, 3, 0))
-	c.await(1 + 3 + 0 + 2)
-	skip := c.awaitIncidents("none", 1)[0]
+	b := declare(c.NewNode("b")).StartAt(day(3, 3, 0))
+	c.Await(1 + 3 + 0 + 2)
+	skip := c.awaitUnsuccessful("none", 1)[0]
 	require.Equal(t, job.Missed, skip.Outcome)
 	require.Equal(t, day(3, 2, 0), skip.ScheduledAt)
 	require.Equal(t, 3, skip.Fires)
-	require.Contains(t, c.awaitIncidents("fresh", 1)[0].Error, "maximum lateness")
-	b.setClock(day(4, 2, 0).Add(-500 * time.Millisecond))
-	c.await(6 + 4)
+	require.Contains(t, c.awaitUnsuccessful("fresh", 1)[0].Error, "maximum lateness")
+	b.SetClock(day(4, 2, 0).Add(-500 * time.Millisecond))
+	c.Await(6 + 4)
 
 	windows := func(name string) (text []string) {
-		for _, r := range c.all(of(name)) {
+		for _, r := range c.Attempts(of(name)) {
 			text = append(text, fmt.Sprintf("%d-%d+%d", r.Since.Day()%31, r.ScheduledAt.Day(), r.Folded))
 		}
 		return text
@@ -64,22 +58,22 @@ func TestRetriesSurviveFailoverAndThenGiveUp(t *testing.T) {
 	c := newCluster(t)
 	spec := once("pay")
 	spec.Retries, spec.Backoff = 2, job.Backoff{Min: 20 * time.Millisecond}
-	a := c.node("a").with(spec, func(ctx context.Context, run job.Run) error {
+	a := c.NewNode("a").With(spec, func(ctx context.Context, run job.Run) error {
 		if run.Attempt == 2 {
 			return untilCancelled(ctx, run)
 		}
 		return errors.New("first")
-	}).start()
-	tries := c.await(2)
-	require.GreaterOrEqual(t, tries[1].start.Sub(tries[0].end), 10*time.Millisecond)
-	c.node("b").with(spec, func(context.Context, job.Run) error { return errors.New("bank is down") }).start()
-	a.crash()
+	}).Start()
+	tries := c.Await(2)
+	require.GreaterOrEqual(t, tries[1].Start.Sub(tries[0].End), 10*time.Millisecond)
+	c.NewNode("b").With(spec, func(context.Context, job.Run) error { return errors.New("bank is down") }).Start()
+	a.Crash()
 
-	incident := c.awaitIncidents("pay", 1)[0]
+	incident := c.awaitUnsuccessful("pay", 1)[0]
 	require.Equal(t, "bank is down", incident.Error)
 	require.Equal(t, 3, incident.Attempts)
 	var attempts []int
-	for _, r := range c.all() {
+	for _, r := range c.Attempts() {
 		attempts = append(attempts, r.Attempt)
 	}
 	require.Equal(t, []int{1, 2, 2, 3}, attempts)
@@ -91,49 +85,49 @@ func TestEachCancellationHasItsCause(t *testing.T) {
 	timed.Timeout = 20 * time.Millisecond
 	killed := once("kill")
 	killed.Retries = 5
-	c.node("a").with(timed, untilCancelled).with(killed, untilCancelled).
-		with(job.Spec{Name: "overrun", Schedule: "@every 100ms", CancelOverrun: true}, untilCancelled).start()
-	c.await(1, of("kill"))
-	require.NoError(t, c.KillRun(c.ctx, "kill", 0))
+	c.NewNode("a").With(timed, untilCancelled).With(killed, untilCancelled).
+		With(job.Spec{Name: "overrun", Schedule: "@every 100ms", CancelOverrun: true}, untilCancelled).Start()
+	c.Await(1, of("kill"))
+	require.NoError(t, c.KillRun(c.Ctx, "kill", 0))
 
 	for name, cause := range map[string]error{"timeout": job.ErrTimeout, "kill": job.ErrKilled, "overrun": job.ErrOverrun} {
-		require.Contains(t, c.awaitIncidents(name, 1)[0].Error, cause.Error())
-		require.ErrorIs(t, c.all(of(name))[0].cause, cause)
+		require.Contains(t, c.awaitUnsuccessful(name, 1)[0].Error, cause.Error())
+		require.ErrorIs(t, c.Attempts(of(name))[0].CancelCause, cause)
 	}
-	c.until("the order is gone", func() bool { return c.keys("orders/") == 0 })
-	require.ErrorIs(t, c.KillRun(c.ctx, "kill", 0), rota.ErrNotFound)
-	require.ErrorContains(t, c.KillRun(c.ctx, "kill", 1), "has shards 0 to 0")
-	require.Len(t, c.all(of("kill")), 1)
-	c.await(3, of("overrun"))
-	require.Zero(t, c.requireTiled())
+	c.Until("the order is gone", func() bool { return c.CountKeys("orders/") == 0 })
+	require.ErrorIs(t, c.KillRun(c.Ctx, "kill", 0), rota.ErrNotFound)
+	require.ErrorContains(t, c.KillRun(c.Ctx, "kill", 1), "has shards 0 to 0")
+	require.Len(t, c.Attempts(of("kill")), 1)
+	c.Await(3, of("overrun"))
+	require.Zero(t, c.requireContiguous())
 }
 
-func TestAtMostOnceLosesTheRunInHandButNotOneThatNeverStarted(t *testing.T) {
+func TestAtMostOnceLosesTheRunInProgressButNotOneThatNeverStarted(t *testing.T) {
 	c := newCluster(t)
 	declare := func(n *node, handler job.Handler) *node {
-		return n.with(job.Spec{Name: "started", Schedule: "0 2 * * *", AtMostOnce: true}, handler).
-			with(job.Spec{Name: "not yet", Schedule: "0 3 * * *", AtMostOnce: true, CatchUp: job.CatchUpNone}, handler)
+		return n.With(job.Spec{Name: "started", Schedule: "0 2 * * *", AtMostOnce: true}, handler).
+			With(job.Spec{Name: "not yet", Schedule: "0 3 * * *", AtMostOnce: true, CatchUp: job.CatchUpNone}, handler)
 	}
-	a := declare(c.node("a"), untilCancelled).at(day(1, 1, 0))
-	a.owns(2)
-	a.setClock(day(1, 2, 0))
-	c.await(1)
-	a.crash()
+	a := declare(c.NewNode("a"), untilCancelled).StartAt(day(1, 1, 0))
+	a.AwaitShards(2)
+	a.SetClock(day(1, 2, 0))
+	c.Await(1)
+	a.Crash()
 
-	declare(c.node("b"), nil).at(day(1, 3, 1))
-	require.EqualValues(t, "lost", c.awaitIncidents("started", 1)[0].Outcome)
-	late := c.await(1, of("not yet"))[0]
+	declare(c.NewNode("b"), nil).StartAt(day(1, 3, 1))
+	require.EqualValues(t, "lost", c.awaitUnsuccessful("started", 1)[0].Outcome)
+	late := c.Await(1, of("not yet"))[0]
 	require.Equal(t, day(1, 3, 0), late.ScheduledAt)
 	require.False(t, late.Recovered)
-	require.Len(t, c.all(of("started")), 1)
+	require.Len(t, c.Attempts(of("started")), 1)
 }
 
 func TestACheckpointComesBackAfterARetryOrCrashAndIsThenCleared(t *testing.T) {
 	c := newCluster(t)
-	spec := often("scan", 1)
+	spec := frequent("scan", 1)
 	spec.Retries, spec.Backoff = 1, job.Backoff{Min: time.Millisecond}
 	saved, fenced := make(chan struct{}), make(chan error, 1)
-	a := c.node("a").with(spec, func(ctx context.Context, run job.Run) error {
+	a := c.NewNode("a").With(spec, func(ctx context.Context, run job.Run) error {
 		if run.Attempt == 1 {
 			assert.ErrorContains(t, job.SaveCheckpoint(ctx, strings.Repeat("x", 4097)), "limit is 4096")
 			return errors.Join(job.SaveCheckpoint(ctx, "row 1"), errors.New("again"))
@@ -144,12 +138,12 @@ func TestACheckpointComesBackAfterARetryOrCrashAndIsThenCleared(t *testing.T) {
 		fenced <- job.SaveCheckpoint(context.WithoutCancel(ctx), "too late")
 		return ctx.Err()
 	})
-	a.start()
+	a.Start()
 	<-saved
-	c.node("b").with(spec, nil).start()
-	a.revoke()
+	c.NewNode("b").With(spec, nil).Start()
+	a.RevokeLease()
 
-	runs := c.await(4)
+	runs := c.Await(4)
 	for i, want := range []string{"", "row 1", "\xff\x00row 2", ""} {
 		require.Equal(t, want, runs[i].Checkpoint)
 	}
@@ -161,61 +155,61 @@ func TestMaxPerNodeQueuesShardsAndLetsThemMove(t *testing.T) {
 	spec := once("heavy")
 	spec.Shards, spec.MaxPerNode = 6, 2
 	wait, open := c.gate()
-	a := c.node("a").with(spec, wait).start()
-	c.await(2)
+	a := c.NewNode("a").With(spec, wait).Start()
+	c.Await(2)
 	waiting := func() (n int) {
-		for _, s := range c.status("heavy").Shards {
+		for _, s := range c.Status("heavy").Shards {
 			if s.State == rota.ShardWaiting {
 				n++
 			}
 		}
 		return n
 	}
-	c.until("four shards wait", func() bool { return waiting() == 4 })
+	c.Until("four shards wait", func() bool { return waiting() == 4 })
 	require.Equal(t, 2, a.Health().Running)
 
 	// Of the three shards that move, at least one is not running.
-	c.node("b").with(spec, nil).start()
-	c.await(1, on("b"))
-	require.Len(t, c.all(on("a")), 2)
+	c.NewNode("b").With(spec, nil).Start()
+	c.Await(1, on("b"))
+	require.Len(t, c.Attempts(on("a")), 2)
 	open()
-	c.await(6, ended)
-	require.Zero(t, c.requireTiled())
+	c.Await(6, ended)
+	require.Zero(t, c.requireContiguous())
 }
 
 func TestAFixedDelayCountsFromTheEndOfTheRunAcrossNodes(t *testing.T) {
 	c := newCluster(t)
 	spec := job.Spec{Name: "poll", Schedule: "@delay 150ms"}
 	work := func(context.Context, job.Run) error { time.Sleep(40 * time.Millisecond); return nil }
-	a := c.node("a").with(spec, work).start()
-	c.node("b").with(spec, work).start()
-	c.await(2, ended)
-	require.NoError(t, a.stop())
-	c.await(2, on("b"))
+	a := c.NewNode("a").With(spec, work).Start()
+	c.NewNode("b").With(spec, work).Start()
+	c.Await(2, ended)
+	require.NoError(t, a.Stop())
+	c.Await(2, on("b"))
 
-	runs := c.all()
+	runs := c.Attempts()
 	for i, r := range runs[1:] {
-		require.GreaterOrEqual(t, r.start.Sub(runs[i].end), 150*time.Millisecond)
+		require.GreaterOrEqual(t, r.Start.Sub(runs[i].End), 150*time.Millisecond)
 	}
-	require.Zero(t, c.requireTiled())
+	require.Zero(t, c.requireContiguous())
 }
 
 func TestJitterAndBoundsShiftAndLimitFires(t *testing.T) {
 	c := newCluster(t)
-	a := c.node("a").with(job.Spec{
+	a := c.NewNode("a").With(job.Spec{
 		Name: "report", Schedule: "0 2 * * *", Shards: 8, Jitter: time.Hour, CatchUp: job.CatchUpAll,
 		Start: day(2, 0, 0), End: day(4, 2, 0), Exclude: []string{"2030-01-03"},
-	}, nil).at(day(1, 1, 0))
-	a.owns(8)
+	}, nil).StartAt(day(1, 1, 0))
+	a.AwaitShards(8)
 
-	a.setClock(day(2, 2, 30))
-	c.await(2)
-	require.Less(t, len(c.all()), 7, "half the jitter has passed")
-	a.setClock(day(9, 0, 0))
-	for _, r := range c.await(16) {
+	a.SetClock(day(2, 2, 30))
+	c.Await(2)
+	require.Less(t, len(c.Attempts()), 7, "half the jitter has passed")
+	a.SetClock(day(9, 0, 0))
+	for _, r := range c.Await(16) {
 		require.Contains(t, []time.Time{day(2, 2, 0), day(4, 2, 0)}, r.ScheduledAt)
 	}
-	c.until("the schedule has ended", func() bool { return c.status("report").Shards[0].Next.IsZero() })
+	c.Until("the schedule has ended", func() bool { return c.Status("report").Shards[0].Next.IsZero() })
 }
 
 func TestAStreamingDataflowYieldsToTheNextOwner(t *testing.T) {
@@ -232,15 +226,15 @@ func TestAStreamingDataflowYieldsToTheNextOwner(t *testing.T) {
 		},
 		Process: func(context.Context, job.Run, []int64) error { time.Sleep(time.Millisecond); return nil },
 	}
-	a := c.node("a", func(c *rota.Config) { c.DrainTimeout = time.Hour }).with(once("outbox"), flow.Handle).start()
-	c.await(1)
-	c.node("b").with(once("outbox"), flow.Handle).start()
-	require.NoError(t, a.stop())
-	c.await(1, on("b"))
+	a := c.NewNode("a", func(c *rota.Config) { c.DrainTimeout = time.Hour }).With(once("outbox"), flow.Handle).Start()
+	c.Await(1)
+	c.NewNode("b").With(once("outbox"), flow.Handle).Start()
+	require.NoError(t, a.Stop())
+	c.Await(1, on("b"))
 	left.Store(0)
 
-	runs := c.await(2, ended)
-	require.NoError(t, runs[0].cause)
+	runs := c.Await(2, ended)
+	require.NoError(t, runs[0].CancelCause)
 	require.Equal(t, runs[0].ID, runs[1].ID)
 	require.Equal(t, 1, runs[1].Attempt)
 }
@@ -263,16 +257,16 @@ func TestMiddlewareAndEvents(t *testing.T) {
 	}
 	stale := once("stale")
 	stale.MaxLateness = time.Hour
-	a := c.node("a", func(c *rota.Config) {
+	a := c.NewNode("a", func(c *rota.Config) {
 		c.Middleware = []job.Middleware{layer("outer"), layer("inner")}
 		c.OnEvent = func(e job.Event) {
 			note(fmt.Sprint(e.Run.Job, " ", e.Kind, " ", e.Err))
 			panic("a hook may even panic")
 		}
-	}).with(once("pay"), func(context.Context, job.Run) error { return errors.New("handler") }).with(stale, nil).start()
-	c.awaitIncidents("pay", 1)
-	c.awaitIncidents("stale", 1)
-	require.NoError(t, a.stop())
+	}).With(once("pay"), func(context.Context, job.Run) error { return errors.New("handler") }).With(stale, nil).Start()
+	c.awaitUnsuccessful("pay", 1)
+	c.awaitUnsuccessful("stale", 1)
+	require.NoError(t, a.Stop())
 
 	require.Contains(t, seen, "stale skipped <nil>")
 	require.Equal(t,
@@ -282,11 +276,11 @@ func TestMiddlewareAndEvents(t *testing.T) {
 
 func TestHistoryIsBounded(t *testing.T) {
 	c := newCluster(t)
-	c.node("a").with(job.Spec{Name: "broken", Schedule: "@every 10ms"}, func(context.Context, job.Run) error {
+	c.NewNode("a").With(job.Spec{Name: "broken", Schedule: "@every 10ms"}, func(context.Context, job.Run) error {
 		return errors.New(strings.Repeat("long ", 1<<18))
-	}).start()
-	c.await(30)
-	incidents := c.awaitIncidents("broken", 20)
-	require.Len(t, incidents, 20)
-	require.Len(t, incidents[0].Error, 2048)
+	}).Start()
+	c.Await(30)
+	unsuccessful := c.awaitUnsuccessful("broken", 20)
+	require.Len(t, unsuccessful, 20)
+	require.Len(t, unsuccessful[0].Error, 2048)
 }

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/clustertest"
 	"github.com/rota/rota/internal/etcdtest"
 	"github.com/rota/rota/job"
 )
@@ -46,7 +47,7 @@ func TestTLSAndAUserWithRightsToItsPrefixOnly(t *testing.T) {
 		return client
 	}
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), clustertest.WaitLimit)
 	defer cancel()
 	admin := login("")
 	must := func(_ any, err error) { require.NoError(t, err) }
@@ -58,21 +59,19 @@ func TestTLSAndAUserWithRightsToItsPrefixOnly(t *testing.T) {
 	}
 	must(admin.AuthEnable(ctx))
 
-	c := &cluster{T: t, ctx: t.Context(), namespace: "billing", etcd: login("billing")}
-	c.Client, err = rota.NewClient(c.etcd, c.namespace)
-	require.NoError(t, err)
-	a, b := c.nodeOn(login("billing"), "a"), c.nodeOn(login("billing"), "b")
-	a.with(often("work", 2), nil).serving(orders, nil)
-	b.with(often("work", 2), nil).serving(orders, nil).owns(3)
+	c := &cluster{clustertest.Through(t, login("billing"), "billing")}
+	a, b := c.NewNodeOn(login("billing"), "a"), c.NewNodeOn(login("billing"), "b")
+	a.With(frequent("work", 2), nil).StartWithQueue(orders, nil)
+	b.With(frequent("work", 2), nil).StartWithQueue(orders, nil).AwaitShards(3)
 	c.submit(job.Task{ID: "order-7"})
-	c.await(1, task("order-7"))
-	require.NoError(t, a.stop())
+	c.Await(1, task("order-7"))
+	require.NoError(t, a.Stop())
 	require.NoError(t, c.Override(ctx, "work", rota.Override{Shards: 3}))
-	b.owns(7)
+	b.AwaitShards(7)
 	require.NoError(t, c.DeleteJob(ctx, "work"))
 	require.NoError(t, b.Health().Err())
 
-	other, err := rota.NewClient(c.etcd, "payroll")
+	other, err := rota.NewClient(c.Etcd, "payroll")
 	require.NoError(t, err)
 	require.ErrorContains(t, other.Pause(ctx, "work"), "permission denied")
 }

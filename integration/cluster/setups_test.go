@@ -12,8 +12,8 @@ import (
 	"github.com/rota/rota/job"
 )
 
-// slowly is a job whose runs leave the nodes' watches quiet, and the machine idle.
-func slowly(name string, shards int) job.Spec {
+// infrequent is a job whose runs leave the nodes' watches quiet, and the machine idle.
+func infrequent(name string, shards int) job.Spec {
 	return job.Spec{Name: name, Schedule: "@every 500ms", Shards: shards, CatchUp: job.CatchUpAll}
 }
 
@@ -27,18 +27,18 @@ func TestNodesJoinAndStayOnEachSetup(t *testing.T) {
 		t.Run(setup.String(), func(t *testing.T) {
 			t.Parallel()
 			c := clusterOn(t, setup.New(t, 1))
-			c.etcd = setup.Client(t, c.endpoints[:1]) // The test's own reads do not get past an old learner.
-			a := c.node("a").with(slowly("work", 2), nil).serving(job.Queue{Name: orders.Name, Partitions: 1}, nil)
-			b := c.node("b").with(slowly("work", 2), nil).start()
-			b.owns(1)
+			c.Etcd = setup.Client(t, c.Endpoints[:1]) // The test's own reads do not get past an old learner.
+			a := c.NewNode("a").With(infrequent("work", 2), nil).StartWithQueue(job.Queue{Name: orders.Name, Partitions: 1}, nil)
+			b := c.NewNode("b").With(infrequent("work", 2), nil).Start()
+			b.AwaitShards(1)
 			lease := b.Health().Lease
 			c.submit(job.Task{ID: "order-7"})
-			c.await(1, task("order-7"))
-			require.NoError(t, a.stop())
-			b.owns(2)
-			c.more(4, of("work"), on("b"))
+			c.Await(1, task("order-7"))
+			require.NoError(t, a.Stop())
+			b.AwaitShards(2)
+			c.AwaitMore(4, of("work"), on("b"))
 			require.Equal(t, lease, b.Health().Lease)
-			require.Zero(t, c.requireTiled(of("work")))
+			require.Zero(t, c.requireContiguous(of("work")))
 		})
 	}
 }
@@ -50,18 +50,18 @@ func TestAClientWrappedInAnEtcdNamespace(t *testing.T) {
 	var nodes []*node
 	for _, wrapLease := range []bool{true, false} {
 		c := clusterOn(t, etcd)
-		outer := c.key("") // It could be taken for the start of the namespace's own prefix.
-		c.etcd.KV = namespace.NewKV(c.etcd.KV, outer)
-		c.etcd.Watcher = namespace.NewWatcher(c.etcd.Watcher, outer)
+		outer := c.Key("") // It could be taken for the start of the namespace's own prefix.
+		c.Etcd.KV = namespace.NewKV(c.Etcd.KV, outer)
+		c.Etcd.Watcher = namespace.NewWatcher(c.Etcd.Watcher, outer)
 		if wrapLease {
-			c.etcd.Lease = namespace.NewLease(c.etcd.Lease, outer)
+			c.Etcd.Lease = namespace.NewLease(c.Etcd.Lease, outer)
 		}
-		n := c.nodeOn(c.etcd, "a").with(slowly("work", 1), nil).serving(job.Queue{Name: orders.Name, Partitions: 1}, nil)
-		c.await(1, of("work"))
+		n := c.NewNodeOn(c.Etcd, "a").With(infrequent("work", 1), nil).StartWithQueue(job.Queue{Name: orders.Name, Partitions: 1}, nil)
+		c.Await(1, of("work"))
 		clusters, nodes = append(clusters, c), append(nodes, n)
 	}
 	leases := func(c *cluster, id string) (lease int64) {
-		if resp, err := c.etcd.Get(c.ctx, c.key("nodes/"+id)); err == nil && len(resp.Kvs) > 0 {
+		if resp, err := c.Etcd.Get(c.Ctx, c.Key("nodes/"+id)); err == nil && len(resp.Kvs) > 0 {
 			lease = resp.Kvs[0].Lease
 		}
 		return lease
@@ -76,23 +76,23 @@ func TestAClientWrappedInAnEtcdNamespace(t *testing.T) {
 	etcd.Members[0].Kill()
 	require.NoError(t, etcd.Members[0].Start())
 	for i, c := range clusters {
-		c.until("the node has moved to a new lease", func() bool { now := leases(c, ids[i]); return now != 0 && now != before[i] })
+		c.Until("the node has moved to a new lease", func() bool { now := leases(c, ids[i]); return now != 0 && now != before[i] })
 		c.submit(job.Task{ID: "order-7"})
-		c.await(1, task("order-7"))
-		c.more(2, of("work"))
+		c.Await(1, task("order-7"))
+		c.AwaitMore(2, of("work"))
 	}
 }
 
 func TestAClientWhoseWatcherIsOutsideItsNamespaceIsRefused(t *testing.T) {
 	c := newCluster(t)
-	c.etcd.KV = namespace.NewKV(c.etcd.KV, "team/")
-	_, err := rota.NewNode(c.etcd, rota.Config{})
+	c.Etcd.KV = namespace.NewKV(c.Etcd.KV, "team/")
+	_, err := rota.NewNode(c.Etcd, rota.Config{})
 	require.ErrorContains(t, err, "namespace.NewWatcher")
 }
 
 // highestToken returns the highest token that any run has had.
 func (c *cluster) highestToken() (token int64) {
-	for _, r := range c.all() {
+	for _, r := range c.Attempts() {
 		token = max(token, r.Token)
 	}
 	return token
@@ -101,7 +101,7 @@ func (c *cluster) highestToken() (token int64) {
 // raiseRevision makes writes that a restore will take back.
 func (c *cluster) raiseRevision(by int) {
 	for range by {
-		c.put("filler", "")
+		c.Put("filler", "")
 	}
 }
 
@@ -110,14 +110,14 @@ func TestTokensKeepGrowingAfterARestore(t *testing.T) {
 	etcd := etcdtest.Setup{}.New(t, 1, "--unsafe-no-fsync")
 	c := clusterOn(t, etcd)
 	work := func(name string) {
-		n := c.node(name).with(slowly("work", 1), nil).serving(job.Queue{Name: orders.Name, Partitions: 1}, nil)
+		n := c.NewNode(name).With(infrequent("work", 1), nil).StartWithQueue(job.Queue{Name: orders.Name, Partitions: 1}, nil)
 		c.submit(job.Task{ID: name})
-		c.await(1, task(name))
-		c.await(1, of("work"), on(name))
-		require.NoError(t, n.stop())
+		c.Await(1, task(name))
+		c.Await(1, of("work"), on(name))
+		require.NoError(t, n.Stop())
 	}
 	work("before")
-	restore, err := etcd.Backup(c.ctx)
+	restore, err := etcd.Backup(c.Ctx)
 	require.NoError(t, err)
 	c.raiseRevision(200)
 	work("lost")
@@ -125,7 +125,7 @@ func TestTokensKeepGrowingAfterARestore(t *testing.T) {
 
 	require.NoError(t, restore())
 	work("after")
-	for _, r := range c.all(on("after")) {
+	for _, r := range c.Attempts(on("after")) {
 		require.Greater(t, r.Token, highest, r.Job)
 	}
 }
@@ -136,27 +136,27 @@ func TestANodeThatRunsThroughARestoreStartsAfresh(t *testing.T) {
 	c := clusterOn(t, etcd)
 	// Nothing fires by itself, so no write of the node's shows it that etcd has gone back.
 	const never = "@at 2099-01-01T00:00:00Z"
-	a := c.node("a", shortLease).with(job.Spec{Name: "work", Schedule: never}, nil).
-		with(job.Spec{Name: "refresh", Schedule: never, Broadcast: true}, nil).start()
-	trigger := func(name string) ran {
-		before := len(c.all(of(name)))
-		_, err := c.Trigger(c.ctx, name, rota.Trigger{})
+	a := c.NewNode("a", shortLease).With(job.Spec{Name: "work", Schedule: never}, nil).
+		With(job.Spec{Name: "refresh", Schedule: never, Broadcast: true}, nil).Start()
+	trigger := func(name string) attempt {
+		before := len(c.Attempts(of(name)))
+		_, err := c.Trigger(c.Ctx, name, rota.Trigger{})
 		require.NoError(t, err)
-		return c.await(before+1, of(name), ended)[before]
+		return c.Await(before+1, of(name), ended)[before]
 	}
-	a.owns(1)
-	c.until("the broadcast is stored", func() bool { return len(c.status("refresh").Shards) > 0 })
-	restore, err := etcd.Backup(c.ctx)
+	a.AwaitShards(1)
+	c.Until("the broadcast is stored", func() bool { return len(c.Status("refresh").Shards) > 0 })
+	restore, err := etcd.Backup(c.Ctx)
 	require.NoError(t, err)
 	c.raiseRevision(200)
 	trigger("refresh")
 	lost, lease := trigger("work"), a.Health().Lease
 
 	require.NoError(t, restore())
-	c.until("the node has joined again", func() bool { h := a.Health(); return h.Lease != lease && h.Err() == nil })
+	c.Until("the node has joined again", func() bool { h := a.Health(); return h.Lease != lease && h.Err() == nil })
 	require.Greater(t, trigger("work").Token, lost.Token)
 	trigger("refresh")
-	resp, err := c.etcd.Get(c.ctx, c.key("filler"), clientv3.WithCountOnly())
+	resp, err := c.Etcd.Get(c.Ctx, c.Key("filler"), clientv3.WithCountOnly())
 	require.NoError(t, err)
 	require.Zero(t, resp.Count, "the restore took nothing back")
 }

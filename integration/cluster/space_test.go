@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/clustertest"
 	"github.com/rota/rota/internal/etcdtest"
 	"github.com/rota/rota/job"
 )
@@ -32,11 +33,11 @@ func withQuota(t *testing.T, quota int64) smallEtcd {
 	return smallEtcd{clusterOn(t, etcdtest.New(t, 1, fmt.Sprint("--quota-backend-bytes=", quota))), quota}
 }
 
-// told is for the versions of etcd that do not tell their quota.
-func (c smallEtcd) told(config *rota.Config) { config.EtcdQuota = c.quota }
+// setQuota is for the versions of etcd that do not tell their quota.
+func (c smallEtcd) setQuota(config *rota.Config) { config.EtcdQuota = c.quota }
 
 func (c *cluster) alarms() []*etcdserverpb.AlarmMember {
-	resp, err := c.etcd.AlarmList(c.ctx)
+	resp, err := c.Etcd.AlarmList(c.Ctx)
 	require.NoError(c, err)
 	return resp.Alarms
 }
@@ -44,17 +45,18 @@ func (c *cluster) alarms() []*etcdserverpb.AlarmMember {
 // measure fails the test if etcd has filled.
 func (c smallEtcd) measure() *clientv3.StatusResponse {
 	c.Helper()
-	status, err := c.etcd.Status(c.ctx, c.endpoints[0])
+	status, err := c.Etcd.Status(c.Ctx, c.Endpoints[0])
 	require.NoError(c, err)
 	require.Empty(c, status.Errors)
 	return status
 }
 
-// fillTo writes as another application until so many hundredths are in use. With one key it leaves history.
+// fillTo writes as another application until so many percent of the quota are in use. With one key, all
+// but the last write are history.
 func (c smallEtcd) fillTo(percent int64, key func(i int) string) {
 	for i := 0; ; {
 		// A hash commits first, so that the size is up to date.
-		_, err := etcdserverpb.NewMaintenanceClient(c.etcd.ActiveConnection()).Hash(c.ctx, &etcdserverpb.HashRequest{})
+		_, err := etcdserverpb.NewMaintenanceClient(c.Etcd.ActiveConnection()).Hash(c.Ctx, &etcdserverpb.HashRequest{})
 		require.NoError(c, err)
 		each := min(60<<10, c.quota/128) // Each commit copies the last few values.
 		missing := (c.quota*percent/100 - c.measure().DbSizeInUse) / (each + 2<<10)
@@ -62,15 +64,15 @@ func (c smallEtcd) fillTo(percent int64, key func(i int) string) {
 			return
 		}
 		for range (missing*7 + 7) / 8 {
-			_, err = c.etcd.Put(c.ctx, key(i), strings.Repeat("x", int(each)))
+			_, err = c.Etcd.Put(c.Ctx, key(i), strings.Repeat("x", int(each)))
 			require.NoError(c, err)
 			i++
 		}
 	}
 }
 
-func (c *cluster) doctorSays(name string) rota.Check {
-	checks, err := c.Doctor(c.ctx)
+func (c *cluster) doctorCheck(name string) rota.Check {
+	checks, err := c.Doctor(c.Ctx)
 	require.NoError(c, err)
 	for _, check := range checks {
 		if check.Name == name {
@@ -81,12 +83,12 @@ func (c *cluster) doctorSays(name string) rota.Check {
 	return rota.Check{}
 }
 
-func (n *node) compactions() int { return n.logs.FilterMessageSnippet("compacted etcd").Len() }
+func compactions(n *node) int { return n.Logs.FilterMessageSnippet("compacted etcd").Len() }
 
-// heavy is a job whose every run stores 24 KiB, which fills etcd at little cost in CPU.
-func heavy(n *node, shards int) (fires *atomic.Int64) {
+// registerHeavyJob registers a job whose every run stores 24 KiB, which fills etcd at little cost in CPU.
+func registerHeavyJob(n *node, shards int) (fires *atomic.Int64) {
 	fires = new(atomic.Int64)
-	require.NoError(n.cluster, n.Register(job.Spec{Name: "work", Schedule: "@every 50ms", Shards: shards}, func(ctx context.Context, _ job.Run) error {
+	require.NoError(n.Cluster, n.Register(job.Spec{Name: "work", Schedule: "@every 50ms", Shards: shards}, func(ctx context.Context, _ job.Run) error {
 		defer fires.Add(1)
 		return job.SaveCheckpoint(ctx, strings.Repeat("<", job.MaxCheckpoint))
 	}))
@@ -100,29 +102,29 @@ func TestAnEtcdThatNeverCompactsDoesNotFill(t *testing.T) {
 		quota, perFire, rounds = 64<<20, 300, 3
 	}
 	c := withQuota(t, quota)
-	a, fires := c.node("a", c.told), new(atomic.Int64)
+	a, fires := c.NewNode("a", c.setQuota), new(atomic.Int64)
 	if *full {
 		spec := job.Spec{Name: "work", Schedule: "@every 1s", Shards: 2000}
 		require.NoError(t, a.Register(spec, func(context.Context, job.Run) error { fires.Add(1); return nil }))
 	} else {
-		fires = heavy(a, 3)
+		fires = registerHeavyJob(a, 3)
 	}
-	a.start()
+	a.Start()
 
 	enough, peak, began := quota/perFire*rounds, int64(0), time.Now()
 	for fires.Load() < enough {
 		before := fires.Load()
-		c.until("more has fired", func() bool { return fires.Load() > before+max(enough/100, 5) })
+		c.Until("more has fired", func() bool { return fires.Load() > before+max(enough/100, 5) })
 		peak = max(peak, c.measure().DbSize)
 	}
 	t.Logf("%d fires and %d compactions in %v; etcd's size peaked at %d%% of %d MiB",
-		enough, a.compactions(), time.Since(began).Round(time.Second), 100*peak/quota, quota>>20)
-	_, err := c.etcd.Get(c.ctx, "any", clientv3.WithRev(2))
+		enough, compactions(a), time.Since(began).Round(time.Second), 100*peak/quota, quota>>20)
+	_, err := c.Etcd.Get(c.Ctx, "any", clientv3.WithRev(2))
 	require.ErrorIs(t, err, rpctypes.ErrCompacted)
-	c.until("the log has a second compaction", func() bool { return a.compactions() > 1 })
+	c.Until("the log has a second compaction", func() bool { return compactions(a) > 1 })
 	require.NoError(t, a.Unregister("work"))
 	require.Positive(t, a.Health().EarlyCompactions)
-	require.Contains(t, c.doctorSays("compaction").Text, "by this namespace, of which")
+	require.Contains(t, c.doctorCheck("compaction").Text, "by this namespace, of which")
 }
 
 func TestAnEtcdThatTellsItsSizeOnlyToRootDoesNotFill(t *testing.T) {
@@ -135,22 +137,22 @@ func TestAnEtcdThatTellsItsSizeOnlyToRootDoesNotFill(t *testing.T) {
 		}
 		return invoke(ctx, method, req, reply, cc, opts...)
 	})
-	etcd := etcdtest.Client(t, c.endpoints, denied)
-	a := c.nodeOn(etcd, "a", c.told)
-	fires := heavy(a, 3)
-	a.serving(orders, nil)
+	etcd := etcdtest.Client(t, c.Endpoints, denied)
+	a := c.NewNodeOn(etcd, "a", c.setQuota)
+	fires := registerHeavyJob(a, 3)
+	a.StartWithQueue(orders, nil)
 	for fires.Load() < c.quota*3/2/(24<<10) {
 		before := fires.Load()
-		c.until("more has fired", func() bool { return fires.Load() > before+5 })
+		c.Until("more has fired", func() bool { return fires.Load() > before+5 })
 		c.measure()
 	}
-	require.NoError(t, a.stop())
+	require.NoError(t, a.Stop())
 
-	// With no leader to count for it, a client weighs the namespace itself.
-	client, err := rota.NewClient(etcd, c.namespace)
+	// With no leader to count for it, a client measures the namespace itself.
+	client, err := rota.NewClient(etcd, c.Namespace)
 	require.NoError(t, err)
 	for i := 0; err == nil; i++ {
-		err = client.PutTask(c.ctx, "orders", job.Task{ID: fmt.Sprint(i), At: tomorrow, Param: strings.Repeat("x", 30<<10)})
+		err = client.PutTask(c.Ctx, "orders", job.Task{ID: fmt.Sprint(i), At: tomorrow, Param: strings.Repeat("x", 30<<10)})
 	}
 	require.ErrorIs(t, err, rota.ErrFull)
 	c.measure()
@@ -158,43 +160,43 @@ func TestAnEtcdThatTellsItsSizeOnlyToRootDoesNotFill(t *testing.T) {
 
 func TestWritesWaitForRoomWhereNothingCompacts(t *testing.T) {
 	c := withQuota(t, 2<<20)
-	a := c.node("a", c.told, func(c *rota.Config) { c.NoCompaction = true })
-	fires := heavy(a, 3)
-	a.start()
-	c.until("the node says so", func() bool { return mentions(a.Health().Problems, "so runs wait") })
+	a := c.NewNode("a", c.setQuota, func(c *rota.Config) { c.NoCompaction = true })
+	fires := registerHeavyJob(a, 3)
+	a.Start()
+	c.Until("the node says so", func() bool { return mentions(a.Health().Problems, "so runs wait") })
 
 	revision, before := c.measure().Header.Revision, fires.Load()
-	_, err := c.etcd.Compact(c.ctx, revision, clientv3.WithCompactPhysical())
+	_, err := c.Etcd.Compact(c.Ctx, revision, clientv3.WithCompactPhysical())
 	require.NoError(t, err)
-	c.until("runs go on", func() bool { return fires.Load() > before+6 })
+	c.Until("runs go on", func() bool { return fires.Load() > before+6 })
 	c.measure()
 }
 
 func TestAnEtcdThatSomethingElseFills(t *testing.T) {
 	etcdtest.SkipWith(t, "a learner refuses to be defragmented, and raises the alarm again", etcdtest.Learner)
 	c := withQuota(t, 2<<20)
-	a := c.node("a", func(c *rota.Config) { c.NoCompaction = true }).with(often("work", 2), nil).start()
-	c.await(4)
+	a := c.NewNode("a", func(c *rota.Config) { c.NoCompaction = true }).With(frequent("work", 2), nil).Start()
+	c.Await(4)
 	for i := 0; len(c.alarms()) == 0; i++ {
-		_, _ = c.etcd.Put(c.ctx, fmt.Sprint("junk/", i), strings.Repeat("x", 100<<10))
+		_, _ = c.Etcd.Put(c.Ctx, fmt.Sprint("junk/", i), strings.Repeat("x", 100<<10))
 	}
 	unhealthy := func() bool { return mentions(a.Health().Problems, "space exceeded") }
-	c.until("the node says so", unhealthy)
-	stalled := len(c.all())
+	c.Until("the node says so", unhealthy)
+	stalled := len(c.Attempts())
 
-	deleted, err := c.etcd.Delete(c.ctx, "junk/", clientv3.WithPrefix())
+	deleted, err := c.Etcd.Delete(c.Ctx, "junk/", clientv3.WithPrefix())
 	require.NoError(t, err)
-	_, err = c.etcd.Compact(c.ctx, deleted.Header.Revision, clientv3.WithCompactPhysical())
+	_, err = c.Etcd.Compact(c.Ctx, deleted.Header.Revision, clientv3.WithCompactPhysical())
 	require.NoError(t, err)
-	_, err = c.etcd.Defragment(c.ctx, c.endpoints[0])
+	_, err = c.Etcd.Defragment(c.Ctx, c.Endpoints[0])
 	require.NoError(t, err)
-	require.Len(t, c.all(), stalled, "nothing runs that is not recorded")
-	_, err = c.etcd.AlarmDisarm(c.ctx, &clientv3.AlarmMember{})
+	require.Len(t, c.Attempts(), stalled, "nothing runs that is not recorded")
+	_, err = c.Etcd.AlarmDisarm(c.Ctx, &clientv3.AlarmMember{})
 	require.NoError(t, err)
 
-	c.more(20)
-	c.until("it is healthy", func() bool { return a.Health().Err() == nil })
-	require.Zero(t, c.requireTiled())
+	c.AwaitMore(20)
+	c.Until("it is healthy", func() bool { return a.Health().Err() == nil })
+	require.Zero(t, c.requireContiguous())
 }
 
 // fill submits batches until one is refused, and returns how many tasks were stored.
@@ -205,7 +207,7 @@ func (c smallEtcd) fill(batch int, like job.Task) (stored int) {
 			tasks[i], like.ID = like, ""
 			tasks[i].ID = fmt.Sprint(stored + i)
 		}
-		if err := c.PutTasks(c.ctx, "orders", tasks); err != nil {
+		if err := c.PutTasks(c.Ctx, "orders", tasks); err != nil {
 			require.ErrorIs(c, err, rota.ErrFull)
 			return stored
 		}
@@ -216,7 +218,7 @@ func (c smallEtcd) fill(batch int, like job.Task) (stored int) {
 // The job's history lies between the tasks, so compacting it has etcd copy their pages.
 func TestSubmittingIsRefusedBeforeEtcdFills(t *testing.T) {
 	c := withQuota(t, 3<<20)
-	a := c.node("a", c.told).with(job.Spec{Name: "work", Schedule: "@every 250ms", Shards: 2}, nil).serving(orders, nil)
+	a := c.NewNode("a", c.setQuota).With(job.Spec{Name: "work", Schedule: "@every 250ms", Shards: 2}, nil).StartWithQueue(orders, nil)
 	html := job.Task{At: tomorrow, Param: strings.Repeat("<b>", 1200)}
 	stored := c.fill(4, html)
 	require.Greater(t, stored, 75)
@@ -229,31 +231,31 @@ func TestSubmittingIsRefusedBeforeEtcdFills(t *testing.T) {
 		fires.Add(1)
 		return job.SaveCheckpoint(ctx, strings.Repeat("x", job.MaxCheckpoint))
 	}))
-	c.until("etcd has been compacted", func() bool { c.measure(); return a.compactions() > 0 })
-	c.more(5, of("work"))
+	c.Until("etcd has been compacted", func() bool { c.measure(); return compactions(a) > 0 })
+	c.AwaitMore(5, of("work"))
 	require.NoError(t, a.Unregister("busy"))
 
 	// What else would add to etcd is refused too.
-	_, err := c.Trigger(c.ctx, "work", rota.Trigger{Param: new(strings.Repeat("<", 32<<10))})
+	_, err := c.Trigger(c.Ctx, "work", rota.Trigger{Param: new(strings.Repeat("<", 32<<10))})
 	require.ErrorIs(t, err, rota.ErrFull)
-	require.ErrorIs(t, c.Override(c.ctx, "work", rota.Override{Shards: 1000}), rota.ErrFull)
-	a.with(job.Spec{Name: "wide", Schedule: "@daily", Shards: 1000}, nil)
-	c.until("the job is refused", func() bool {
-		_, err := c.Why(c.ctx, "wide", rota.Question{})
+	require.ErrorIs(t, c.Override(c.Ctx, "work", rota.Override{Shards: 1000}), rota.ErrFull)
+	a.With(job.Spec{Name: "wide", Schedule: "@daily", Shards: 1000}, nil)
+	c.Until("the job is refused", func() bool {
+		_, err := c.Why(c.Ctx, "wide", rota.Question{})
 		return errors.Is(err, rota.ErrNotFound) && strings.Contains(err.Error(), "etcd is too full")
 	})
 
-	// The queue is made anew, and the tasks that went with it make room for new ones.
+	// The queue is created again, and the tasks that were deleted with it make room for new ones.
 	require.NoError(t, a.Unregister("wide"))
 	require.NoError(t, a.Unregister("work"))
-	require.NoError(t, c.DeleteJob(c.ctx, "orders"))
+	require.NoError(t, c.DeleteJob(c.Ctx, "orders"))
 	again := make([]job.Task, stored/2)
 	for i := range again {
 		again[i] = job.Task{ID: fmt.Sprint(i), At: tomorrow, Param: html.Param}
 	}
 	defer func() { t.Log("the last answer:", err) }()
-	c.until("there is room again", func() bool {
-		err = c.PutTasks(c.ctx, "orders", again)
+	c.Until("there is room again", func() bool {
+		err = c.PutTasks(c.Ctx, "orders", again)
 		return err == nil
 	})
 	c.measure()
@@ -262,11 +264,11 @@ func TestSubmittingIsRefusedBeforeEtcdFills(t *testing.T) {
 // Each batch fits, and any three would fill etcd.
 func TestClientsThatSubmitAtOnceCannotFillEtcd(t *testing.T) {
 	c := withQuota(t, 4<<20)
-	require.NoError(t, c.node("a", c.told).serving(orders, nil).stop())
+	require.NoError(t, c.NewNode("a", c.setQuota).StartWithQueue(orders, nil).Stop())
 	errs := make(chan error)
 	const clients = 3
 	for i := range clients {
-		client, err := rota.NewClient(c.etcd, c.namespace)
+		client, err := rota.NewClient(c.Etcd, c.Namespace)
 		require.NoError(t, err)
 		tasks := make([]job.Task, 110)
 		for k := range tasks {
@@ -274,7 +276,7 @@ func TestClientsThatSubmitAtOnceCannotFillEtcd(t *testing.T) {
 		}
 		go func() {
 			// With no deadline of its own, a starved call would end after 30 s.
-			ctx, cancel := context.WithTimeout(c.ctx, 10*patience)
+			ctx, cancel := context.WithTimeout(c.Ctx, 10*clustertest.WaitLimit)
 			defer cancel()
 			errs <- client.PutTasks(ctx, "orders", tasks)
 		}()
@@ -285,57 +287,57 @@ func TestClientsThatSubmitAtOnceCannotFillEtcd(t *testing.T) {
 		}
 	}
 	c.measure()
-	require.GreaterOrEqual(t, c.keys("tasks/"), 110)
+	require.GreaterOrEqual(t, c.CountKeys("tasks/"), 110)
 }
 
 func TestAcceptedTasksCannotFillEtcdByFailing(t *testing.T) {
 	c := withQuota(t, 2<<20)
 	var refusedCheckpoints atomic.Int64
-	c.node("a", c.told).serving(job.Queue{Name: "orders", Partitions: 2, Retries: job.NoRetries}, func(ctx context.Context, _ job.Run) error {
+	c.NewNode("a", c.setQuota).StartWithQueue(job.Queue{Name: "orders", Partitions: 2, Retries: job.NoRetries}, func(ctx context.Context, _ job.Run) error {
 		if errors.Is(job.SaveCheckpoint(ctx, strings.Repeat("\x00", job.MaxCheckpoint)), rota.ErrFull) {
 			refusedCheckpoints.Add(1)
 		}
 		return errors.New(strings.Repeat("<", 2<<10))
 	})
-	require.NoError(t, c.Pause(c.ctx, "orders"))
+	require.NoError(t, c.Pause(c.Ctx, "orders"))
 	c.fillTo(42, func(i int) string { return fmt.Sprint("other/", i) })
 	stored := c.fill(20, job.Task{At: time.Now()})
 	require.Greater(t, stored, 150)
-	require.NoError(t, c.Resume(c.ctx, "orders"))
+	require.NoError(t, c.Resume(c.Ctx, "orders"))
 	for failed := 0; failed < stored; {
 		next := min(failed+50, stored)
-		c.until("more tasks have failed", func() bool {
-			failed = c.keys("failed/")
+		c.Until("more tasks have failed", func() bool {
+			failed = c.CountKeys("failed/")
 			return failed >= next || len(c.alarms()) > 0
 		})
 		c.measure()
 	}
 	require.Positive(t, refusedCheckpoints.Load())
-	page, err := c.ListTasks(c.ctx, "orders", rota.TaskFilter{Limit: 1})
+	page, err := c.ListTasks(c.Ctx, "orders", rota.TaskFilter{Limit: 1})
 	require.NoError(t, err)
 	require.True(t, strings.HasPrefix(page.Tasks[0].Error, "<<<<"), page.Tasks[0].Error)
 
 	// Their removal needs room too.
-	deleted, err := c.DeleteFailedTasks(c.ctx, "orders", rota.FailedTaskFilter{})
+	deleted, err := c.DeleteFailedTasks(c.Ctx, "orders", rota.FailedTaskFilter{})
 	require.NoError(t, err)
 	require.Equal(t, stored, deleted)
 	c.measure()
 }
 
-func TestAnotherApplicationsHistoryIsLeftAloneAndKeepsNoSmallWorkOut(t *testing.T) {
+func TestAnotherApplicationsHistoryIsKeptAndSmallWorkIsStillAccepted(t *testing.T) {
 	c := withQuota(t, 8<<20)
 	c.fillTo(71, func(int) string { return "other" })
-	first := c.node("a", c.told).with(often("work", 1), nil).serving(orders, nil)
+	first := c.NewNode("a", c.setQuota).With(frequent("work", 1), nil).StartWithQueue(orders, nil)
 	c.submit(job.Task{ID: "before"})
-	c.await(1, task("before"))
-	c.more(12, of("work"))
-	require.NoError(t, first.stop())
-	c.node("b", c.told).with(often("work", 1), nil).serving(orders, nil)
+	c.Await(1, task("before"))
+	c.AwaitMore(12, of("work"))
+	require.NoError(t, first.Stop())
+	c.NewNode("b", c.setQuota).With(frequent("work", 1), nil).StartWithQueue(orders, nil)
 	c.submit(job.Task{ID: "after"})
-	c.more(12, of("work"))
+	c.AwaitMore(12, of("work"))
 
-	require.Equal(t, "this namespace has not compacted etcd", c.doctorSays("compaction").Text)
-	_, err := c.etcd.Get(c.ctx, "other", clientv3.WithRev(2))
+	require.Equal(t, "this namespace has not compacted etcd", c.doctorCheck("compaction").Text)
+	_, err := c.Etcd.Get(c.Ctx, "other", clientv3.WithRev(2))
 	require.NoError(t, err)
-	require.ErrorIs(t, c.PutTasks(c.ctx, "orders", manyTasks(500, tomorrow)), rota.ErrFull)
+	require.ErrorIs(t, c.PutTasks(c.Ctx, "orders", manyTasks(500, tomorrow)), rota.ErrFull)
 }

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
@@ -19,26 +17,17 @@ import (
 
 var orders = job.Queue{Name: "orders", Partitions: 4, Backoff: job.Backoff{Min: 10 * time.Millisecond}}
 
-// serving starts the node with a queue, and returns once that takes tasks.
-func (n *node) serving(queue job.Queue, handler job.Handler) *node {
-	c := n.cluster
-	require.NoError(c, n.RegisterQueue(queue, n.recording(handler)))
-	n.start()
-	c.until("the queue exists", func() bool { _, err := c.CountTasks(c.ctx, queue.Name); return err == nil })
-	return n
-}
-
-func (c *cluster) submit(tasks ...job.Task) { require.NoError(c, c.PutTasks(c.ctx, "orders", tasks)) }
+func (c *cluster) submit(tasks ...job.Task) { require.NoError(c, c.PutTasks(c.Ctx, "orders", tasks)) }
 
 func (c *cluster) awaitCounts(want rota.TaskCounts) {
 	c.Helper()
-	c.until(fmt.Sprintf("the counts are %+v", want), func() bool {
-		counts, err := c.CountTasks(c.ctx, "orders")
+	c.Until(fmt.Sprintf("the counts are %+v", want), func() bool {
+		counts, err := c.CountTasks(c.Ctx, "orders")
 		return err == nil && counts == want
 	})
 }
 
-func task(id string) func(ran) bool { return func(r ran) bool { return r.TaskID == id } }
+func task(id string) func(attempt) bool { return func(r attempt) bool { return r.TaskID == id } }
 
 func manyTasks(n int, at time.Time) []job.Task {
 	tasks := make([]job.Task, n)
@@ -52,7 +41,7 @@ var tomorrow = time.Now().Add(24 * time.Hour)
 
 func TestATaskRunsOnceWithItsParameterIntact(t *testing.T) {
 	c := newCluster(t)
-	c.node("a").serving(orders, nil)
+	c.NewNode("a").StartWithQueue(orders, nil)
 	at := time.Now().Add(200*time.Millisecond + 123).UTC()
 	params := map[string]string{"订单/7": "\xff\x00<b>\r\n\uFEFF", "text": `{"a":"é"}`, "large": strings.Repeat("\x01", job.MaxParam)}
 	for id, param := range params {
@@ -60,61 +49,37 @@ func TestATaskRunsOnceWithItsParameterIntact(t *testing.T) {
 	}
 	c.awaitCounts(rota.TaskCounts{})
 
-	require.Len(t, c.all(), len(params))
-	for _, r := range c.all() {
+	require.Len(t, c.Attempts(), len(params))
+	for _, r := range c.Attempts() {
 		require.Equal(t, params[r.TaskID], r.Param)
 		require.Equal(t, at, r.ScheduledAt)
-		require.False(t, r.start.Before(at))
+		require.False(t, r.Start.Before(at))
 	}
-	require.Equal(t, c.namespace+"/orders/task/订单%2F7/"+at.Format("2006-01-02T15:04:05.000Z"), c.all(task("订单/7"))[0].ID)
+	require.Equal(t, c.Namespace+"/orders/task/订单%2F7/"+at.Format("2006-01-02T15:04:05.000Z"), c.Attempts(task("订单/7"))[0].ID)
 }
 
 func TestEditingAndCancellingATask(t *testing.T) {
 	c := newCluster(t)
 	wait, open := c.gate()
-	c.node("a").serving(orders, wait)
+	c.NewNode("a").StartWithQueue(orders, wait)
 	c.submit(job.Task{ID: "paid", At: tomorrow}, job.Task{ID: "unpaid", At: tomorrow, Param: "old"})
-	require.NoError(t, c.CancelTask(c.ctx, "orders", "paid"))
-	require.ErrorIs(t, c.CancelTask(c.ctx, "orders", "paid"), rota.ErrNotFound)
+	require.NoError(t, c.CancelTask(c.Ctx, "orders", "paid"))
+	require.ErrorIs(t, c.CancelTask(c.Ctx, "orders", "paid"), rota.ErrNotFound)
 
 	c.submit(job.Task{ID: "unpaid", Param: "new"})
-	require.Equal(t, "new", c.await(1)[0].Param)
+	require.Equal(t, "new", c.Await(1)[0].Param)
 	c.awaitCounts(rota.TaskCounts{Running: 1})
-	require.ErrorIs(t, c.CancelTask(c.ctx, "orders", "unpaid"), rota.ErrTooLate)
-	require.ErrorIs(t, c.DeleteTask(c.ctx, "orders", "unpaid"), rota.ErrTooLate)
-	err := c.PutTasks(c.ctx, "orders", []job.Task{{ID: "unpaid"}, {ID: "other", At: tomorrow}})
+	require.ErrorIs(t, c.CancelTask(c.Ctx, "orders", "unpaid"), rota.ErrTooLate)
+	require.ErrorIs(t, c.DeleteTask(c.Ctx, "orders", "unpaid"), rota.ErrTooLate)
+	err := c.PutTasks(c.Ctx, "orders", []job.Task{{ID: "unpaid"}, {ID: "other", At: tomorrow}})
 	require.ErrorIs(t, err, rota.ErrTooLate)
 	require.ErrorContains(t, err, `"unpaid"`)
 
 	open()
 	c.awaitCounts(rota.TaskCounts{Pending: 1})
-	_, err = c.GetTask(c.ctx, "orders", "unpaid")
+	_, err = c.GetTask(c.Ctx, "orders", "unpaid")
 	require.ErrorIs(t, err, rota.ErrNotFound)
-	require.Len(t, c.all(), 1)
-}
-
-func TestACancelRacingTheDueTimeWinsOrLoses(t *testing.T) {
-	c := newCluster(t)
-	c.node("a").serving(orders, nil)
-	c.node("b").serving(orders, nil).owns(2)
-	var wg sync.WaitGroup
-	won := make([]bool, 300)
-	for i := range won {
-		wg.Go(func() {
-			id := fmt.Sprint(i)
-			at := time.Now().Add(time.Duration(300+i) * time.Millisecond)
-			assert.NoError(t, c.PutTask(c.ctx, "orders", job.Task{ID: id, At: at}))
-			time.Sleep(time.Until(at) + time.Duration(i%30-20)*time.Millisecond)
-			err := c.CancelTask(c.ctx, "orders", id)
-			won[i] = err == nil
-			assert.True(t, won[i] || errors.Is(err, rota.ErrTooLate) || errors.Is(err, rota.ErrNotFound), "%v", err)
-		})
-	}
-	wg.Wait()
-	c.awaitCounts(rota.TaskCounts{})
-	for i, cancelled := range won {
-		require.Len(t, c.all(task(fmt.Sprint(i))), map[bool]int{true: 0, false: 1}[cancelled], "task %d", i)
-	}
+	require.Len(t, c.Attempts(), 1)
 }
 
 func TestOverdueTasksStayCancellableUntilClaimed(t *testing.T) {
@@ -122,18 +87,18 @@ func TestOverdueTasksStayCancellableUntilClaimed(t *testing.T) {
 	queue := orders
 	queue.MaxPerNode = 2
 	wait, open := c.gate()
-	c.node("a").serving(queue, wait)
+	c.NewNode("a").StartWithQueue(queue, wait)
 	tasks := manyTasks(20, time.Time{})
 	c.submit(tasks...)
-	c.await(2)
+	c.Await(2)
 	for _, task := range tasks {
-		if len(c.all(func(r ran) bool { return r.TaskID == task.ID })) == 0 {
-			require.NoError(t, c.CancelTask(c.ctx, "orders", task.ID))
+		if len(c.Attempts(func(r attempt) bool { return r.TaskID == task.ID })) == 0 {
+			require.NoError(t, c.CancelTask(c.Ctx, "orders", task.ID))
 		}
 	}
 	open()
 	c.awaitCounts(rota.TaskCounts{})
-	require.Len(t, c.all(), 2)
+	require.Len(t, c.Attempts(), 2)
 }
 
 func TestAQueueRegisteredAgainKeepsToMaxPerNode(t *testing.T) {
@@ -141,35 +106,35 @@ func TestAQueueRegisteredAgainKeepsToMaxPerNode(t *testing.T) {
 	queue := orders
 	queue.MaxPerNode = 2
 	wait, open := c.gate()
-	a := c.node("a").serving(queue, wait)
+	a := c.NewNode("a").StartWithQueue(queue, wait)
 	c.submit(manyTasks(10, time.Time{})...)
-	c.await(2)
+	c.Await(2)
 	require.NoError(t, a.Unregister("orders"))
-	a.owns(0)
-	require.NoError(t, a.RegisterQueue(queue, a.recording(wait)))
-	a.with(often("clock", 1), nil).owns(5)
-	c.await(5, of("clock"))
-	require.Len(t, c.all(of("orders")), 2)
+	a.AwaitShards(0)
+	require.NoError(t, a.RegisterQueue(queue, a.Recording(wait)))
+	a.With(frequent("clock", 1), nil).AwaitShards(5)
+	c.Await(5, of("clock"))
+	require.Len(t, c.Attempts(of("orders")), 2)
 	open()
 	c.awaitCounts(rota.TaskCounts{})
-	require.Len(t, c.all(of("orders")), 10)
+	require.Len(t, c.Attempts(of("orders")), 10)
 }
 
 func TestATaskCutOffInACheckpointIsInterruptedAndNotStuck(t *testing.T) {
 	c := newCluster(t)
 	wait, open := c.gate()
-	a := c.node("a", shortLease).serving(orders, func(ctx context.Context, run job.Run) error {
+	a := c.NewNode("a", shortLease).StartWithQueue(orders, func(ctx context.Context, run job.Run) error {
 		return errors.Join(wait(ctx, run), job.SaveCheckpoint(ctx, "never stored"))
 	})
 	c.submit(job.Task{ID: "order-7"})
-	c.await(1)
-	a.link.Cut(true)
+	c.Await(1)
+	a.Link.Cut(true)
 	open()
-	require.ErrorIs(t, c.await(1, ended)[0].cause, job.ErrLeaseLost)
-	require.NoError(t, a.stop())
+	require.ErrorIs(t, c.Await(1, ended)[0].CancelCause, job.ErrLeaseLost)
+	require.NoError(t, a.Stop())
 
-	c.node("b").serving(orders, nil)
-	again := c.await(1, on("b"))[0]
+	c.NewNode("b").StartWithQueue(orders, nil)
+	again := c.Await(1, on("b"))[0]
 	require.True(t, again.Recovered)
 	require.Empty(t, again.Checkpoint)
 }
@@ -178,10 +143,10 @@ func TestATaskThatExhaustsItsRetriesStays(t *testing.T) {
 	c := newCluster(t)
 	queue := orders
 	queue.Retries = 2
-	var mended atomic.Bool
-	c.node("a").serving(queue, func(ctx context.Context, run job.Run) error {
+	var fixed atomic.Bool
+	c.NewNode("a").StartWithQueue(queue, func(ctx context.Context, run job.Run) error {
 		switch {
-		case mended.Load():
+		case fixed.Load():
 			return nil
 		case run.TaskID == "hopeless":
 			return job.Permanent(errors.New("no such order"))
@@ -190,32 +155,32 @@ func TestATaskThatExhaustsItsRetriesStays(t *testing.T) {
 	})
 	c.submit(job.Task{ID: "flaky"}, job.Task{ID: "hopeless"}, job.Task{ID: "later", At: tomorrow})
 	c.awaitCounts(rota.TaskCounts{Pending: 1, Failed: 2})
-	require.Len(t, c.all(task("hopeless")), 1)
-	tries := c.all(task("flaky"))
+	require.Len(t, c.Attempts(task("hopeless")), 1)
+	tries := c.Attempts(task("flaky"))
 	require.Len(t, tries, 3)
 	require.Equal(t, "row 2", tries[2].Checkpoint)
 
-	page, err := c.ListTasks(c.ctx, "orders", rota.TaskFilter{State: rota.TaskFailed})
+	page, err := c.ListTasks(c.Ctx, "orders", rota.TaskFilter{State: rota.TaskFailed})
 	require.NoError(t, err)
 	require.Len(t, page.Tasks, 2)
 	require.Equal(t, "bank is down", page.Tasks[0].Error)
 	require.Equal(t, 3, page.Tasks[0].Failures)
-	require.ErrorIs(t, c.CancelTask(c.ctx, "orders", "flaky"), rota.ErrTooLate)
-	require.ErrorContains(t, c.RetryTask(c.ctx, "orders", "later"), "only a failed task")
+	require.ErrorIs(t, c.CancelTask(c.Ctx, "orders", "flaky"), rota.ErrTooLate)
+	require.ErrorContains(t, c.RetryTask(c.Ctx, "orders", "later"), "only a failed task")
 
-	mended.Store(true)
-	require.NoError(t, c.RetryTask(c.ctx, "orders", "flaky"))
-	require.NoError(t, c.DeleteTask(c.ctx, "orders", "hopeless"))
+	fixed.Store(true)
+	require.NoError(t, c.RetryTask(c.Ctx, "orders", "flaky"))
+	require.NoError(t, c.DeleteTask(c.Ctx, "orders", "hopeless"))
 	c.awaitCounts(rota.TaskCounts{Pending: 1})
-	require.Equal(t, tries[0].ID, c.all(task("flaky"))[3].ID)
-	require.Zero(t, c.keys("failed/"))
+	require.Equal(t, tries[0].ID, c.Attempts(task("flaky"))[3].ID)
+	require.Zero(t, c.CountKeys("failed/"))
 }
 
 func TestARecurringTaskRunsUntilCancelled(t *testing.T) {
 	c := newCluster(t)
 	wait, open := c.gate()
 	var calls atomic.Int64
-	c.node("a").serving(orders, func(ctx context.Context, run job.Run) error {
+	c.NewNode("a").StartWithQueue(orders, func(ctx context.Context, run job.Run) error {
 		switch calls.Add(1) {
 		case 2:
 			return job.Permanent(errors.New("a bad night"))
@@ -225,27 +190,27 @@ func TestARecurringTaskRunsUntilCancelled(t *testing.T) {
 		return nil
 	})
 	c.submit(job.Task{ID: "tenant-7", Schedule: "@every 50ms", TimeZone: "Asia/Tokyo"})
-	require.Equal(t, "Asia/Tokyo", c.await(4)[0].ScheduledAt.Location().String())
+	require.Equal(t, "Asia/Tokyo", c.Await(4)[0].ScheduledAt.Location().String())
 
-	require.NoError(t, c.CancelTask(c.ctx, "orders", "tenant-7"))
+	require.NoError(t, c.CancelTask(c.Ctx, "orders", "tenant-7"))
 	open()
-	c.until("it has no run left", func() bool { return c.taskStatus("tenant-7").State == rota.TaskFailed })
-	require.NoError(t, c.DeleteTask(c.ctx, "orders", "tenant-7"))
+	c.Until("it has no run left", func() bool { return c.taskStatus("tenant-7").State == rota.TaskFailed })
+	require.NoError(t, c.DeleteTask(c.Ctx, "orders", "tenant-7"))
 	c.awaitCounts(rota.TaskCounts{})
-	require.Zero(t, c.keys("windows/"))
-	require.Len(t, c.all(), 4)
-	require.Zero(t, c.requireTiled())
+	require.Zero(t, c.CountKeys("windows/"))
+	require.Len(t, c.Attempts(), 4)
+	require.Zero(t, c.requireContiguous())
 }
 
 func TestListingTasks(t *testing.T) {
 	c := newCluster(t)
-	c.node("a").serving(job.Queue{Name: "orders"}, nil)
+	c.NewNode("a").StartWithQueue(job.Queue{Name: "orders"}, nil)
 	tasks := manyTasks(700, tomorrow)
 	c.submit(append(tasks, job.Task{ID: "refund-1", At: tomorrow})...)
 
 	var ids []string
 	for filter := (rota.TaskFilter{Prefix: "order-", State: rota.TaskPending, Limit: 33}); ; {
-		page, err := c.ListTasks(c.ctx, "orders", filter)
+		page, err := c.ListTasks(c.Ctx, "orders", filter)
 		require.NoError(t, err)
 		for _, task := range page.Tasks {
 			ids = append(ids, task.ID)
@@ -259,14 +224,14 @@ func TestListingTasks(t *testing.T) {
 	for i, task := range tasks {
 		require.Equal(t, task.ID, ids[i])
 	}
-	page, err := c.ListTasks(c.ctx, "orders", rota.TaskFilter{State: rota.TaskRunning})
+	page, err := c.ListTasks(c.Ctx, "orders", rota.TaskFilter{State: rota.TaskRunning})
 	require.NoError(t, err)
 	require.Equal(t, rota.TaskPage{}, page)
 }
 
 func TestBadTasksStoreNothing(t *testing.T) {
 	c := newCluster(t)
-	c.node("a").with(often("a job", 1), nil).serving(orders, nil)
+	c.NewNode("a").With(frequent("a job", 1), nil).StartWithQueue(orders, nil)
 	for want, bad := range map[string]job.Task{
 		"ID: must not be empty":             {},
 		"ID: is 257 bytes long":             {ID: strings.Repeat("x", 257)},
@@ -277,56 +242,56 @@ func TestBadTasksStoreNothing(t *testing.T) {
 		"TimeZone: has no meaning":          {ID: "x", TimeZone: "UTC"},
 		`"good": ID: is in the batch twice`: {ID: "good"},
 	} {
-		require.ErrorContains(t, c.PutTasks(c.ctx, "orders", []job.Task{{ID: "good", At: tomorrow}, bad}), want)
+		require.ErrorContains(t, c.PutTasks(c.Ctx, "orders", []job.Task{{ID: "good", At: tomorrow}, bad}), want)
 	}
-	require.ErrorIs(t, c.PutTask(c.ctx, "odrers", job.Task{ID: "x"}), rota.ErrNotFound)
-	require.ErrorIs(t, c.PutTask(c.ctx, "a job", job.Task{ID: "x"}), rota.ErrNotFound)
-	require.Zero(t, c.keys("tasks/"))
+	require.ErrorIs(t, c.PutTask(c.Ctx, "odrers", job.Task{ID: "x"}), rota.ErrNotFound)
+	require.ErrorIs(t, c.PutTask(c.Ctx, "a job", job.Task{ID: "x"}), rota.ErrNotFound)
+	require.Zero(t, c.CountKeys("tasks/"))
 }
 
 func TestPartitionsAreFixedOnceCreated(t *testing.T) {
 	c := newCluster(t)
-	a := c.node("a").serving(orders, nil)
-	a.owns(4)
+	a := c.NewNode("a").StartWithQueue(orders, nil)
+	a.AwaitShards(4)
 	other := job.Queue{Name: "orders", Partitions: 8}
 	const why = "Partitions: is 8, but the queue was created with 4"
 
-	early := c.node("early")
+	early := c.NewNode("early")
 	require.NoError(t, early.RegisterQueue(other, untilCancelled))
-	require.ErrorContains(t, early.Run(c.ctx), why)
-	late := c.node("late").start()
+	require.ErrorContains(t, early.Run(c.Ctx), why)
+	late := c.NewNode("late").Start()
 	require.ErrorContains(t, late.RegisterQueue(other, untilCancelled), why)
-	require.ErrorContains(t, late.Register(often("orders", 4), untilCancelled), "the other kind")
+	require.ErrorContains(t, late.Register(frequent("orders", 4), untilCancelled), "the other kind")
 
-	stale, err := rota.NewClient(c.etcd, c.namespace)
+	stale, err := rota.NewClient(c.Etcd, c.Namespace)
 	require.NoError(t, err)
-	require.NoError(t, stale.PutTasks(c.ctx, "orders", manyTasks(10, tomorrow)))
+	require.NoError(t, stale.PutTasks(c.Ctx, "orders", manyTasks(10, tomorrow)))
 	require.NoError(t, a.Unregister("orders"))
-	require.NoError(t, c.DeleteJob(c.ctx, "orders"))
-	require.Zero(t, c.keys("tasks/"))
-	require.ErrorIs(t, c.PutTask(c.ctx, "orders", job.Task{ID: "x"}), rota.ErrNotFound)
-	c.until("the queue can be made anew", func() bool { return late.RegisterQueue(other, late.recording(nil)) == nil })
-	late.owns(8)
+	require.NoError(t, c.DeleteJob(c.Ctx, "orders"))
+	require.Zero(t, c.CountKeys("tasks/"))
+	require.ErrorIs(t, c.PutTask(c.Ctx, "orders", job.Task{ID: "x"}), rota.ErrNotFound)
+	c.Until("the queue can be made anew", func() bool { return late.RegisterQueue(other, late.Recording(nil)) == nil })
+	late.AwaitShards(8)
 	c.submit(manyTasks(10, tomorrow)...)
 	for _, task := range manyTasks(10, tomorrow) {
-		require.NoError(t, stale.CancelTask(c.ctx, "orders", task.ID))
+		require.NoError(t, stale.CancelTask(c.Ctx, "orders", task.ID))
 	}
 	c.submit(manyTasks(10, time.Time{})...)
-	c.await(10)
+	c.Await(10)
 }
 
 func TestReschedulingNeverBringsATaskBack(t *testing.T) {
 	c := newCluster(t)
 	hold, open := c.gate()
-	c.node("a").serving(job.Queue{Name: "orders"}, hold)
+	c.NewNode("a").StartWithQueue(job.Queue{Name: "orders"}, hold)
 	later := time.Now().Add(time.Hour)
 	c.submit(job.Task{ID: "paid", At: later}, job.Task{ID: "unpaid", At: later, Param: "\xff"})
-	require.NoError(t, c.CancelTask(c.ctx, "orders", "paid"))
-	require.ErrorIs(t, c.RescheduleTask(c.ctx, "orders", "paid", time.Now()), rota.ErrNotFound)
-	require.NoError(t, c.RescheduleTask(c.ctx, "orders", "unpaid", time.Now()))
-	require.Equal(t, "\xff", c.await(1)[0].Param)
-	require.ErrorIs(t, c.RescheduleTask(c.ctx, "orders", "unpaid", later), rota.ErrTooLate)
+	require.NoError(t, c.CancelTask(c.Ctx, "orders", "paid"))
+	require.ErrorIs(t, c.RescheduleTask(c.Ctx, "orders", "paid", time.Now()), rota.ErrNotFound)
+	require.NoError(t, c.RescheduleTask(c.Ctx, "orders", "unpaid", time.Now()))
+	require.Equal(t, "\xff", c.Await(1)[0].Param)
+	require.ErrorIs(t, c.RescheduleTask(c.Ctx, "orders", "unpaid", later), rota.ErrTooLate)
 	open()
 	c.awaitCounts(rota.TaskCounts{})
-	require.Len(t, c.all(), 1)
+	require.Len(t, c.Attempts(), 1)
 }

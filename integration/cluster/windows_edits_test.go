@@ -19,21 +19,21 @@ func TestACatchUpClosesABackfillThatFailedInThePause(t *testing.T) {
 		}
 		return nil
 	})
-	require.NoError(t, c.Pause(c.ctx, "pay"))
-	c.awaitState("pay", 0, rota.ShardPaused)
-	a.setClock(day(1, 4, 30))
-	c.finished(c.Backfill(c.ctx, "pay", rota.Backfill{From: day(1, 3, 0), To: day(1, 3, 0)}))
+	require.NoError(t, c.Pause(c.Ctx, "pay"))
+	c.AwaitState("pay", 0, rota.ShardPaused)
+	a.SetClock(day(1, 4, 30))
+	c.AwaitRequest(c.Backfill(c.Ctx, "pay", rota.Backfill{From: day(1, 3, 0), To: day(1, 3, 0)}))
 	require.Equal(t, 1, c.openCount("pay"))
-	require.NoError(t, c.ResumeAndCatchUp(c.ctx, "pay"))
-	a.passTo(4)
+	require.NoError(t, c.ResumeAndCatchUp(c.Ctx, "pay"))
+	advanceTo(a, 4)
 	require.Zero(t, c.openCount("pay"))
 }
 
 func TestARerunAndABackfillAgreeAfterAnExcludedDate(t *testing.T) {
 	c := newCluster(t)
 	c.hourly(job.Spec{Exclude: []string{"2029-12-31"}}, nil)
-	c.finished(c.Backfill(c.ctx, "pay", rota.Backfill{From: day(1, 0, 0), To: day(1, 0, 0)}))
-	c.finished(c.Rerun(c.ctx, "pay", rota.Rerun{At: day(1, 0, 0), All: true}))
-	require.Equal(t, c.all()[0].ID, c.all()[1].ID)
+	c.AwaitRequest(c.Backfill(c.Ctx, "pay", rota.Backfill{From: day(1, 0, 0), To: day(1, 0, 0)}))
+	c.AwaitRequest(c.Rerun(c.Ctx, "pay", rota.Rerun{At: day(1, 0, 0), All: true}))
+	require.Equal(t, c.Attempts()[0].ID, c.Attempts()[1].ID)
 	c.requireOneWindowForEachID()
 }

@@ -13,6 +13,7 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/clustertest"
 	"github.com/rota/rota/internal/etcdtest"
 	"github.com/rota/rota/job"
 )
@@ -21,17 +22,17 @@ func TestTasksOfADeadNodeRunElsewhere(t *testing.T) {
 	c := newCluster(t)
 	queue := orders
 	queue.MaxPerNode = 3
-	a := c.node("a").serving(queue, untilCancelled)
+	a := c.NewNode("a").StartWithQueue(queue, untilCancelled)
 	c.submit(manyTasks(500, time.Time{})...)
-	interrupted := c.await(3)
-	c.node("b").serving(queue, nil)
-	a.crash()
+	interrupted := c.Await(3)
+	c.NewNode("b").StartWithQueue(queue, nil)
+	a.Crash()
 
 	c.awaitCounts(rota.TaskCounts{})
-	require.Len(t, c.all(on("b")), 500)
-	require.Len(t, c.all(recovered), 3)
+	require.Len(t, c.Attempts(on("b")), 500)
+	require.Len(t, c.Attempts(recovered), 3)
 	for _, r := range interrupted {
-		again := c.all(on("b"), task(r.TaskID))[0]
+		again := c.Attempts(on("b"), task(r.TaskID))[0]
 		require.True(t, again.Recovered)
 		require.Equal(t, r.ID, again.ID)
 		require.Greater(t, again.Token, r.Token)
@@ -41,102 +42,102 @@ func TestTasksOfADeadNodeRunElsewhere(t *testing.T) {
 func TestASlowTaskHoldsUpNeitherItsPartitionNorAStop(t *testing.T) {
 	c := newCluster(t)
 	queue := job.Queue{Name: "orders", Partitions: 1}
-	a := c.node("a").serving(queue, func(ctx context.Context, run job.Run) error {
+	a := c.NewNode("a").StartWithQueue(queue, func(ctx context.Context, run job.Run) error {
 		<-ctx.Done()
 		return errors.Join(job.SaveCheckpoint(ctx, "half"), ctx.Err())
 	})
 	c.submit(job.Task{ID: "slow"})
-	c.await(1)
-	b := c.node("b").serving(queue, nil)
+	c.Await(1)
+	b := c.NewNode("b").StartWithQueue(queue, nil)
 
-	a.cancel()
-	b.owns(1)
+	a.BeginStop()
+	b.AwaitShards(1)
 	c.submit(job.Task{ID: "quick"})
-	require.NoError(t, a.stop())
+	require.NoError(t, a.Stop())
 	c.awaitCounts(rota.TaskCounts{})
-	slow := c.all(task("slow"))
+	slow := c.Attempts(task("slow"))
 	require.Len(t, slow, 2)
-	require.ErrorIs(t, slow[0].cause, job.ErrShutdown)
-	require.False(t, slow[1].start.Before(slow[0].end))
+	require.ErrorIs(t, slow[0].CancelCause, job.ErrShutdown)
+	require.False(t, slow[1].Start.Before(slow[0].End))
 	require.Equal(t, "half", slow[1].Checkpoint)
 	require.Equal(t, 1, slow[1].Attempt)
 }
 
 func TestARollingRestartRepeatsNoTask(t *testing.T) {
 	c := newCluster(t)
-	patient := func(c *rota.Config) { c.DrainTimeout = patience }
+	patient := func(c *rota.Config) { c.DrainTimeout = clustertest.WaitLimit }
 	work := func(context.Context, job.Run) error { time.Sleep(20 * time.Millisecond); return nil }
-	n := c.node("n0", patient).serving(orders, work)
+	n := c.NewNode("n0", patient).StartWithQueue(orders, work)
 	tasks := manyTasks(1000, time.Time{})
 	for i := range tasks {
 		tasks[i].At = time.Now().Add(time.Duration(2*i) * time.Millisecond)
 	}
 	c.submit(tasks...)
 	for i := 1; i <= 3; i++ {
-		c.await(100 * i)
-		next := c.node(fmt.Sprint("n", i), patient).serving(orders, work)
-		require.NoError(t, n.stop())
+		c.Await(100 * i)
+		next := c.NewNode(fmt.Sprint("n", i), patient).StartWithQueue(orders, work)
+		require.NoError(t, n.Stop())
 		n = next
 	}
 	c.awaitCounts(rota.TaskCounts{})
-	require.Len(t, c.all(), len(tasks))
-	require.Empty(t, c.all(recovered))
+	require.Len(t, c.Attempts(), len(tasks))
+	require.Empty(t, c.Attempts(recovered))
 }
 
 func TestTasksSurviveASilentWatchAndAPause(t *testing.T) {
 	c := newCluster(t)
-	a := c.node("a").serving(orders, nil)
+	a := c.NewNode("a").StartWithQueue(orders, nil)
 	c.submit(manyTasks(20, time.Time{})...)
 	c.awaitCounts(rota.TaskCounts{})
 
-	a.link.SilenceWatches()
+	a.Link.SilenceWatches()
 	c.submit(job.Task{ID: "unseen"})
-	c.await(1, task("unseen"))
+	c.Await(1, task("unseen"))
 
-	require.NoError(t, c.Pause(c.ctx, "orders"))
+	require.NoError(t, c.Pause(c.Ctx, "orders"))
 	c.submit(job.Task{ID: "held"})
-	a.with(often("clock", 1), nil)
-	c.await(5, of("clock"))
-	require.Empty(t, c.all(task("held")))
-	require.NoError(t, c.Resume(c.ctx, "orders"))
-	c.await(1, task("held"))
+	a.With(frequent("clock", 1), nil)
+	c.Await(5, of("clock"))
+	require.Empty(t, c.Attempts(task("held")))
+	require.NoError(t, c.Resume(c.Ctx, "orders"))
+	c.Await(1, task("held"))
 }
 
 func TestASubmissionThatIsSentTwiceRunsOnce(t *testing.T) {
 	c := newCluster(t)
-	c.node("a").serving(orders, nil)
+	c.NewNode("a").StartWithQueue(orders, nil)
 	var link etcdtest.Link
-	client, err := rota.NewClient(etcdtest.Client(t, c.endpoints, link.Options()...), c.namespace)
+	client, err := rota.NewClient(etcdtest.Client(t, c.Endpoints, link.Options()...), c.Namespace)
 	require.NoError(t, err)
 
-	// The reply is lost, and the task has come and gone before the client tries again.
+	// The reply is lost, and the task has run and been removed before the client tries again.
 	var lost atomic.Bool
 	link.OnTxn(func(ctx context.Context, txn *etcdserverpb.TxnRequest, send func(context.Context) error) error {
 		if len(txn.Success) == 0 || !strings.Contains(string(txn.Success[0].GetRequestPut().GetKey()), "/tasks/") || lost.Swap(true) {
 			return send(ctx)
 		}
-		if err := send(c.ctx); err != nil { // A learner refuses it.
+		if err := send(c.Ctx); err != nil { // A learner refuses it.
 			lost.Store(false)
 			return err
 		}
 		c.awaitCounts(rota.TaskCounts{})
 		return etcdtest.Hang(ctx)
 	})
-	require.NoError(t, client.PutTask(c.ctx, "orders", job.Task{ID: "order-7"}))
+	require.NoError(t, client.PutTask(c.Ctx, "orders", job.Task{ID: "order-7"}))
 	require.True(t, lost.Load())
 	c.awaitCounts(rota.TaskCounts{})
-	require.Len(t, c.all(), 1)
+	require.Len(t, c.Attempts(), 1)
 }
 
 func TestASubmissionThatItsCallerGaveUpOnCannotUndoALaterCancel(t *testing.T) {
 	c := newCluster(t)
-	c.node("a").serving(orders, nil)
+	c.NewNode("a").StartWithQueue(orders, nil)
 	var link etcdtest.Link
-	client, err := rota.NewClient(etcdtest.Client(t, c.endpoints, link.Options()...), c.namespace)
+	client, err := rota.NewClient(etcdtest.Client(t, c.Endpoints, link.Options()...), c.Namespace)
 	require.NoError(t, err)
-	require.NoError(t, client.PutTask(c.ctx, "orders", job.Task{ID: "first", At: tomorrow}))
+	require.NoError(t, client.PutTask(c.Ctx, "orders", job.Task{ID: "first", At: tomorrow}))
 
-	ctx, giveUp := context.WithCancel(c.ctx)
+	ctx, giveUp := context.WithCancel(c.Ctx)
 	defer giveUp()
 	var held atomic.Pointer[etcdserverpb.TxnRequest]
 	link.OnTxn(func(ctx context.Context, txn *etcdserverpb.TxnRequest, send func(context.Context) error) error {
@@ -148,11 +149,11 @@ func TestASubmissionThatItsCallerGaveUpOnCannotUndoALaterCancel(t *testing.T) {
 	})
 	order := job.Task{ID: "order-7", At: tomorrow}
 	require.ErrorContains(t, client.PutTask(ctx, "orders", order), "may or may not")
-	require.NoError(t, client.PutTask(c.ctx, "orders", order))
-	require.NoError(t, client.CancelTask(c.ctx, "orders", order.ID))
+	require.NoError(t, client.PutTask(c.Ctx, "orders", order))
+	require.NoError(t, client.CancelTask(c.Ctx, "orders", order.ID))
 
-	_, err = etcdserverpb.NewKVClient(c.etcd.ActiveConnection()).Txn(c.ctx, held.Load())
+	_, err = etcdserverpb.NewKVClient(c.Etcd.ActiveConnection()).Txn(c.Ctx, held.Load())
 	require.NoError(t, err)
-	_, err = c.GetTask(c.ctx, "orders", order.ID)
+	_, err = c.GetTask(c.Ctx, "orders", order.ID)
 	require.ErrorIs(t, err, rota.ErrNotFound)
 }

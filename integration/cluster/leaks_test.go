@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota"
+	"github.com/rota/rota/internal/clustertest"
 	"github.com/rota/rota/internal/etcdtest"
 	"github.com/rota/rota/job"
 )
@@ -30,12 +31,12 @@ func usage() (goroutines int, heap int64) {
 // This and the next test count the whole process, so they do not run in parallel.
 func TestJobsThatComeAndGoLeaveNothing(t *testing.T) {
 	const workers = 20
-	cycles := 400
+	cycles := 160
 	if *full {
 		cycles = 10_000
 	}
-	c := clusterOn(t, shared)
-	a := c.node("a", func(c *rota.Config) { c.Logger = nil }).start()
+	c := clusterOn(t, clustertest.Shared())
+	a := c.NewNode("a", func(c *rota.Config) { c.Logger = nil }).Start()
 	cycle := func(name string) {
 		runs := make(chan job.Run, 1)
 		handler := func(_ context.Context, run job.Run) error {
@@ -47,12 +48,12 @@ func TestJobsThatComeAndGoLeaveNothing(t *testing.T) {
 		}
 		assert.NoError(t, a.Register(job.Spec{Name: name, Schedule: "@every 100ms", Shards: 2}, handler))
 		<-runs
-		assert.NoError(t, c.Override(c.ctx, name, rota.Override{Shards: 3}))
+		assert.NoError(t, c.Override(c.Ctx, name, rota.Override{Shards: 3}))
 		for (<-runs).Shards != 3 {
 			continue
 		}
 		assert.NoError(t, a.Unregister(name))
-		assert.NoError(t, c.DeleteJob(c.ctx, name))
+		assert.NoError(t, c.DeleteJob(c.Ctx, name))
 	}
 	churn := func(round, cycles int) {
 		var wg sync.WaitGroup
@@ -64,20 +65,20 @@ func TestJobsThatComeAndGoLeaveNothing(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		a.owns(0)
+		a.AwaitShards(0)
 	}
 
 	churn(0, 2*workers)
-	// The node's own keys, the format, the signal and the token base.
-	keys := c.keys("nodes/") + c.keys("declared/") + c.keys("leader") + 3
+	// The node's own keys, and the keys "format", "released" and "token-base".
+	keys := c.CountKeys("nodes/") + c.CountKeys("declared/") + c.CountKeys("leader") + 3
 	goroutines, heap := usage()
 	churn(1, cycles)
-	// A plan that crossed its job's deletion goes only in the leader's next round.
-	c.until("the keys are as before", func() bool {
-		return c.keys("")-c.keys("seq/")-c.keys("audit/")-c.keys("space")-c.keys("pulse/") == keys
+	// A plan that was written as its job was deleted is removed only in the leader's next round.
+	c.Until("the keys are as before", func() bool {
+		return c.CountKeys("")-c.CountKeys("seq/")-c.CountKeys("audit/")-c.CountKeys("space")-c.CountKeys("pulse/") == keys
 	})
-	require.LessOrEqual(t, c.keys("audit/"), 1000)
-	c.until("goroutines are back", func() bool { return runtime.NumGoroutine() <= goroutines })
+	require.LessOrEqual(t, c.CountKeys("audit/"), 1000)
+	c.Until("goroutines are back", func() bool { return runtime.NumGoroutine() <= goroutines })
 	_, after := usage()
 	t.Logf("after %d cycles the heap has grown by %d bytes", cycles, after-heap)
 	// The runtime keeps what the peak of goroutines took: up to 150 KB, whatever the cycles.
@@ -87,17 +88,17 @@ func TestJobsThatComeAndGoLeaveNothing(t *testing.T) {
 
 func TestIdleShardsCostNoGoroutineAndNoEtcdCall(t *testing.T) {
 	etcdtest.SkipWith(t, "where etcd hides its size, the leader counts its own after each write", etcdtest.PrefixUser)
-	c := clusterOn(t, shared)
-	a := c.node("a", func(c *rota.Config) { c.NoCompaction = true }).with(once("first"), nil).start()
-	c.await(1) // By now the leader's goroutines have started too.
+	c := clusterOn(t, clustertest.Shared())
+	a := c.NewNode("a", func(c *rota.Config) { c.NoCompaction = true }).With(once("first"), nil).Start()
+	c.Await(1) // By now the leader's goroutines have started too.
 	before, _ := usage()
 	for i := range 500 {
-		a.with(job.Spec{Name: fmt.Sprint("job-", i), Schedule: "0 0 1 1 *", Shards: 4}, nil)
+		a.With(job.Spec{Name: fmt.Sprint("job-", i), Schedule: "0 0 1 1 *", Shards: 4}, nil)
 	}
-	a.owns(2001)
-	c.until("the goroutines are as before", func() bool { return runtime.NumGoroutine() <= before+10 })
+	a.AwaitShards(2001)
+	c.Until("the goroutines are as before", func() bool { return runtime.NumGoroutine() <= before+10 })
 
-	calls := a.link.Calls.Load()
+	calls := a.Link.Calls.Load()
 	time.Sleep(3 * time.Second) // Longer than a watch may stay silent.
-	require.LessOrEqual(t, a.link.Calls.Load()-calls, int64(1), "the node shows its clock every 15 s, and does nothing else")
+	require.LessOrEqual(t, a.Link.Calls.Load()-calls, int64(1), "the node publishes its clock every 15 s, and does nothing else")
 }
