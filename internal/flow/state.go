@@ -58,6 +58,9 @@ func (s *State) Equal(o *State) bool {
 		s.Blocked == o.Blocked && s.Stall.equal(o.Stall.Span) && s.Stall.Reason == o.Stall.Reason && s.Stall.Job == o.Stall.Job
 }
 
+// Empty reports whether there is nothing to store: the job has no upstreams and no windows left to open.
+func (s *State) Empty() bool { return len(s.After) == 0 && len(s.GivenUp) == 0 }
+
 // Settled reports whether a fire has been released or given up.
 func (s *State) Settled(fire time.Time) bool {
 	if jobstate.OffSchedule(fire) {

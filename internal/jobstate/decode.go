@@ -3,6 +3,7 @@ package jobstate
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/rota/rota/job"
 )
@@ -97,4 +98,18 @@ func (s RawSpec) Decode() (spec Spec, err error) {
 		}
 	}
 	return spec, err
+}
+
+// DecodeDeclared is Decode for a spec as a node declares it. The job has no Timeline.
+func DecodeDeclared(spec json.RawMessage) (Job, error) {
+	return Decode(slices.Concat([]byte(`{"spec":`), spec, []byte("}")), 0)
+}
+
+// SpecText returns a stored job's spec in force, undecoded. It is nil if the record is corrupt.
+func SpecText(value []byte) json.RawMessage {
+	var stored struct {
+		Spec json.RawMessage `json:"spec"`
+	}
+	_ = json.Unmarshal(value, &stored)
+	return stored.Spec
 }

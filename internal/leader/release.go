@@ -2,9 +2,12 @@ package leader
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/leader/reconcile"
 	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
@@ -12,46 +15,44 @@ import (
 
 const (
 	// maxReleased is how many of a follow-up's requests may be stored at once. Every node
-	// holds them, while the rounds that wait behind them cost only the leader.
+	// holds them in memory, while only the leader holds the windows that wait behind them.
 	maxReleased = 100
-	// maxAtOnce is how many rounds one transaction releases.
+	// maxAtOnce is how many windows one transaction releases.
 	maxAtOnce = 32
 )
 
 // step returns a follow-up's next state, and the edit that stores it together with
 // the requests that it releases.
-func (f *flows) step(ctx context.Context, name string) (edit store.Edit, _ flow.State, changed bool) {
-	view, entry, stored := f.views[name], f.entries[name], f.states[name]
-	if view == nil && stored.Revision != 0 && entry.Exists() {
-		view = decodeFlowView(entry) // It was a follow-up, and may have windows left.
-	}
+func (f *followUps) step(ctx context.Context, name string) (edit store.Edit, _ flow.State, changed bool) {
+	j, stored := f.jobs[name], f.states[name]
+	entry := entryOf(j)
 	switch {
-	case view == nil:
-		delete(f.facts, name)
+	case j == nil:
+		delete(f.readers, name)
 		return store.PutState(name, entry, stored.Revision, nil), flow.State{}, stored.Revision != 0
-	case view.corrupt, len(view.Spec.After) == 0 && stored.Revision == 0:
+	case j.Corrupt != nil, len(j.Spec.After) == 0 && stored.Revision == 0:
 		return edit, flow.State{}, false
 	}
 
 	state := stored.State
 	if len(state.GivenUp) > 0 {
-		edit, state = f.openGivenUp(ctx, name, view, state)
+		edit, state = f.openGivenUp(ctx, j, state)
 	}
-	if f.facts[name] == nil {
-		f.facts[name] = &facts{flows: f, name: name}
+	if f.readers[name] == nil {
+		f.readers[name] = newProgressReader(f, name)
 	}
-	decision := f.facts[name].decide(ctx, state, f.input(name, view, state))
+	decision := f.readers[name].step(ctx, state, f.input(j, state))
 	for _, span := range decision.Release {
 		edit = edit.And(store.PutRequest(name, entry, &scheduler.Request{
-			Cause: job.FollowUp, Generation: view.Generation, ID: span.At.UnixMicro(), Since: span.Since, Fires: []time.Time{span.At},
+			Cause: job.FollowUp, Generation: j.Generation, ID: span.At.UnixMicro(), Since: span.Since, Fires: []time.Time{span.At},
 		}))
 	}
 	if !decision.Wake.IsZero() {
 		f.wakeAt(name, time.Now().Add(decision.Wake.Sub(f.Now())))
 	}
 	state = decision.State
-	if len(state.After) == 0 && len(state.GivenUp) == 0 {
-		delete(f.facts, name)
+	if state.Empty() {
+		delete(f.readers, name)
 		return edit.And(store.PutState(name, entry, stored.Revision, nil)), state, true
 	}
 	if state.Equal(&stored.State) {
@@ -60,26 +61,21 @@ func (f *flows) step(ctx context.Context, name string) (edit store.Edit, _ flow.
 	return edit.And(store.PutState(name, entry, stored.Revision, &state)), state, true
 }
 
-func (f *flows) input(name string, view *flowView, state flow.State) flow.Input {
+func (f *followUps) input(j *reconcile.Job, state flow.State) flow.Input {
 	in := flow.Input{
-		Upstreams: f.upstreams(view.Spec.After), Former: f.upstreams(state.After),
-		Name: name, Own: f.ledger(name), Timeline: &view.Timeline, Revision: f.entries[name].Revision, Now: f.Now(),
+		Upstreams: f.upstreams(j.Spec.After), Former: f.upstreams(state.After),
+		Name: j.Name, Own: f.receiptsOf(j.Name), Timeline: &j.Timeline, Revision: j.Revision, Now: f.Now(),
 	}
-	for _, upstream := range view.Spec.After {
-		in.Excess = append(in.Excess, f.excessOf(upstream)...)
+	for _, upstream := range j.Spec.After {
+		in.Excess = append(in.Excess, f.firesOverLimit(upstream)...)
 	}
-	zone, err := inheritedZone(name, func(name string) *jobView {
-		if view := f.views[name]; view != nil {
-			return &view.jobView
-		}
-		return nil
-	})
-	switch room := maxReleased - len(f.requests[name]); {
-	case view.Paused() || view.ResizeUnderWay(view.Spec.Shards) || view.Deleting:
+	zone, err := j.InheritedZone(func(name string) *reconcile.Job { return f.jobs[name] })
+	switch room := maxReleased - len(f.requests[j.Name]); {
+	case j.Paused() || j.ResizeUnderWay(j.Spec.Shards) || j.Deleting:
 	case err != nil:
 		in.Hold = flow.NoZone
-	case zone != view.Zone:
-		// The leader is about to store the zone.
+	case zone != j.Zone:
+		// The reconciler is about to store the zone.
 	case room <= 0:
 		in.Hold = flow.NoRoom
 	default:
@@ -88,13 +84,15 @@ func (f *flows) input(name string, view *flowView, state flow.State) flow.Input 
 	return in
 }
 
-func (f *flows) upstreams(names []string) []flow.Upstream {
+func (f *followUps) upstreams(names []string) []flow.Upstream {
 	upstreams := make([]flow.Upstream, len(names))
 	for i, name := range names {
-		u := flow.Upstream{Name: name, Ledger: f.ledger(name), FiresAt: func(at time.Time) bool { return f.firesAt(name, at) }}
-		if view := f.views[name]; view != nil {
-			u.Paused, u.Created = view.anyPaused(), view.Created
-			if len(view.Spec.After) > 0 {
+		u := flow.Upstream{Name: name, Ledger: f.receiptsOf(name), FiresAt: func(at time.Time) bool { return f.firesAt(name, at) }}
+		if _, linked := f.linked[name]; linked {
+			j := f.jobs[name]
+			u.Paused = j.Paused() || slices.ContainsFunc(j.ShardPauses, func(p jobstate.Pause) bool { return p.To.IsZero() })
+			u.Created = j.Created
+			if len(j.Spec.After) > 0 {
 				u.State = new(f.states[name].State)
 			}
 		}
@@ -103,15 +101,16 @@ func (f *flows) upstreams(names []string) []flow.Upstream {
 	return upstreams
 }
 
-// firesAt reports whether all the scheduled jobs above a job fire at a time.
-func (f *flows) firesAt(name string, at time.Time) bool {
+// firesAt reports whether a time is on the schedule of a job or, for a follow-up, on those
+// of all the scheduled jobs that it depends on.
+func (f *followUps) firesAt(name string, at time.Time) bool {
 	seen := map[string]bool{name: true}
 	for next := []string{name}; len(next) > 0; next = next[1:] {
-		view := f.views[next[0]]
-		if view == nil || len(view.Spec.After) == 0 && (view.rules == nil || !view.rules.Times().Latest(at).Equal(at)) {
+		j, parsed := f.jobs[next[0]], f.linked[next[0]]
+		if j == nil || len(j.Spec.After) == 0 && (parsed == nil || !parsed.Times().Latest(at).Equal(at)) {
 			return false
 		}
-		for _, upstream := range view.Spec.After {
+		for _, upstream := range j.Spec.After {
 			if !seen[upstream] {
 				seen[upstream], next = true, append(next, upstream)
 			}

@@ -10,62 +10,62 @@ import (
 	"github.com/rota/rota/internal/store"
 )
 
-// weighing is when a fire's sub-tasks were first weighed, and are to be next.
-type weighing struct{ began, next time.Time }
+// measurement says when the size of a fire's sub-tasks was first read, and when to read it next.
+type measurement struct{ first, next time.Time }
 
-// weigh tells a job's ledger how much room its fires' sub-tasks take. That takes a read
-// of all they have left, so it is done only while fires pile up, and ever less often.
-func (f *flows) weigh(ctx context.Context, name string) {
-	ledger, before := f.ledger(name), f.weighings[name]
-	delete(f.weighings, name)
-	if !ledger.Backlogged() {
+// measureSubTasks adds the size of sub-tasks' results to a job's receipts. That takes a read
+// of all those results, so it is done only while fires pile up, and less and less often.
+func (f *followUps) measureSubTasks(ctx context.Context, name string) {
+	receipts, before := f.receiptsOf(name), f.measurements[name]
+	delete(f.measurements, name)
+	if !receipts.Backlogged() {
 		return
 	}
-	weighings := map[int64]weighing{}
-	for _, fire := range ledger.Fires() {
+	measurements := map[int64]measurement{}
+	for _, fire := range receipts.Fires() {
 		if len(fire.Queues()) == 0 {
 			continue
 		}
 		now, id := time.Now(), fire.At.UnixMicro()
-		w, known := before[id]
+		m, known := before[id]
 		if !known {
-			w.began = now
+			m.first = now
 		}
-		if !now.Before(w.next) {
+		if !now.Before(m.next) {
 			if bytes, err := f.Store.WeighSubTasks(ctx, name, fire.At); err == nil {
-				ledger.Weigh(fire, bytes)
+				receipts.Weigh(fire, bytes)
 			}
-			w.next = time.Now().Add(max(time.Second, 10*time.Since(now), now.Sub(w.began)))
+			m.next = time.Now().Add(max(time.Second, 10*time.Since(now), now.Sub(m.first)))
 		}
-		weighings[id] = w
-		f.wakeAt(name, w.next)
+		measurements[id] = m
+		f.wakeAt(name, m.next)
 	}
-	if len(weighings) > 0 {
-		f.weighings[name] = weighings
-	}
+	setOrDelete(&f.measurements, name, measurements, len(measurements) > 0)
 }
 
-// excessOf returns the fires of a job that are past its ledger's bounds in this round.
-func (f *flows) excessOf(name string) []*flow.Fire {
-	excess, known := f.excess[name]
+// firesOverLimit returns the fires of a job that are past the retention limits in this pass.
+func (f *followUps) firesOverLimit(name string) []*flow.Fire {
+	fires, known := f.overLimit[name]
 	if !known {
-		excess = f.ledger(name).Excess(f.Now(), func(fire *flow.Fire) bool {
+		fires = f.receiptsOf(name).Excess(f.Now(), func(fire *flow.Fire) bool {
 			for follower := range f.followers[name] {
-				if state := f.states[follower]; state.AboutToRead(fire, f.ledger(follower)) {
+				if state := f.states[follower]; state.AboutToRead(fire, f.receiptsOf(follower)) {
 					return true
 				}
 			}
 			return false
 		})
-		f.excess[name] = excess
+		f.overLimit[name] = fires
 	}
-	return excess
+	return fires
 }
 
-// removals returns the edits that remove the fires for which no job has a use.
-func (f *flows) removals(name string, leaving []string) (edits []store.Edit) {
-	if view := f.views[name]; view != nil && (view.corrupt || view.Followed && len(f.followers[name]) == 0) || f.ledgers[name] == nil {
-		return nil // Its follow-up is yet to show up, or its mark to be taken off.
+// removals returns the edits that remove the receipts that no job needs.
+func (f *followUps) removals(name string, leaving []string) (edits []store.Edit) {
+	j := f.jobs[name]
+	// A job that is marked as followed may have a follower that has not been seen yet.
+	if f.receipts[name] == nil || j != nil && (j.Corrupt != nil || j.Followed && len(f.followers[name]) == 0) {
+		return nil
 	}
 	// A follower whose After has changed needs the receipts until it has seen what it loses.
 	var followers []flow.State
@@ -73,10 +73,10 @@ func (f *flows) removals(name string, leaving []string) (edits []store.Edit) {
 		followers = append(followers, f.states[follower].State)
 	}
 	own := f.states[name]
-	for _, fire := range f.ledger(name).Fires() {
-		excess := slices.Contains(f.excess[name], fire)
-		if !own.Awaits(fire.At) && !slices.ContainsFunc(followers, func(s flow.State) bool { return s.Needs(fire, excess) }) {
-			edits = append(edits, store.RemoveFire(name, f.entries[name], fire)...)
+	for _, fire := range f.receipts[name].Fires() {
+		overLimit := slices.Contains(f.overLimit[name], fire)
+		if !own.Awaits(fire.At) && !slices.ContainsFunc(followers, func(s flow.State) bool { return s.Needs(fire, overLimit) }) {
+			edits = append(edits, store.RemoveFire(name, entryOf(j), fire)...)
 		}
 	}
 	return edits

@@ -16,24 +16,22 @@ import (
 
 // The receipts claim to take nearly all the room, so that a few real results take the rest.
 func TestSubTasksResultsCountTowardsTheRetentionLimit(t *testing.T) {
+	t.Parallel()
 	const fires = 8
-	etcd, now, ledger := etcdtest.Client(t, etcdtest.New(t, 1).Endpoints()), time.Now().UTC().Truncate(time.Second), &flow.Ledger{}
+	etcd, now, receipts := etcdtest.Client(t, etcdtest.New(t, 1).Endpoints()), time.Now().UTC().Truncate(time.Second), &flow.Ledger{}
 	for i := range fires {
 		fire := now.Add(time.Duration(i) * time.Second)
-		ledger.Put(scheduler.Receipt{Fire: fire, Shards: 1, Queues: []string{"orders"}}, 1, flow.MaxBytes/fires-1000, now)
+		receipts.Put(scheduler.Receipt{Fire: fire, Shards: 1, Queues: []string{"orders"}}, 1, flow.MaxBytes/fires-1000, now)
 		key := fmt.Sprintf("/rota/test/results/%s0.result/orders/a", store.FirePrefix("split", fire))
 		_, err := etcd.Put(t.Context(), key, strings.Repeat("x", 1000))
 		require.NoError(t, err)
 	}
-	f := &flows{
-		Config:  Config{Store: store.NewStore(etcd, "test", nil), Now: time.Now},
-		ledgers: map[string]*flow.Ledger{"split": ledger}, wakes: map[string]time.Time{},
-		weighings: map[string]map[int64]weighing{}, excess: map[string][]*flow.Fire{},
-	}
-	require.Empty(t, f.excessOf("split"))
+	f := newFollowUps(&leader{Config: Config{Store: store.NewStore(etcd, "test", nil), Now: time.Now}})
+	f.receipts = map[string]*flow.Ledger{"split": receipts}
+	require.Empty(t, f.firesOverLimit("split"))
 
-	clear(f.excess)
-	f.weigh(t.Context(), "split")
-	require.Equal(t, ledger.Fires()[:1], f.excessOf("split"))
+	clear(f.overLimit)
+	f.measureSubTasks(t.Context(), "split")
+	require.Equal(t, receipts.Fires()[:1], f.firesOverLimit("split"))
 	require.Contains(t, f.wakes, "split", "more sub-tasks may end")
 }

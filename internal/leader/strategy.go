@@ -1,49 +1,46 @@
 package leader
 
 import (
-	"sync/atomic"
 	"time"
 
+	"github.com/rota/rota/internal/leader/reconcile"
 	"github.com/rota/rota/sharding"
 )
 
-// Strategy finds a strategy among the built-in ones and a user's own.
+// Strategy finds a strategy among the built-in ones and the user's own.
 func Strategy(name string, own map[string]sharding.Strategy) (sharding.Strategy, bool) {
-	if strategy, ok := sharding.Named(name); ok {
-		return strategy, true
-	}
-	strategy, ok := own[name]
-	return strategy, ok
+	return reconcile.Strategy(name, own)
 }
 
-// Bounded wraps a user's strategy so that it cannot hold up planning for every
-// job. One that takes over a second panics instead, which Assign answers with
-// sticky, and it is not called again until it has returned.
+// Bounded wraps a user's strategy so that it cannot delay planning for every job. A call
+// that takes over a second panics, and sharding.Assign then uses sticky.
+//
+// Nothing can stop the user's code, so the goroutine of such a call is the only one that
+// the leader does not wait for. There is at most one: further calls panic until it has ended.
 func Bounded(strategy sharding.Strategy) sharding.Strategy {
-	var busy atomic.Bool
+	const tooSlow = "the strategy has not returned within a second"
+	running := make(chan struct{}, 1)
 	return sharding.StrategyFunc(func(job sharding.Job, nodes []sharding.Node, current []string) []string {
-		const tooSlow = "the strategy has not returned within a second"
-		if busy.Swap(true) {
+		select {
+		case running <- struct{}{}:
+		default:
 			panic(tooSlow)
 		}
-		answer := make(chan func() []string, 1)
+		var plan []string
+		ended := make(chan any, 1)
 		go func() {
-			var plan []string
 			defer func() {
-				p := recover()
-				busy.Store(false)
-				answer <- func() []string {
-					if p != nil {
-						panic(p)
-					}
-					return plan
-				}
+				<-running
+				ended <- recover()
 			}()
 			plan = strategy.Assign(job, nodes, current)
 		}()
 		select {
-		case result := <-answer:
-			return result()
+		case panicked := <-ended:
+			if panicked != nil {
+				panic(panicked)
+			}
+			return plan
 		case <-time.After(time.Second):
 			panic(tooSlow)
 		}

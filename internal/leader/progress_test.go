@@ -11,13 +11,13 @@ import (
 
 func TestABacklogOfSubTasksLeavesTheLeaderTimeToRelease(t *testing.T) {
 	now := time.Now()
-	wait := subTaskWait{began: now.Add(-time.Hour), read: now}
+	poll := subTaskPoll{began: now.Add(-time.Hour), read: now}
 	for _, readTook := range []time.Duration{time.Millisecond, 20 * time.Millisecond, 200 * time.Millisecond} {
 		var busy float64
 		for older := range flow.MaxFires {
-			busy += float64(readTook) / float64(wait.nextRead(readTook, older).Sub(now))
+			busy += float64(readTook) / float64(poll.nextRead(readTook, older).Sub(now))
 		}
 		require.Less(t, busy, 0.9, "share of the time spent on reads of %v", readTook)
-		require.Equal(t, lookAgain, wait.nextRead(readTook, 0).Sub(now), "the oldest round is not held up")
+		require.Equal(t, maxPollDelay, poll.nextRead(readTook, 0).Sub(now), "the oldest window is not delayed")
 	}
 }
