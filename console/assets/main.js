@@ -1,4 +1,4 @@
-// Picks the screen for the address, and draws it whenever there is news.
+// Picks the screen for the address, and draws it whenever its data changes.
 import { setToken } from './lib/api.js';
 import { h, patch } from './lib/dom.js';
 import { allFeeds, feed, redraw, refresh, start } from './lib/live.js';
@@ -16,7 +16,7 @@ import { queue } from './screens/queue.js';
 import { queues } from './screens/queues.js';
 
 const screens = new Map(Object.entries({ overview, map, jobs, job, queues, queue, nodes, audit }));
-const nowhere = () => empty('There is no such screen', h('a', { href: link('overview') }, 'Go to the overview'));
+const notFound = () => empty('There is no such screen', h('a', { href: link('overview') }, 'Go to the overview'));
 const app = document.getElementById('app');
 let shown;
 
@@ -26,7 +26,7 @@ function draw() {
 
   const { screen, params } = route();
   const place = `${screen} ${params.name ?? ''}`;
-  const content = (screens.get(screen) ?? nowhere)(params);
+  const content = (screens.get(screen) ?? notFound)(params);
   const live = liveness(status);
   const outdated = allFeeds().some((f) => f.pending && f.data);
   const main = h('main', { class: live.trouble && 'stale', 'aria-busy': outdated && 'true', 'data-key': place }, content);
@@ -38,7 +38,7 @@ function draw() {
   shown = place;
 }
 
-// A token in the fragment reaches no server's log, and leaves the address at once.
+// A token in the fragment reaches no server's log, and is removed from the address at once.
 function takeToken() {
   const [, token] = location.hash.match(/^#token=(.+)$/) ?? [];
   if (!token) return;

@@ -25,8 +25,8 @@ export async function call(method, path, params, body, timeout = 20_000) {
     data = await response.json();
   } catch {
     if (response?.status === 401) throw failure('unauthorized', 'You are not signed in.');
-    const doubt = method === 'GET' ? '' : ' The change may or may not have been made.';
-    throw failure('offline', `The console's server does not answer${response ? ` (HTTP ${response.status})` : ''}.${doubt}`);
+    const warning = method === 'GET' ? '' : ' The change may or may not have been made.';
+    throw failure('offline', `The console's server does not answer${response ? ` (HTTP ${response.status})` : ''}.${warning}`);
   }
   if (response.headers.has('Rota-Now')) skew = Date.parse(response.headers.get('Rota-Now')) - Date.now();
   if (!response.ok) throw failure(data.code ?? 'offline', data.error ?? `HTTP ${response.status}`);

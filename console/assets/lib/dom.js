@@ -28,7 +28,7 @@ export const svg = (selector, attributes, ...children) =>
 
 const keyOf = (node) => node.dataset?.key;
 
-/** Makes parent's children like those wanted. One with a data-key is only ever matched with its like. */
+/** Updates parent's children to match those wanted. A child with a data-key is matched only with one that has the same key. */
 export function patch(parent, wanted) {
   wanted = wanted.flat(Infinity).filter(Boolean);
   const keys = new Set(wanted.map(keyOf));
@@ -37,7 +37,8 @@ export function patch(parent, wanted) {
   let cursor = parent.firstChild;
   for (const next of wanted) {
     const key = keyOf(next);
-    // Dropping what is in a keyed node's way spares moving it, which would take its focus.
+    // Remove the nodes before a keyed node instead of moving it, because a move would lose its
+    // focus.
     while (key !== undefined && keyed.has(key) && cursor && keyOf(cursor) === undefined) cursor = drop(cursor);
     const old = key === undefined ? cursor : keyed.get(key);
     const matches = old && old.nodeName === next.nodeName && keyOf(old) === key;

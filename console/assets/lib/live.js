@@ -3,9 +3,9 @@
 import { call } from './api.js';
 import { query } from './route.js';
 
-const beat = 1000;
+const pollInterval = 1000;
 const statusTimeout = 6000;
-/** The codes of failures that say nothing about what was asked for. */
+/** Error codes that mean that the server or etcd is down, and not that the request is wrong. */
 export const outages = ['offline', 'unavailable'];
 
 let feeds = new Map();
@@ -59,7 +59,7 @@ export function refresh() {
 
 export function start(drawPage) {
   draw = drawPage;
-  setInterval(refresh, beat);
+  setInterval(refresh, pollInterval);
   document.addEventListener('visibilitychange', refresh);
   window.addEventListener('resize', redraw);
   redraw();

@@ -24,7 +24,7 @@ function chart({ bars, width: barSpan }, width, { label, most, format, marks, de
       svg('text', { x: left - 6, y: y(value) + 4, 'text-anchor': 'end' }, value ? format(value) : '0'),
     ]),
     bars.map((bar, i) => svg('g', null,
-      svg('title', null, `${stamp(bar.at)}\n${describe(bar)}${bar.partial ? '\nNot all runs of this time are known.' : ''}`),
+      svg('title', null, `${stamp(bar.at)}\n${describe(bar)}${bar.partial ? '\nSome runs in this period may be missing.' : ''}`),
       svg('rect.backdrop', { class: bar.partial && 'partial', x: left + i * step, width: step, y: top, height: y(0) - top }),
       marks(bar, (kind, from, to) => to > from && svg('rect', {
         class: kind, x: left + i * step + 0.5, width: step - 1, y: Math.min(y(to), y(from) - 2), height: Math.max(y(from) - y(to), 2),

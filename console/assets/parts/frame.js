@@ -13,7 +13,7 @@ export const tabs = [
   ['nodes', 'Nodes', 'n'], ['audit', 'Audit', 'a'],
 ];
 
-const silence = 8000;
+const staleAfter = 8000;
 
 const seconds = (ms) => span(1000 * Math.max(1, Math.round(ms / 1000)));
 
@@ -24,12 +24,12 @@ export function liveness(status) {
   if (status.error) return { age, trouble: "The console's server is unreachable.", detail: status.error.message };
   if (status.data?.etcd) return { age, trouble: 'etcd is unreachable.', detail: status.data.etcd };
   if (failed) return { age, trouble: 'Part of this screen cannot be read.', detail: failed.message };
-  if (Date.now() - status.readAt > silence) return { age, trouble: 'Reconnecting.' };
+  if (Date.now() - status.readAt > staleAfter) return { age, trouble: 'Reconnecting.' };
   return { age };
 }
 
 export const banner = ({ age, trouble, detail }) => trouble && h('div.banner', { 'data-key': 'banner' },
-  h('strong', { role: 'alert' }, trouble), ` This is not live: it was read ${seconds(age)} ago. Trying again.`,
+  h('strong', { role: 'alert' }, trouble), ` This screen is out of date: its data was read ${seconds(age)} ago. Trying again.`,
   detail && h('small', null, detail));
 
 export function applyTheme() {
@@ -84,8 +84,8 @@ export function signIn() {
     refresh();
   }
   return h('form.card.sign-in', { onsubmit, 'data-key': 'sign in' }, brand(),
-    h('p.muted', null, 'Open the link that ', h('code', null, 'rota console'), ' printed as it started, or enter a token.'),
+    h('p.muted', null, 'Open the link that ', h('code', null, 'rota console'), ' printed when it started, or enter a token.'),
     field('token', 'Token', { type: 'password', required: true, autofocus: true, pattern: '\\s*[!-~]+\\s*' }),
-    hasToken() && h('p.problem', { role: 'alert' }, 'The token is not accepted. A random one changes at each start.'),
+    hasToken() && h('p.problem', { role: 'alert' }, 'The token is not accepted. A generated token changes each time the console starts.'),
     h('button.solid', { type: 'submit' }, 'Sign in'));
 }

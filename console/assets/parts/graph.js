@@ -1,4 +1,4 @@
-// The jobs before and after this one, left to right, and the upstreams at which a fire waits.
+// The jobs before and after this one, left to right, and the upstreams that a run is waiting for.
 import { h, svg } from '../lib/dom.js';
 import { shardList, time } from '../lib/format.js';
 import { link } from '../lib/route.js';
@@ -26,7 +26,7 @@ function arrange(jobs) {
   }));
 }
 
-function holdUp(upstream) {
+function waitReason(upstream) {
   if (upstream.failed) return `waits: ${shardList(upstream.failed)} failed`;
   return upstream.missing ? `waits for ${shardList(upstream.missing)}` : 'waits for its run';
 }
@@ -53,11 +53,11 @@ function drawing(name, jobs, why) {
       return h('a.vertex', {
         href: link('job', { name: job.name }), class: tone(waits ? upstream.verdict : job.health), title: job.name, 'data-key': job.name,
         'aria-current': job.name === name && 'true', style: `left: ${x}px; top: ${y}px; width: ${box.width}px; height: ${box.height}px`,
-      }, h('strong', null, job.name), h('small', null, waits ? holdUp(upstream) : job.health));
+      }, h('strong', null, job.name), h('small', null, waits ? waitReason(upstream) : job.health));
     }));
 }
 
 export const graphCard = (name, graph, why) =>
-  card('Flow', why?.upstreams && why.at && h('span.muted', null, 'For the fire at ', time(why.at)),
+  card('Flow', why?.upstreams && why.at && h('span.muted', null, 'For the run at ', time(why.at)),
     loaded(graph, ({ jobs, cut }) => h('div.scroll.pad', null,
       drawing(name, jobs, why), cut && h('p.muted', null, `Only the nearest ${jobs.length} jobs are shown.`))));

@@ -15,16 +15,16 @@ const newKey = () => `console-${crypto.getRandomValues(new Uint32Array(4)).join(
 
 export const trigger = (name, shards, idempotencyKey = newKey()) => ask({
   title: `Trigger ${name}`, verb: 'Trigger',
-  text: 'Runs each shard once, now, with an empty window. The schedule is left alone. A trigger of all shards flows on to follow-ups.',
-  fields: [shardsField(shards), area('param', 'Parameter', '', "Blank means the job's own.")],
+  text: 'Runs each shard once, now, with an empty window. The schedule does not change. If you trigger all shards, follow-ups run too.',
+  fields: [shardsField(shards), area('param', 'Parameter', '', "Blank means the job's own parameter.")],
   submit: (v) => post('job/trigger', { name }, { shards: parseShards(v.shards), param: v.param || undefined, idempotencyKey }).then(requested),
 });
 
 export const rerun = (name, at, shards) => ask({
   title: `Rerun ${name}`, verb: 'Rerun',
-  text: 'Makes past runs again, with the same ID and window, and with Recovered set. A success releases the follow-ups that waited for it.',
+  text: 'Repeats past runs, with the same ID and window, and with Recovered set. If they succeed, waiting follow-ups run.',
   fields: [
-    field('at', 'Fire', { value: at, placeholder: '2027-01-31T02:00:00Z' }, 'Blank means the latest fire with a failure.'),
+    field('at', 'Scheduled time', { value: at, placeholder: '2027-01-31T02:00:00Z' }, 'Blank means the latest time with a failure.'),
     shardsField(shards, 'those that failed'), check('all', 'All shards, even those that succeeded'),
   ],
   submit: (v) => post('job/rerun', { name }, { at: v.at.trim() || undefined, shards: parseShards(v.shards), all: !!v.all }).then(requested),
@@ -32,64 +32,64 @@ export const rerun = (name, at, shards) => ask({
 
 export const backfill = (name) => ask({
   title: `Backfill ${name}`, verb: 'Backfill',
-  text: 'Runs each past fire in the range, oldest first, whether or not it ran before.',
+  text: 'Makes a run for each past scheduled time in the range, oldest first, whether or not it ran before.',
   fields: [timeField('from', 'From', { required: true }), timeField('to', 'To', { required: true, value: wall(now()) }), shardsField()],
   submit: (v) => post('job/backfill', { name }, { from: fromWall(v.from), to: fromWall(v.to), shards: parseShards(v.shards) }).then(requested),
 });
 
 export const pause = (name, shards) => ask({
   title: `Pause ${name}`, verb: 'Pause',
-  text: 'Runs in hand go on, and each shard may still start the one that it had recorded. A pause survives deploys.',
+  text: 'Runs in progress will finish, and each shard may still start one more run. A pause survives deploys.',
   fields: shardsField(shards, 'the whole job'),
   submit: (v) => post('job/pause', { name }, { shards: parseShards(v.shards) }).then(() => 'Paused.'),
 });
 
 export const resume = (name, shards) => ask({
   title: `Resume ${name}`, verb: 'Resume',
-  text: "Fires that fell in the pause get no run, and the next run's window covers them. A parked shard that you name tries its run again.",
-  fields: [shardsField(shards, "the job's own pause"), check('catchUp', "Catch up: run the pause's fires by the job's CatchUp")],
+  text: "Scheduled times in the pause get no run; the next run's window covers them. A parked shard that you name tries its run again.",
+  fields: [shardsField(shards, "the job's own pause"), check('catchUp', "Catch up: apply the job's CatchUp policy to the times in the pause")],
   submit: (v) => post('job/resume', { name }, { shards: parseShards(v.shards), catchUp: !!v.catchUp }).then(() => 'Resumed.'),
 });
 
 export const kill = (name, shard, scheduledAt) => ask({
   title: `Kill the run of ${name}, shard ${shard}`, verb: 'Kill', danger: true,
-  text: `Fails the run for ${asWritten(scheduledAt)} for good, with no retry. The schedule moves on. If that run has ended, nothing is killed.`,
+  text: `Fails the run for ${asWritten(scheduledAt)}, with no retry. The schedule moves on. If that run has ended, nothing is killed.`,
   submit: () => post('job/kill', { name }, { shard, scheduledAt }).then(() => "The shard's owner has been told to kill the run."),
 });
 
 export const reset = (name, shard) => ask({
   title: `Reset ${name}, shard ${shard}`, verb: 'Reset', danger: true,
-  text: 'Makes the shard start over from the present, and drops the run in hand. It is for a record that is corrupt, ' +
-    'or that a wrong clock has moved into the future.',
+  text: 'Makes the shard start over from the present, and drops its current run. Use this if its record is corrupt, ' +
+    'or if a wrong clock has moved its progress into the future.',
   submit: () => post('job/reset', { name }, { shard }).then(() => "The shard's owner has been told to reset it."),
 });
 
 export const cancelRequest = (name, request) => ask({
   title: `Cancel this ${request.cause} of ${name}`, verb: 'Cancel it', danger: true,
-  text: `Withdraws the ${plural(request.runs - request.made, 'run')} left. One that has started goes on.`,
+  text: `Cancels the remaining ${plural(request.runs - request.made, 'run')}. A run that has started will finish.`,
   submit: () => post('job/request/cancel', { name, id: request.id }).then(() => 'Cancelled.'),
 });
 
 export const restore = (name) => ask({
   title: `Restore ${name}`, verb: 'Restore',
-  text: 'Drops all overrides, so that what the code declares is in force.',
+  text: 'Drops all overrides, so that the settings in the code apply again.',
   submit: () => post('job/restore', { name }).then(() => 'Restored.'),
 });
 
 export const remove = (name, queue) => ask({
   title: `Delete ${name}`, verb: 'Delete', danger: true,
-  text: `Removes ${queue ? 'the queue and all its tasks' : 'the job with its records and history'}, for good. ` +
-    'If a node still declares it, it starts afresh.',
+  text: `Permanently removes ${queue ? 'the queue and all its tasks' : 'the job with its records and history'}. ` +
+    'If a node still registers it, it is created again, empty.',
   fields: field('name', 'Type its name to confirm', { required: true }),
   async submit(v) {
-    if (v.name.trim() !== name) throw new Error('That is not its name.');
+    if (v.name.trim() !== name) throw new Error('The name does not match.');
     await post('job/delete', { name });
     location.assign(link(queue ? 'queues' : 'jobs'));
     return 'Deleted.';
   },
 });
 
-export const fireList = (fires) =>
+export const timeList = (fires) =>
   h('ol.fires', null, fires.map((at) => h('li', null, h('time', { datetime: at }, asWritten(at)), h('span.muted', null, relative(at)))));
 
 export function override(spec) {
@@ -101,11 +101,11 @@ export function override(spec) {
     const { data } = await call('GET', 'job/fires', { name, schedule, timeZone }).catch((error) => ({ data: { invalid: error.message } }));
     if (turn !== latest) return;
     patch(preview, data.invalid ? [h('p.problem', null, data.invalid)]
-      : [h('span.muted', null, data.fires.length ? 'It would fire at' : 'It would never fire by itself.'), fireList(data.fires)]);
+      : [h('span.muted', null, data.fires.length ? 'It would run at' : 'It would run only when triggered.'), timeList(data.fires)]);
   }
   ask({
     title: `Override ${name}`, verb: 'Override', oninput: !spec.after && oninput,
-    text: 'What you change stays in force over the code, through deploys, until it is restored. A new schedule never fires the past.',
+    text: 'Your changes replace the settings in the code, and survive deploys, until you restore them. A new schedule applies only to the future.',
     fields: [
       !spec.after && field('schedule', 'Schedule', { value: spec.schedule, required: true }),
       field('timeZone', 'Time zone', { value: spec.timeZone || 'UTC', required: true }),

@@ -1,4 +1,4 @@
-// Keyboard shortcuts. All else is links, buttons and forms, which take the keyboard by themselves.
+// Keyboard shortcuts. All else is links, buttons and forms, which already work with the keyboard.
 import { link } from '../lib/route.js';
 import { help, tabs, toggleTheme, toggleZone } from './frame.js';
 

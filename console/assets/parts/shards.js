@@ -1,4 +1,4 @@
-// A job's shards one by one, and the requests that they have yet to serve.
+// A job's shards one by one, and the requests that they have not finished.
 import { h } from '../lib/dom.js';
 import { ago, count, duration, shardList, time } from '../lib/format.js';
 import { may } from '../lib/live.js';
@@ -6,13 +6,13 @@ import { amended, link } from '../lib/route.js';
 import { cancelRequest, kill, pause, reset, resume, trigger } from './job-actions.js';
 import { badge, button, buttons, card, chips, empty, errorLine, looksIn, pager, sum, table } from './widgets.js';
 
-const inHand = ['running', 'waiting', 'retrying', 'stuck', 'parked'];
+const inProgress = ['running', 'waiting', 'retrying', 'stuck', 'parked'];
 
 function actions(job, s) {
   const { name } = job.spec;
   const held = s.state === 'parked' || (s.paused && !job.paused);
   return buttons(
-    inHand.includes(s.state) && button('Kill', () => kill(name, s.shard, s.next), { kind: 'danger' }),
+    inProgress.includes(s.state) && button('Kill', () => kill(name, s.shard, s.next), { kind: 'danger' }),
     button('Trigger', () => trigger(name, [s.shard]), { role: 'service' }),
     held ? button('Resume', () => resume(name, [s.shard])) : button('Pause', () => pause(name, [s.shard])),
     button('Reset', () => reset(name, s.shard)));
@@ -56,7 +56,7 @@ export const requestsCard = ({ spec, requests }) => requests && card('Waiting re
   requests.length > 20 && h('span.muted', null, `The first 20 of ${count(requests.length)}`),
   table(requests.slice(0, 20), (r) => r.id, [
     ['Request', (r) => r.cause, 'lead'],
-    ['Fires', (r) => [time(r.first), r.last !== r.first && [' to ', time(r.last)]]],
+    ['Scheduled times', (r) => [time(r.first), r.last !== r.first && [' to ', time(r.last)]]],
     ['Shards', (r) => (r.shards ? shardList(r.shards) : 'all')],
     ['Runs made', (r) => [h('progress', { max: r.runs, value: r.made }), ` ${count(r.made)} of ${count(r.runs)}`]],
     ['', (r) => buttons(button('Cancel', () => cancelRequest(spec.name, r), { kind: 'danger' })), 'actions'],

@@ -1,4 +1,4 @@
-// A job's latest fires against its shards, and the errors among them.
+// A job's latest runs by scheduled time and shard, and the errors among them.
 import { now } from '../lib/api.js';
 import { h, svg } from '../lib/dom.js';
 import { shardList, stamp, time, wall, zoneName } from '../lib/format.js';
@@ -7,7 +7,7 @@ import { rerun } from './job-actions.js';
 import { badge, button, buttons, card, cardWidth, empty, errorText, legend, loaded, outcomeOf, tone } from './widgets.js';
 
 const marks = { succeeded: '', mended: '↻', closed: '·', skipped: '–', failed: '×' };
-const legends = { mended: 'mended by a rerun', closed: 'failed, then dismissed or superseded' };
+const legends = { mended: 'failed, then rerun successfully', closed: 'failed, then dismissed or superseded' };
 const [step, size] = [23, 20];
 
 function rowName(t, first) {
@@ -29,7 +29,7 @@ function grid(t, params) {
       href: amended({ at: fire.at, shard }), class: `${tone(outcome)} is-${outcome}`, 'data-key': row,
       'aria-current': chosen && 'true', tabindex: outcome === 'succeeded' && -1,
     },
-    svg('title', null, `${rowName(t, t.rows[row])}: ${outcome}\n${stamp(fire.at)}${fire.cause ? `, ${fire.cause}` : ''}`),
+    svg('title', null, `${rowName(t, t.rows[row])}: ${legends[outcome] ?? outcome}\n${stamp(fire.at)}${fire.cause ? `, ${fire.cause}` : ''}`),
     svg('rect', { y: row * step + 2, width: size, height: size, rx: fire.cause ? size / 2 : 4 }),
     svg('text', { x: size / 2, y: row * step + 16 }, marks[outcome]));
   };
@@ -40,7 +40,7 @@ function grid(t, params) {
       (fires.length - 1 - i) % 4 === 0 && svg('text', { x: size, y: bottom + 16, 'text-anchor': 'end' }, label(fire.at)))));
 }
 
-export const timelineCard = (timeline, params) => card('Runs', h('span.muted', null, `By fire, in ${zoneName()}. Pick one to have it explained.`),
+export const timelineCard = (timeline, params) => card('Runs', h('span.muted', null, `By scheduled time, in ${zoneName()}. Select a run to see what happened.`),
   loaded(timeline, (t) => (t.fires.length
     ? h('div.pad', null, grid(t, params),
       legend([...Object.entries(marks).map(([word, sign]) => [word, legends[word] ?? word, sign]), ['triggered', 'triggered']]))

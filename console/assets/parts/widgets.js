@@ -17,7 +17,7 @@ const tones = {
 /** The class that colours a state, health, outcome or verdict. */
 export const tone = (word) => `tone-${Object.keys(tones).find((name) => tones[name].includes(word)) ?? 'calm'}`;
 
-/** A shard's looks, from calm to alarming, each with a sign for those who cannot tell the colours apart. */
+/** A shard's display statuses ("looks" in the API), from best to worst, each with a sign for those who cannot tell the colours apart. */
 export const signs = {
   idle: '', waiting: '…', running: '›', paused: '‖', retrying: '↻', 'no node': '?', blocked: 'B', failed: '×', overdue: '!',
   stuck: 'S', parked: 'P', invalid: '#',
@@ -27,7 +27,7 @@ export const looksIn = (looks) => Object.keys(signs).filter((look) => looks[look
 
 export const sum = (looks) => Object.values(looks).reduce((a, b) => a + b, 0);
 
-export const badge = (word, text = word) => h('span.badge', { class: tone(word) }, text);
+export const badge = (word, text = word === 'mended' ? 'fixed by a rerun' : word) => h('span.badge', { class: tone(word) }, text);
 
 /** The word for a past run: its outcome, unless its failure has been dealt with. */
 export const outcomeOf = (run) => (run.mended ? 'mended' : run.closed ? 'closed' : run.outcome);
@@ -45,11 +45,11 @@ export const reasons = (job) => job.reasons && h('section.card', { 'data-key': '
   h('ul.rows', null, job.reasons.map((r) => h('li.trouble', { 'data-key': r.kind }, h('span', null, badge(r.health)),
     h('div.grow', null, r.shards && !job.spec.broadcast && h('strong', null, `${shardList(r.shards)}: `), r.text)))));
 
-export const tally = (looks) => looksIn(looks).map((look) => `${count(looks[look])} ${look}`).join(', ');
+export const describeCounts = (looks) => looksIn(looks).map((look) => `${count(looks[look])} ${look}`).join(', ');
 
-/** A bar of shards by look, as long as their part of whole. */
+/** A bar of shards by display status. Its length is their share of whole. */
 export const stack = (looks, whole = sum(looks)) =>
-  h('span.stack', { role: 'img', title: tally(looks), 'aria-label': tally(looks) },
+  h('span.stack', { role: 'img', title: describeCounts(looks), 'aria-label': describeCounts(looks) },
     looksIn(looks).map((look) => h('span', { class: tone(look), style: `width: ${(100 * looks[look]) / whole}%` })));
 
 export const legend = (entries) =>
@@ -64,7 +64,7 @@ export const empty = (title, ...hint) => h('div.empty', null, h('strong', null, 
 
 export const errorText = (text) => text && h('pre.error', { tabindex: 0 }, text);
 
-/** An error's first line, which opens all of it. */
+/** An error's first line, which shows the whole error when clicked. */
 export const errorLine = (text) => text && h('button.link.clip.bad', { title: text, onclick: () => show('Error', errorText(text)) }, text);
 
 /** Draws a feed's data once there is some, and else says why there is none. */

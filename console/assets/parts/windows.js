@@ -19,7 +19,7 @@ const rerun = (name, n, scope, joined) => ask({
 
 const dismiss = (name, n, scope) => ask({
   title: `Dismiss ${plural(n, 'open window')} of ${name}`, verb: 'Dismiss', danger: true,
-  text: 'Closes them for good, with their work undone.',
+  text: 'Closes them permanently without running them. Their work will not be done.',
   fields: field('reason', 'Reason', {}, 'It goes into the audit trail.'),
   submit: (v) => post('job/dismiss', { name }, { ...scope, reason: v.reason.trim() || undefined })
     .then((reply) => `Dismissed ${plural(reply.dismissed, 'window')}.`),
@@ -27,14 +27,14 @@ const dismiss = (name, n, scope) => ask({
 
 function rangeActions(name, r) {
   const scope = { ...(r.taskID ? { taskID: r.taskID } : { shards: [r.shard] }), from: r.first, to: r.last };
-  // Windows whose times are not known cannot be picked apart from the shard's others.
+  // Windows whose times are not known cannot be selected separately from the shard's other windows.
   return r.last && buttons(
     button('Rerun', () => rerun(name, r.count, scope, r.joined)),
     button('Dismiss', () => dismiss(name, r.count, scope), { kind: 'danger' }));
 }
 
 const list = (name, ranges) => table(ranges, (r) => `${r.taskID ?? r.shard} ${r.since} ${r.first}`, [
-  ['Of', (r) => r.taskID ?? `shard ${r.shard}`, 'lead'],
+  ['Shard or task', (r) => r.taskID ?? `shard ${r.shard}`, 'lead'],
   ['Runs', (r) => (r.last ? [time(r.first), r.last !== r.first && [' to ', time(r.last)]] : 'not known')],
   ['Windows', (r) => [count(r.count), r.joined && badge('joined')], 'number'],
   ['Error', (r) => errorLine(r.error)],

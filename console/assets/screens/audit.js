@@ -18,8 +18,8 @@ const list = (entries) => table(entries, (_, i) => i, [
 ]);
 
 export function audit({ q, offset }) {
-  const none = q ? empty('No action matches', 'The trail holds the last 1,000.')
-    : empty('Nobody has acted yet', 'Triggers, pauses, overrides and the like show here, whether from the console, the command line or code.');
+  const none = q ? empty('No action matches', 'The audit trail holds the last 1,000 actions.')
+    : empty('No actions yet', 'Triggers, pauses, overrides and the like show here, whether from the console, the command line or code.');
   return [
     heading('Audit trail', search('q', 'Search the trail')),
     h('section.card', null,

@@ -34,7 +34,7 @@ export function job(params) {
     const why = feed('job/why', { name, at, shard });
     const timeline = feed('job/timeline', { name });
     return [
-      title(j, j.spec, actions(j), [scheduleText(j.spec), j.next && !j.paused && h('span.muted', null, ' · next fire ', ago(j.next))]),
+      title(j, j.spec, actions(j), [scheduleText(j.spec), j.next && !j.paused && h('span.muted', null, ' · next run ', ago(j.next))]),
       reasons(j),
       windowsCard(name, j.openWindows),
       whyCard(j, why, params),

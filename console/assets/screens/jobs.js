@@ -19,7 +19,7 @@ const list = (jobs) => table(jobs, (job) => job.name, [
   ['Schedule', (job) => (job.kind === 'queue' ? 'queue' : [scheduleText(job), job.kind === 'broadcast' && h('span.muted', null, ' on every node')])],
   ['Shards', (job) => h('span.line.tight', null, stack(job.looks), count(job.shards))],
   ['Last run', (job) => ago(job.lastStarted), 'when'],
-  ['Next fire', (job) => ago(job.paused ? undefined : job.next), 'when'],
+  ['Next run', (job) => ago(job.paused ? undefined : job.next), 'when'],
 ]);
 
 export function jobs({ q, health, kind, offset }) {

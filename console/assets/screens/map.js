@@ -46,7 +46,7 @@ function cell(m, rows, { column, index, x, step }, c) {
   svg('text', { x: size / 2, y: size / 2 + 4 }, signs[c.look]));
 }
 
-/** Names each job above its first column. Folded columns and those of a single job get shard numbers. */
+/** Names each job above its first column. Columns get shard numbers if they hold several shards, or if there is only one job. */
 function header(m, place, i, places) {
   const { column, x, step } = place;
   const oneJob = m.columns[0].job === m.columns.at(-1).job;
@@ -94,7 +94,7 @@ export function map({ job, q, from, to }) {
   const narrowed = (m) => m.to - m.from < m.total;
   const scope = (m) => h('div.line', null,
     h('span.muted', null, narrowed(m) ? `${count(m.to - m.from)} of ` : '', plural(m.total, 'shard'),
-      m.perColumn > 1 && `, ${count(m.perColumn)} to a column. A cell shows its worst; pick one to zoom in.`),
+      m.perColumn > 1 && `, ${count(m.perColumn)} per column. A cell shows its worst shard; select it to zoom in.`),
     narrowed(m) && h('a.button', { href: amended({ from: undefined, to: undefined }) }, 'Zoom out'));
   return [
     heading('Shard map', job ? chosenJob(job) : search('q', 'Filter by job')),

@@ -8,12 +8,12 @@ import { badge, button, buttons, empty, heading, loaded, stack, sum, table } fro
 
 const drain = (name) => ask({
   title: `Drain ${name}`, verb: 'Drain',
-  text: 'It hands each shard over as its run ends, and takes no more, even after a restart. Jobs that no other node declares will wait.',
+  text: 'The node hands over each shard when its run ends, and takes no more, even after a restart. Jobs that no other node declares will wait.',
   submit: () => post('node/drain', { name }).then(() => 'Draining.'),
 });
 
 const undrain = (name) => ask({
-  title: `Undrain ${name}`, verb: 'Undrain', text: 'It takes shards again.',
+  title: `Undrain ${name}`, verb: 'Undrain', text: 'The node will take shards again.',
   submit: () => post('node/undrain', { name }).then(() => 'Undrained.'),
 });
 
@@ -30,7 +30,7 @@ function list(all) {
     ['Node', (n) => [h('strong', null, n.id), n.host && h('div.muted', null, `${n.host}, pid ${n.pid}`)], 'lead'],
     ['State', state],
     ['Shards', (n) => h('span.line.tight', null, stack(n.looks, most), count(sum(n.looks)))],
-    ['Planned', (n) => h('span', { title: 'What the plan gives it, broadcasts aside' }, count(n.planned)), 'number'],
+    ['Planned', (n) => h('span', { title: 'Shards that the leader has assigned to it, not counting broadcasts' }, count(n.planned)), 'number'],
     ['Running', (n) => h('span', { title: 'Runs and tasks in progress' }, count(n.running)), 'number'],
     ['Weight', (n) => n.weight || '', 'number'],
     all.some((n) => n.labels) && ['Labels', (n) => Object.entries(n.labels ?? {}).map((pair) => badge('', pair.join('=')))],
@@ -43,5 +43,5 @@ function list(all) {
 export const nodes = () => [
   heading('Nodes', h('a', { href: link('map') }, 'See their shards on the map')),
   h('section.card', null, loaded(feed('nodes'), (reply) => (reply.nodes.length ? list(reply.nodes)
-    : empty('No node is running', 'Each replica of your service shows here while its ', h('code', null, 'Node.Run'), ' is going.')))),
+    : empty('No node is running', 'Each replica of your service shows here while its ', h('code', null, 'Node.Run'), ' is running.')))),
 ];

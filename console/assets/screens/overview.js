@@ -32,7 +32,7 @@ const tile = (href, name, n, note) => h('a.card.tile', { href }, h('span.muted',
 
 function charts(activity) {
   const width = cardWidth() > 800 ? (cardWidth() - 24) / 2 : cardWidth();
-  const unknown = activity.bars.some((bar) => bar.partial) && [['unknown', 'not all known']];
+  const unknown = activity.bars.some((bar) => bar.partial) && [['unknown', 'may be incomplete']];
   return h('div.charts.pad', null,
     h('figure', null, h('figcaption', null, `Runs ended per ${duration(activity.width)}`), runsChart(activity, width),
       legend([['succeeded', 'succeeded'], ['failed', 'failed'], ...(unknown || [])])),
@@ -61,7 +61,7 @@ export function overview(params) {
       card('Coming up', null, o.coming.length
         ? h('ul.rows', null, o.coming.map((job) =>
           h('li', { 'data-key': job.name }, h('span.grow', null, h('a', { href: jobLink(job) }, job.name)), h('span.muted', null, ago(job.next)))))
-        : empty('No fire is coming', 'The jobs are paused, or run only when asked to.')),
+        : empty('No runs are scheduled', 'The jobs are paused, or run only when triggered.')),
       card('Moves', h('a', { href: link('map') }, 'Shard map'), eventList(o.events))),
   ]));
 }

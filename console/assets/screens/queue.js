@@ -14,7 +14,7 @@ const create = (queue) => ask({
   text: 'A task that has this ID and has not started is replaced.',
   fields: [
     field('id', 'ID', { required: true }),
-    timeField('at', 'Due', {}, 'Blank means now, or the first fire of its schedule.'),
+    timeField('at', 'Due', {}, 'Blank means now, or the next time of its schedule.'),
     area('param', 'Parameter'),
     field('schedule', 'Schedule', { placeholder: '0 9 * * MON' }, 'Makes it recur until it is cancelled.'),
     field('timeZone', "The schedule's time zone", { placeholder: 'UTC' }),
@@ -30,7 +30,7 @@ const reschedule = (queue, { id, due }) => ask({
 
 const cancel = (queue, { id, schedule }) => ask({
   title: `Cancel ${id}`, verb: 'Cancel it', danger: true,
-  text: schedule ? 'A run that has started goes on, and there are no later ones.' : 'If this succeeds, the task has not started and never will.',
+  text: schedule ? 'A run that has started will finish, and there will be no later runs.' : 'If this succeeds, the task has not started and never will.',
   submit: () => post('task/cancel', { queue, id }).then(() => 'Cancelled.'),
 });
 
@@ -41,7 +41,7 @@ const retry = (queue, { id, openWindows }) => ask({
 });
 
 const discard = (queue, { id }) => ask({
-  title: `Delete ${id}`, verb: 'Delete', danger: true, text: 'Removes the task for good, with its work undone.',
+  title: `Delete ${id}`, verb: 'Delete', danger: true, text: 'Permanently removes the task. Its work will not be done.',
   submit: () => post('task/delete', { queue, id }).then(() => 'Deleted.'),
 });
 
