@@ -21,21 +21,22 @@ import (
 const (
 	// grace is the time from TERM to KILL. After 2 s a node counts a run as stuck.
 	grace = 1500 * time.Millisecond
-	// leaseGrace takes its place when the lease is lost, since the shard can have a
-	// new owner 0.5 s later.
+	// leaseGrace replaces grace when the lease is lost, since the shard can have a new owner 0.5 s
+	// later.
 	leaseGrace = 250 * time.Millisecond
-	// signalSpread is how long after a command's TERM the agent's own counts as the same.
-	signalSpread = 2 * time.Second
-	// signalLag is how long after a command's end its guard's TERM counts as the cause. It is
-	// short, since it holds up every failure.
-	signalLag = 250 * time.Millisecond
+	// agentSignalWait is how long to wait, after a command got TERM, for the agent to get it too. If
+	// it does, the command was interrupted by a shutdown and has not failed.
+	agentSignalWait = 2 * time.Second
+	// guardSignalWait is how long to wait, after a command has ended, for a TERM to reach its guard.
+	// It is short, because it delays every failure.
+	guardSignalWait = 250 * time.Millisecond
 
 	// MinDrainTimeout is longer than grace: a stopping node waits as long again for
 	// the runs that it has cancelled.
 	MinDrainTimeout = 2 * time.Second
 )
 
-// credential matches the variables that let their holder into etcd.
+// credential matches the variables that hold credentials for etcd.
 var credential = regexp.MustCompile(`(?i)^(ROTA|ETCDCTL)_(USER|PASSWORD|CERT|KEY|AUTH_JWT_TOKEN)=`)
 
 type command struct {
@@ -57,7 +58,7 @@ func (c command) run(ctx context.Context, run job.Run) error {
 	var end tail
 	log := lines{out: c.out, prefix: fmt.Sprintf("%s %s[%d] ", run.ID, run.Job, run.Shard)}
 	output := c.hidden.writer(io.MultiWriter(&end, &log))
-	stop := process.Stop{Stopping: c.stopping, Lag: signalLag, Grace: func() time.Duration {
+	stop := process.Stop{Stopping: c.stopping, Lag: guardSignalWait, Grace: func() time.Duration {
 		if errors.Is(context.Cause(ctx), job.ErrLeaseLost) {
 			return leaseGrace
 		}
@@ -68,7 +69,7 @@ func (c command) run(ctx context.Context, run job.Run) error {
 	log.flush()
 
 	switch {
-	case result.Signalled && c.agentStops(ctx):
+	case result.Signalled && c.agentIsStopping(ctx):
 		return end.explain(fmt.Errorf("%w, and the command got the signal too", job.ErrShutdown))
 	case result.Err != nil:
 		return end.explain(withCause(ctx, result.Err))
@@ -76,12 +77,12 @@ func (c command) run(ctx context.Context, run job.Run) error {
 	return nil
 }
 
-// agentStops waits a moment, since a signal for all processes may reach the agent last.
-func (c command) agentStops(ctx context.Context) bool {
+// agentIsStopping waits a moment, since a signal for all processes may reach the agent last.
+func (c command) agentIsStopping(ctx context.Context) bool {
 	select {
 	case <-c.stopping:
 	case <-ctx.Done():
-	case <-time.After(signalSpread):
+	case <-time.After(agentSignalWait):
 	}
 	return process.Stop{Stopping: c.stopping}.Begun()
 }
@@ -100,7 +101,7 @@ func withCause(ctx context.Context, err error) error {
 	return err
 }
 
-// program is a name to look up in PATH, or a path that holds from any folder.
+// program is a name to look up in PATH, or an absolute path.
 func (j Job) program() string {
 	if name := j.Command[0]; filepath.IsAbs(name) || filepath.Base(name) == name {
 		return name

@@ -55,7 +55,7 @@ func TestADetachedDescendantGetsTERMFirst(t *testing.T) {
 	ctx, cancel := context.WithCancelCause(t.Context())
 	alive, result := launch(ctx, t, withWork(t, escapes["double fork"], `trap 'echo tidied >&3; exit' TERM; sleep 30 & exec 3>alive; wait`))
 	cancel(job.ErrTimeout)
-	require.Equal(t, "tidied\n", lastWords(t, alive))
+	require.Equal(t, "tidied\n", remainingOutput(t, alive))
 	require.ErrorIs(t, <-result, job.ErrTimeout)
 }
 

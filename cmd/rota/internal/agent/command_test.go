@@ -105,8 +105,8 @@ func launch(ctx context.Context, t *testing.T, j Job) (alive *os.File, result <-
 	return alive, done
 }
 
-// lastWords waits for the processes to end. They say "survived" if none killed them.
-func lastWords(t *testing.T, alive *os.File) string {
+// remainingOutput waits for the processes to end. They say "survived" if none killed them.
+func remainingOutput(t *testing.T, alive *os.File) string {
 	words, err := io.ReadAll(alive)
 	require.NoError(t, err)
 	return string(words)
@@ -140,7 +140,7 @@ func TestCancellingEndsTheWholeGroup(t *testing.T) {
 			}
 			alive, result := launch(ctx, t, j)
 			cancel(c.cause)
-			require.Equal(t, c.said, lastWords(t, alive))
+			require.Equal(t, c.said, remainingOutput(t, alive))
 			require.ErrorIs(t, <-result, c.cause)
 		})
 	}
@@ -150,7 +150,7 @@ func TestChildrenEndWithTheRun(t *testing.T) {
 	t.Parallel()
 	alive, result := launch(t.Context(), t, script(t, `exec 3>alive; (sleep 30; echo survived >&3) &`))
 	require.NoError(t, <-result)
-	require.Empty(t, lastWords(t, alive))
+	require.Empty(t, remainingOutput(t, alive))
 }
 
 func TestTERMInterruptsOnlyIfTheAgentStopsToo(t *testing.T) {
@@ -180,8 +180,8 @@ func TestTERMInterruptsOnlyIfTheAgentStopsToo(t *testing.T) {
 func TestTheAgentsTERMMayComeAfterTheCommands(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stopping := make(chan struct{})
-		time.AfterFunc(signalSpread-time.Millisecond, func() { close(stopping) })
-		require.True(t, command{stopping: stopping}.agentStops(t.Context()))
+		time.AfterFunc(agentSignalWait-time.Millisecond, func() { close(stopping) })
+		require.True(t, command{stopping: stopping}.agentIsStopping(t.Context()))
 	})
 }
 
@@ -189,6 +189,6 @@ func TestAStopCountsThoughTheRunIsCancelledToo(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	for range 100 {
-		require.True(t, command{stopping: ctx.Done()}.agentStops(ctx))
+		require.True(t, command{stopping: ctx.Done()}.agentIsStopping(ctx))
 	}
 }

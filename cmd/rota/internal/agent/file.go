@@ -50,7 +50,7 @@ func Parse(text string) ([]Job, error) {
 	var jobs []Job
 	lines := map[string]int{}
 	for _, document := range documents {
-		if err := refuseLostText(document); err != nil {
+		if err := rejectTagsAndNulls(document); err != nil {
 			return nil, err
 		}
 		var file struct {
@@ -86,7 +86,7 @@ func (e *entry) UnmarshalYAML(decode func(any) error) error {
 	}
 	e.line = node.GetToken().Position.Line
 	err := decode(&e.job)
-	if _, placed := errors.AsType[yaml.Error](err); placed {
+	if _, hasLine := errors.AsType[yaml.Error](err); hasLine {
 		return err
 	} else if err != nil {
 		return fmt.Errorf("in the job on line %d: %w", e.line, err)
@@ -98,24 +98,24 @@ func (e *entry) UnmarshalYAML(decode func(any) error) error {
 	return nil
 }
 
-// refuseLostText keeps [ls, ~] from becoming ["ls", ""], and "!urgent x" from becoming
+// rejectTagsAndNulls keeps [ls, ~] from becoming ["ls", ""], and "!urgent x" from becoming
 // "x". The library also panics on a tag where it expects a list.
-func refuseLostText(document ast.Node) error {
+func rejectTagsAndNulls(document ast.Node) error {
 	if tags := ast.Filter(ast.TagType, document); len(tags) > 0 {
-		return fmt.Errorf("line %d: ! starts a YAML tag; put quotes round text", tags[0].GetToken().Position.Line)
+		return fmt.Errorf("line %d: ! starts a YAML tag; put quotes around text", tags[0].GetToken().Position.Line)
 	}
 	for _, list := range ast.Filter(ast.SequenceType, document) {
 		for _, item := range list.(*ast.SequenceNode).Values {
 			if item.Type() == ast.NullType {
-				return fmt.Errorf("line %d: a list item is empty or null; put quotes round text", item.GetToken().Position.Line)
+				return fmt.Errorf("line %d: a list item is empty or null; put quotes around text", item.GetToken().Position.Line)
 			}
 		}
 	}
 	return nil
 }
 
-// newDecoder is strict where the library is not: that reads 2.5 as 2, and a time
-// that it cannot parse as no time.
+// newDecoder is stricter than the library, which reads 2.5 as 2, and a time that it cannot parse as
+// no time.
 func newDecoder() *yaml.Decoder {
 	return source.NewDecoder(
 		yaml.DisallowUnknownField(),

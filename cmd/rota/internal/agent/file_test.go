@@ -99,8 +99,8 @@ func TestParseNamesTheCauseAndTheLine(t *testing.T) {
 	for text, reason := range map[string]string{
 		"":                                  "has no jobs",
 		"job: []":                           `line 1: unknown field "job"`,
-		"jobs:\n  - schedule: */5 * * * *":  "put quotes round",
-		"jobs:\n  - schedule: @daily":       "put quotes round",
+		"jobs:\n  - schedule: */5 * * * *":  "put quotes around",
+		"jobs:\n  - schedule: @daily":       "put quotes around",
 		"jobs:\n  - command: [a]":           "line 2: job: Name: must not be empty",
 		valid + "retrys: 3":                 `line 5: unknown field "retrys"`,
 		valid + "retries:\u00a03":           "line 5: has a no-break",

@@ -22,8 +22,8 @@ type Request struct {
 	// Method is POST by default.
 	Method  string            `json:"method,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
-	// Body is sent as it stands, but for secrets. Default, for POST, PUT and PATCH: the run
-	// as JSON, unless the job has ElasticJobContext.
+	// Body is sent unchanged, except that secrets are filled in. Default, for POST, PUT and PATCH: the
+	// run as JSON, unless the job has ElasticJobContext.
 	Body *string `json:"body,omitempty"`
 }
 
@@ -80,7 +80,7 @@ func (j Job) call(ctx context.Context, run job.Run) error {
 	return nil
 }
 
-// send reads the whole response, since a server may be at work until it ends.
+// send reads the whole response, since a server may still be working until the response ends.
 func send(request *http.Request, body io.Writer) error {
 	response, err := client.Do(request)
 	if err != nil {

@@ -1,11 +1,11 @@
 // Package agent turns a YAML file of jobs into handlers that run commands and call
 // URLs.
 //
-// What is run or called comes only from the file. What comes from etcd, which is
-// the run, is handed over as data: in variables, headers or JSON.
+// What is run or called comes only from the file. What comes from etcd, which is the run, is passed
+// only as data: in variables, headers or JSON.
 //
-// A command's processes end with the run, and with the agent however that dies; see
-// package process.
+// A command's processes end with the run, and with the agent no matter how it dies; see package
+// process.
 package agent
 
 import (
@@ -25,7 +25,8 @@ type Job struct {
 
 	// Command is the program and its arguments. No shell reads them.
 	Command []string `json:"command,omitempty"`
-	// Dir is the command's working folder. Load makes it absolute; default the file's.
+	// Dir is the command's working folder. Load makes it absolute. The default is the job file's
+	// folder.
 	Dir string `json:"dir,omitempty"`
 	// Env adds to the agent's own variables.
 	Env map[string]string `json:"env,omitempty"`

@@ -12,8 +12,8 @@ import (
 // with. It is nil if there are none.
 type mask [][]pattern
 
-// minPart is the shortest part of a secret that is hidden by itself. Shorter ones, such
-// as "Bearer" or "postgres", are words.
+// minPart is the shortest part of a secret that is hidden by itself. Shorter ones, such as "Bearer"
+// or "postgres", are ordinary words.
 const minPart = 12
 
 // newMask hides each secret and its longer parts, however they are escaped.
@@ -31,7 +31,7 @@ func newMask(secrets []string) mask {
 			}
 		}
 		for _, text := range append(parts, strings.TrimSpace(secret)) {
-			// A server that quotes a request escapes once more what the agent has escaped.
+			// A server that quotes a request may escape again what the agent has already escaped.
 			texts = append(texts, text, escapeJSON(text), escapeURL(text), html.EscapeString(text))
 		}
 	}
@@ -85,7 +85,7 @@ func (w *maskWriter) Write(p []byte) (int, error) {
 		return w.out.Write(p)
 	}
 	w.held, w.secret = append(w.held, p...), append(w.secret, make([]bool, len(p))...)
-	settled := len(w.held)
+	safeToWrite := len(w.held)
 	for at, first := range w.held {
 		for _, candidate := range w.mask[first] {
 			length, open := candidate.match(w.held[at:])
@@ -93,11 +93,11 @@ func (w *maskWriter) Write(p []byte) (int, error) {
 				w.secret[at+i] = true
 			}
 			if open {
-				settled = min(settled, at)
+				safeToWrite = min(safeToWrite, at)
 			}
 		}
 	}
-	w.pass(settled)
+	w.pass(safeToWrite)
 	return len(p), nil
 }
 

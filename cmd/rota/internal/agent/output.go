@@ -44,7 +44,7 @@ func (t *tail) explain(err error) error {
 	return fmt.Errorf("%w: %s", err, text)
 }
 
-// printable drops what would steer a terminal, and replaces broken UTF-8.
+// printable drops terminal control characters, and replaces broken UTF-8.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {

@@ -157,7 +157,7 @@ func leadingReference(text string) string {
 	return ""
 }
 
-// bodyEscape returns what keeps a value from changing the body's structure.
+// bodyEscape returns the escape function that keeps a value from changing the body's structure.
 func (r *Request) bodyEscape() func(string) string {
 	if body := strings.TrimSpace(*r.Body); body == leadingReference(body) {
 		return unescaped

@@ -45,7 +45,7 @@ func serveEtcd(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	// The data dies with the process, so syncing it would only let a slow disk spoil the show.
+	// The data dies with the process, so syncing it would only let a slow disk delay the demo.
 	server, err := embedded.Start(embedded.Config{Dir: dir, NoSync: true})
 	if err != nil {
 		return err
@@ -72,7 +72,7 @@ func serveReplica(ctx context.Context, name, endpoint string) error {
 	// The node is never drained: when ctx ends etcd is going too, and the process just exits.
 	failed := make(chan error, 1)
 	go func() { failed <- node.Run(context.Background()) }()
-	var told standing
+	var reported replicaState
 	for tick := time.Tick(10 * time.Millisecond); ; {
 		select {
 		case <-ctx.Done():
@@ -82,23 +82,23 @@ func serveReplica(ctx context.Context, name, endpoint string) error {
 		case <-tick:
 		}
 		health := node.Health()
-		if now := (standing{Leader: health.Leader, Shards: health.Shards}); now != told {
-			told = now
-			report{Standing: &now}.send()
+		if now := (replicaState{Leader: health.Leader, Shards: health.Shards}); now != reported {
+			reported = now
+			report{State: &now}.send()
 		}
 	}
 }
 
 // settle is the job's handler.
 func settle(ctx context.Context, run job.Run) error {
-	seen := sighting{Shard: run.Shard, Fire: run.ScheduledAt, Recovered: run.Recovered}
-	report{Sighting: &seen}.send()
+	seen := runEvent{Shard: run.Shard, ScheduledAt: run.ScheduledAt, Recovered: run.Recovered}
+	report{RunEvent: &seen}.send()
 	select {
-	case <-time.After(work):
+	case <-time.After(runDuration):
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	seen.Done = true
-	report{Sighting: &seen}.send()
+	report{RunEvent: &seen}.send()
 	return nil
 }

@@ -17,16 +17,16 @@ import (
 const (
 	// MinDuration leaves room for start-up, a lease to expire and a replica to join.
 	MinDuration = 10 * time.Second
-	// minFires is what the script needs, however slow the start was.
-	minFires = 7
+	// minSeconds is how long the script must run, however slow the start was.
+	minSeconds = 7
 
 	namespace = "demo"
 	// leaseTTL is the least that Rota allows, to keep the wait short.
 	leaseTTL = 3 * time.Second
-	// work is how long a run takes: long enough to be killed in.
-	work = 150 * time.Millisecond
-	// patience bounds the wait for what should take a moment.
-	patience = 20 * time.Second
+	// runDuration is how long a run takes: long enough for the kill to interrupt it.
+	runDuration = 150 * time.Millisecond
+	// stepTimeout limits the wait for a step that is normally quick.
+	stepTimeout = 20 * time.Second
 )
 
 // cities are the job's shard parameters.
@@ -40,7 +40,7 @@ type Config struct {
 	// Stay keeps everything running after the count, until the context ends.
 	Stay bool
 	Out  io.Writer
-	// Console, if set, serves a console whose visitors have the role of the moment.
+	// Console, if set, serves a console that calls role for each request.
 	Console func(endpoint, namespace string, role func() console.Role) (link string, stop func(), err error)
 	// ChildArgs make this executable call Child with the arguments that follow.
 	ChildArgs []string
@@ -49,7 +49,7 @@ type Config struct {
 // Run plays the demo. It returns an error if a run was lost.
 func Run(ctx context.Context, config Config) error {
 	end := time.Now().Add(config.Duration)
-	s := newStage(config.ChildArgs, newScreen(config.Out))
+	s := newCluster(config.ChildArgs, newScreen(config.Out))
 	defer s.close()
 	if err := s.open(ctx, "A", "B", "C"); err != nil {
 		return err
@@ -63,14 +63,14 @@ func Run(ctx context.Context, config Config) error {
 		s.screen.console(link, config.Stay)
 	}
 	first := time.Now().Truncate(time.Second).Add(time.Second)
-	due := window{first: first, fires: max(minFires, int(end.Sub(first)/time.Second)), shards: len(cities)}
+	due := expectedRuns{first: first, seconds: max(minSeconds, int(end.Sub(first)/time.Second)), shards: len(cities)}
 	if err := s.play(ctx, due); err != nil {
 		return err
 	}
-	if _, err := s.await(ctx, time.Now().Add(patience), func() bool { return s.ledger.tally(due).lost == 0 }); err != nil {
+	if _, err := s.await(ctx, time.Now().Add(stepTimeout), func() bool { return s.ledger.totals(due).lost == 0 }); err != nil {
 		return err
 	}
-	count := s.ledger.tally(due)
+	count := s.ledger.totals(due)
 	s.screen.summary(due, count)
 	if err := count.err(); err != nil || !config.Stay {
 		return err
@@ -78,32 +78,33 @@ func Run(ctx context.Context, config Config) error {
 	return s.stay(ctx)
 }
 
-// role keeps visitors from a pause or a trigger that would spoil the count.
-func (s *stage) role() console.Role {
+// role makes the console read-only until the runs are counted, because a pause or a trigger would
+// change the count.
+func (s *cluster) role() console.Role {
 	if s.counted.Load() {
 		return console.Operator
 	}
 	return console.Viewer
 }
 
-// stay lets the replicas run on, and any of them be killed.
-func (s *stage) stay(ctx context.Context) error {
+// stay keeps the cluster running. The user may kill any replica.
+func (s *cluster) stay(ctx context.Context) error {
 	s.counted.Store(true)
-	s.screen.line("\nThe replicas run on until Ctrl-C, and the console can now steer them.")
+	s.screen.line("\nThe replicas keep running until Ctrl-C. You can now control them from the console.")
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case r := <-s.reports:
 			if r.exit != nil && r.from == etcdRole {
-				return s.take(r)
+				return s.handle(r)
 			}
 		}
 	}
 }
 
 // open starts etcd and the replicas, and returns once they share the job evenly.
-func (s *stage) open(ctx context.Context, replicas ...string) error {
+func (s *cluster) open(ctx context.Context, replicas ...string) error {
 	s.screen.intro()
 	if err := s.start(etcdRole); err != nil {
 		return err
@@ -119,7 +120,7 @@ func (s *stage) open(ctx context.Context, replicas ...string) error {
 	}
 	err := s.expect(ctx, "the replicas did not share the job", func() bool {
 		for _, name := range replicas {
-			if s.standing[name].Shards != len(cities)/len(replicas) {
+			if s.replicaState[name].Shards != len(cities)/len(replicas) {
 				return false
 			}
 		}
@@ -138,20 +139,20 @@ func (s *stage) open(ctx context.Context, replicas ...string) error {
 	return nil
 }
 
-// play shows each fire as a row, with the crash and the join between them.
-func (s *stage) play(ctx context.Context, due window) error {
-	crashAt := due.fires / 5
-	joinAt := max(crashAt+int(leaseTTL/time.Second)+1, due.fires*3/5)
+// play shows each scheduled time as a row, with the crash and the join between them.
+func (s *cluster) play(ctx context.Context, due expectedRuns) error {
+	crashAt := due.seconds / 5
+	joinAt := max(crashAt+int(leaseTTL/time.Second)+1, due.seconds*3/5)
 	s.screen.header()
-	s.playing = true
-	for n := range due.fires {
-		fire := due.fire(n)
+	s.tableStarted = true
+	for n := range due.seconds {
+		scheduledAt := due.scheduledAt(n)
 		// The row goes out as soon as it is full, which lets the crash come in mid-run.
-		_, err := s.await(ctx, fire.Add(700*time.Millisecond), func() bool { return s.ledger.allStarted(fire, due.shards) })
+		_, err := s.await(ctx, scheduledAt.Add(700*time.Millisecond), func() bool { return s.ledger.allStarted(scheduledAt, due.shards) })
 		if err != nil {
 			return err
 		}
-		s.screen.row(fire, s.ledger.runners(fire, due.shards))
+		s.screen.row(scheduledAt, s.ledger.runners(scheduledAt, due.shards))
 		switch n {
 		case crashAt:
 			err = s.crash()
@@ -165,18 +166,18 @@ func (s *stage) play(ctx context.Context, due window) error {
 	return nil
 }
 
-func (s *stage) crash() error {
+func (s *cluster) crash() error {
 	if s.leader == "" {
-		return errors.New("no replica leads")
+		return errors.New("no replica is the leader")
 	}
-	s.victim, s.crashed = s.leader, time.Now()
-	s.children[s.victim].kill()
-	s.screen.alarm("kill -9 %s, the leader, in the middle of its runs.", s.victim)
-	s.screen.note("Its shards wait for its %v lease to expire. The others carry on.", leaseTTL)
+	s.killed, s.crashed = s.leader, time.Now()
+	s.children[s.killed].kill()
+	s.screen.alarm("kill -9 %s, the leader, in the middle of its runs.", s.killed)
+	s.screen.note("Its shards wait for its %v lease to expire. The others keep running.", leaseTTL)
 	return nil
 }
 
-func (s *stage) join(name string) error {
-	s.screen.note("Replica %s joins. Only its share moves, and no run is cut short.", name)
+func (s *cluster) join(name string) error {
+	s.screen.note("Replica %s joins. Only its share moves, and no run is interrupted.", name)
 	return s.start(name, s.endpoint)
 }

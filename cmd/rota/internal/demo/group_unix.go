@@ -4,6 +4,6 @@ package demo
 
 import "syscall"
 
-// ownGroup keeps signals for the demo's process group from a child, which must
-// live to tidy up.
+// ownGroup stops signals for the demo's process group from reaching a child, which must survive
+// them to clean up.
 func ownGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }

@@ -2,7 +2,7 @@ package demo
 
 import "syscall"
 
-// ownGroup keeps Ctrl-C from a child, which must live to tidy up.
+// ownGroup stops Ctrl-C from reaching a child, which must survive it to clean up.
 func ownGroup() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
 }

@@ -6,21 +6,23 @@ import (
 	"time"
 )
 
-// window is the runs that are due: every shard, once a second. It is worked out
-// from the clock alone, so it owes nothing to the code that it checks.
-type window struct {
-	first         time.Time
-	fires, shards int
+// expectedRuns is the runs that are due: every shard, once a second. It is worked out from the
+// clock alone, so it does not depend on the code that it checks.
+type expectedRuns struct {
+	first           time.Time
+	seconds, shards int
 }
 
-func (w window) fire(n int) time.Time { return w.first.Add(time.Duration(n) * time.Second) }
+func (w expectedRuns) scheduledAt(n int) time.Time {
+	return w.first.Add(time.Duration(n) * time.Second)
+}
 
 // ledger is what the handlers saw of each run.
 type ledger map[runKey]entry
 
 type runKey struct {
-	fire  int64 // Unix nanoseconds
-	shard int
+	scheduledAt int64 // Unix nanoseconds
+	shard       int
 }
 
 type entry struct {
@@ -31,13 +33,14 @@ type entry struct {
 	done             bool
 }
 
-func (l ledger) add(replica string, seen sighting) {
-	key := runKey{seen.Fire.UnixNano(), seen.Shard}
+func (l ledger) add(replica string, seen runEvent) {
+	key := runKey{seen.ScheduledAt.UnixNano(), seen.Shard}
 	e := l[key]
 	if seen.Done {
 		e.done = true
 	} else {
-		if e.starts++; e.starts == 1 {
+		e.starts++
+		if e.starts == 1 {
 			e.replica = replica
 		}
 		if !seen.Recovered {
@@ -47,32 +50,32 @@ func (l ledger) add(replica string, seen sighting) {
 	l[key] = e
 }
 
-// runners returns, by shard, who has started a fire's run, or "".
-func (l ledger) runners(fire time.Time, shards int) []string {
+// runners returns, by shard, the replica that started the run for this time, or "".
+func (l ledger) runners(scheduledAt time.Time, shards int) []string {
 	names := make([]string, shards)
 	for shard := range names {
-		names[shard] = l[runKey{fire.UnixNano(), shard}].replica
+		names[shard] = l[runKey{scheduledAt.UnixNano(), shard}].replica
 	}
 	return names
 }
 
-func (l ledger) allStarted(fire time.Time, shards int) bool {
-	return !slices.Contains(l.runners(fire, shards), "")
+func (l ledger) allStarted(scheduledAt time.Time, shards int) bool {
+	return !slices.Contains(l.runners(scheduledAt, shards), "")
 }
 
-// tally is the final count.
-type tally struct {
+// totals is the final count.
+type totals struct {
 	due, done, lost int
-	// repeated counts starts after a run's first, and doubled those of them that
-	// came without the warning of Recovered.
+	// repeated counts starts after a run's first, and doubled those of them that did not have
+	// Recovered set.
 	repeated, doubled int
 }
 
-func (l ledger) tally(due window) tally {
-	t := tally{due: due.fires * due.shards}
-	for n := range due.fires {
+func (l ledger) totals(due expectedRuns) totals {
+	t := totals{due: due.seconds * due.shards}
+	for n := range due.seconds {
 		for shard := range due.shards {
-			e := l[runKey{due.fire(n).UnixNano(), shard}]
+			e := l[runKey{due.scheduledAt(n).UnixNano(), shard}]
 			if e.done {
 				t.done++
 			}
@@ -84,7 +87,7 @@ func (l ledger) tally(due window) tally {
 	return t
 }
 
-func (t tally) err() error {
+func (t totals) err() error {
 	switch {
 	case t.lost > 0:
 		return fmt.Errorf("%d of %d runs were lost", t.lost, t.due)

@@ -43,13 +43,13 @@ func (p *process) relay(reports chan<- report) {
 		}
 		reports <- r
 	}
-	p.dismiss()
+	p.askToStop()
 	reports <- report{from: p.name, exit: cmp.Or(p.cmd.Wait(), errors.New("exit status 0"))}
 }
 
 func (p *process) pid() int { return p.cmd.Process.Pid }
 
-// dismiss asks the child to end. Like kill, it does nothing to one that has.
-func (p *process) dismiss() { _ = p.stdin.Close() }
+// askToStop asks the child to end. Like kill, it does nothing to a child that has ended.
+func (p *process) askToStop() { _ = p.stdin.Close() }
 
 func (p *process) kill() { _ = p.cmd.Process.Kill() }

@@ -8,25 +8,25 @@ import (
 
 // report is a line of JSON from a child to the demo. One exported field is set.
 type report struct {
-	Endpoint string    `json:",omitempty"`
-	Standing *standing `json:",omitempty"`
-	Sighting *sighting `json:",omitempty"`
+	Endpoint string        `json:",omitempty"`
+	State    *replicaState `json:",omitempty"`
+	RunEvent *runEvent     `json:",omitempty"`
 
 	// The demo fills these in. exit is set on a child's last report.
 	from string
 	exit error
 }
 
-// standing is a replica's part in the cluster.
-type standing struct {
+// replicaState says whether a replica is the leader, and how many shards it owns.
+type replicaState struct {
 	Leader bool
 	Shards int
 }
 
-// sighting is a handler's word that it has started a run, or is Done with it.
-type sighting struct {
+// runEvent is a handler's report that it has started a run, or is Done with it.
+type runEvent struct {
 	Shard           int
-	Fire            time.Time
+	ScheduledAt     time.Time
 	Recovered, Done bool
 }
 

@@ -21,17 +21,17 @@ const (
 
 var replicaStyles = map[string]style{"A": "1;36", "B": "1;33", "C": "1;35", "D": green}
 
-// screen only ever appends lines, so a pipe gets what a terminal does, less colour.
+// screen only ever appends lines, so a pipe gets what a terminal does, without colour.
 type screen struct {
 	out    io.Writer
 	colour bool
 }
 
-func newScreen(out io.Writer) *screen { return &screen{out, takesColour(out)} }
+func newScreen(out io.Writer) *screen { return &screen{out, supportsColour(out)} }
 
-func takesColour(out io.Writer) bool {
+func supportsColour(out io.Writer) bool {
 	file, ok := out.(*os.File)
-	// Of the Windows consoles, only Windows Terminal reads ANSI codes unasked.
+	// Of the Windows consoles, only Windows Terminal reads ANSI codes by default.
 	oldConsole := runtime.GOOS == "windows" && os.Getenv("WT_SESSION") == ""
 	if !ok || oldConsole || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
 		return false
@@ -52,7 +52,7 @@ func (s *screen) line(format string, args ...any) {
 }
 
 func (s *screen) intro() {
-	s.line("%s: one job with %d shards, one for each city, fires every second.", s.paint(bold, "Rota demo"), len(cities))
+	s.line("%s: one job with %d shards, one for each city, runs every second.", s.paint(bold, "Rota demo"), len(cities))
 	s.line("Three replicas share it through etcd. There is no scheduler server.\n")
 }
 
@@ -71,21 +71,22 @@ const columnWidth = 9
 
 func (s *screen) header() {
 	s.line("\nWho runs each shard (a dot is a run that has to wait):\n")
-	text := "fire      "
+	text := "time      "
 	for _, city := range cities {
 		text += fmt.Sprintf("%-*s", columnWidth, city)
 	}
 	s.line("  %s", s.paint(bold, strings.TrimSpace(text)))
 }
 
-func (s *screen) row(fire time.Time, runners []string) {
+func (s *screen) row(scheduledAt time.Time, runners []string) {
 	cells := make([]string, len(runners))
 	for shard, name := range runners {
-		if cells[shard] = s.paint(faint, "."); name != "" {
+		cells[shard] = s.paint(faint, ".")
+		if name != "" {
 			cells[shard] = s.paint(replicaStyles[name], name)
 		}
 	}
-	s.line("  %s  %s", clock(fire), strings.Join(cells, strings.Repeat(" ", columnWidth-1)))
+	s.line("  %s  %s", clock(scheduledAt), strings.Join(cells, strings.Repeat(" ", columnWidth-1)))
 }
 
 func (s *screen) note(format string, args ...any) {
@@ -96,8 +97,8 @@ func (s *screen) alarm(format string, args ...any) {
 	s.note("%s", s.paint(red, fmt.Sprintf(format, args...)))
 }
 
-func (s *screen) summary(due window, t tally) {
-	s.line("\nWhat the handlers saw, against the schedule (%d fires x %d shards):\n", due.fires, due.shards)
+func (s *screen) summary(due expectedRuns, t totals) {
+	s.line("\nWhat the handlers saw, against the schedule (%d seconds x %d shards):\n", due.seconds, due.shards)
 	verdict := green
 	if t.err() != nil {
 		verdict = red
@@ -108,7 +109,7 @@ func (s *screen) summary(due window, t tally) {
 	}
 	s.line("\nNothing was lost.")
 	if t.repeated > 0 {
-		s.line("A run cut short by a crash starts again, with the same Run.ID and with")
+		s.line("A run interrupted by a crash starts again, with the same Run.ID and with")
 		s.line("Run.Recovered set, so that its handler can tell.")
 	}
 }

@@ -68,8 +68,8 @@ func (p *Printer) Linef(format string, args ...any) {
 	p.write("\n")
 }
 
-// Text writes text after a margin. Its further lines are marked, so that a stack
-// trace stays readable but cannot pass for the program's own words.
+// Text writes text after a margin. Its further lines are marked, so that a stack trace stays
+// readable but cannot be mistaken for the program's own output.
 func (p *Printer) Text(margin, text string) {
 	mark := ""
 	for line := range strings.Lines(text) {

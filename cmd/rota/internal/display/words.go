@@ -8,7 +8,7 @@ import (
 	"unicode"
 )
 
-// Time writes a fire time in full, as --at takes it back. The zero time is "".
+// Time writes a scheduled time in full, in a form that --at accepts. The zero time is "".
 func Time(t time.Time, zone *time.Location) string {
 	if t.IsZero() {
 		return ""

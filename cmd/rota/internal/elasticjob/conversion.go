@@ -11,13 +11,13 @@ import (
 	"github.com/rota/rota/cmd/rota/internal/agent/source"
 )
 
-// conversion hands out one job's settings, and knows which were never asked for.
+// conversion reads one job's settings, and tracks which of them were never read.
 type conversion struct {
 	name     string
 	unread   map[string]setting
 	resolver *resolver
 	notes    []string
-	// err is the first failure. Later calls carry on with zero values.
+	// err is the first failure. Later calls continue with zero values.
 	err error
 }
 
@@ -37,7 +37,7 @@ func (c *conversion) note(format string, args ...any) {
 	c.notes = append(c.notes, fmt.Sprintf("job %q: ", c.name)+fmt.Sprintf(format, args...))
 }
 
-// text returns a value as it stands, or "".
+// text returns a value unchanged, or "".
 func (c *conversion) text(key string) string {
 	s := c.unread[relax(key)]
 	delete(c.unread, relax(key))
@@ -48,7 +48,7 @@ func (c *conversion) text(key string) string {
 	return value
 }
 
-// word returns a value in which space at the ends means nothing.
+// word returns a value without the space around it.
 func (c *conversion) word(key string) string { return strings.TrimSpace(c.text(key)) }
 
 func (c *conversion) required(key string) string {
@@ -75,14 +75,14 @@ func (c *conversion) count(key string, otherwise int) int {
 	return int(n)
 }
 
-// covered holds the settings whose purpose Rota's protocol serves unasked.
+// covered holds the settings that Rota does not need, because it always behaves that way.
 var covered = []string{"monitorexecution", "overwrite", "reconcileintervalminutes", "maxtimediffseconds", "staticsharding"}
 
-// advice is by the start of a relaxed key.
+// advice holds a hint for each prefix of a relaxed key.
 var advice = []struct{ prefix, text string }{
 	{"joblistenertypes", "use middleware, or a follow-up job for once per cluster"},
 	{"joberrorhandlertype", "failures are logged and recorded; see docs/monitoring.md for alerts"},
-	{"jobexecutor", "maxPerNode caps the shards that run at once"},
+	{"jobexecutor", "maxPerNode limits the shards that run at once"},
 	{"jobbootstrapbeanname", "start the job with rota trigger"},
 	{"props.streaming.process", "set Streaming in job.Dataflow"},
 }

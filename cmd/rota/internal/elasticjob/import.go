@@ -1,8 +1,8 @@
 // Package elasticjob turns the jobs of a Spring Boot configuration into Rota's.
 //
-// Nothing is dropped in silence. A job that cannot be carried over whole and valid
-// is left out, with the reason, and a setting that has no counterpart gets a note.
-// It sees one file, so not what Java code, other files or the environment set.
+// Nothing is dropped silently. A job that cannot be carried over whole and valid is left out, with
+// the reason, and a setting that has no counterpart gets a note. It sees one file, so not what Java
+// code, other files or the environment set.
 package elasticjob
 
 import (
@@ -34,7 +34,7 @@ type Result struct {
 	Classes []Class
 	// Notes say what was not carried over, or will behave differently.
 	Notes []string
-	// LeftOut says why each job that is in neither list is not.
+	// LeftOut gives the reason for each job that could not be imported.
 	LeftOut []string
 }
 
@@ -119,7 +119,7 @@ func gather(settings document) (map[string]map[string]setting, []string) {
 
 func sectionNote(section string) string {
 	if section == "regcenter" {
-		return "elasticjob.regCenter is not carried over: Rota meets in etcd, at the endpoints and namespace that you give it"
+		return "elasticjob.regCenter is not carried over: Rota's nodes coordinate through etcd, at the endpoints and namespace that you give it"
 	}
 	return fmt.Sprintf("%q is not carried over", "elasticjob."+section)
 }

@@ -74,7 +74,7 @@ func (c *conversion) spec(zone string) job.Spec {
 		}
 		if !misfireSet {
 			// ElasticJob's own default is true, but its Spring Boot starter's is false.
-			c.note("misfire is not set, so missed fires get one catch-up run; the Spring Boot starter skipped them, as catchUp none does")
+			c.note("misfire is not set, so missed scheduled times get one catch-up run; the Spring Boot starter skipped them, as catchUp none does")
 		}
 	}
 	return spec
@@ -89,8 +89,8 @@ func (c *conversion) strategy() string {
 	return strings.ToUpper(name)
 }
 
-// ElasticJob splits a line with Commons Exec, which is no shell: it knows spaces
-// and both quotes, and takes backslashes, pipes and all else as text.
+// ElasticJob splits a line with Commons Exec, which is not a shell: it knows spaces and both
+// quotes, and takes backslashes, pipes and all else as text.
 var (
 	argument = regexp.MustCompile(`(?:[^ "']+|"[^"]*"|'[^']*')+`)
 	quoted   = regexp.MustCompile(`"([^"]*)"|'([^']*)'`)
@@ -109,7 +109,7 @@ func (c *conversion) command() []string {
 		case i == 0 && strings.Contains(words[i], "/") && !path.IsAbs(words[i]):
 			c.note("%q is looked for beside the agent's file; set dir if it is elsewhere", words[i])
 		case i > 0 && strings.ContainsAny(words[i], ` "'`):
-			c.note("argument %d is passed as it is; ElasticJob put quotes round it", i)
+			c.note("argument %d is passed as it is; ElasticJob put quotes around it", i)
 		}
 	}
 	return words
@@ -122,7 +122,7 @@ func (c *conversion) request() *agent.Request {
 	if slices.Contains([]string{"POST", "PUT", "DELETE"}, request.Method) {
 		if data := c.text("props.http.data"); data != "" {
 			request.Body = &data
-			// This is what Java's HttpURLConnection calls a POST that it is not told about.
+			// This is the default content type of Java's HttpURLConnection for a POST.
 			if request.Method == "POST" {
 				contentType = cmp.Or(contentType, "application/x-www-form-urlencoded")
 			}

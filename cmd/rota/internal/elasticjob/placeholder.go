@@ -29,7 +29,8 @@ func newResolver(d document) *resolver {
 
 // resolve calls defaulted with each key whose default it takes.
 func (r *resolver) resolve(text string, depth int, defaulted func(key string)) (string, error) {
-	if r.room -= len(text) + 1; r.room < 0 {
+	r.room -= len(text) + 1
+	if r.room < 0 {
 		return "", errTooLarge
 	}
 	if mavenPlaceholder.MatchString(text) {
@@ -47,7 +48,7 @@ func (r *resolver) resolve(text string, depth int, defaulted func(key string)) (
 		case depth == maxNesting:
 			return "", fmt.Errorf("the placeholder %.80q refers to itself, or is nested too deeply", key)
 		case !known && !hasDefault:
-			return "", fmt.Errorf("the placeholder %.80q is not set in this file; write its value in", key)
+			return "", fmt.Errorf("the placeholder %.80q is not set in this file; replace it with its value", key)
 		case !known:
 			value = fallback
 			defaulted(key)
@@ -70,7 +71,8 @@ func cutPlaceholder(text string) (before, inside, after string, found bool) {
 		case '{':
 			open++
 		case '}':
-			if open--; open == 0 {
+			open--
+			if open == 0 {
 				return before, rest[:i], rest[i+1:], true
 			}
 		}

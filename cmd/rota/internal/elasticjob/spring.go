@@ -113,14 +113,14 @@ func (d *document) flatten(key string, tree any, room *int) bool {
 
 var relaxer = strings.NewReplacer("-", "", "_", "", "[", ".", "]", "")
 
-// relax makes the spellings of a key that Spring takes for one the same.
+// relax normalises a key, so that all spellings that Spring treats as the same key are equal.
 func relax(key string) string {
 	return strings.ReplaceAll(relaxer.Replace(strings.ToLower(key)), "..", ".")
 }
 
 var profileKey = regexp.MustCompile(`^spring\.(profiles|config\.activate\.onprofile)(\.\d+)?$`)
 
-// conditions returns the profiles that d is for, be they a list or split by commas.
+// conditions returns the profiles that d is for, whether they are a list or separated by commas.
 func (d document) conditions() []string {
 	var items []string
 	for _, s := range d {
@@ -133,8 +133,8 @@ func (d document) conditions() []string {
 	return items
 }
 
-// activate joins the documents that hold under the profiles, later ones last. Spring
-// learns its profiles at launch, so if any document depends on them they must be given.
+// activate joins the documents that apply under the profiles, later ones last. Spring learns its
+// profiles at launch, so if any document depends on them they must be given.
 func activate(documents []document, profiles []string) (document, error) {
 	var joined document
 	for _, d := range documents {

@@ -7,8 +7,8 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// Near returns the names that text may be a slip for: the closest in spelling, or
-// failing that, those that contain it.
+// Near returns the names that text may be a typo for: the closest in spelling, or failing that,
+// those that contain it.
 func Near(text string, names []string) []string {
 	var closest, containing []string
 	text = strings.ToLower(strings.TrimSpace(text))

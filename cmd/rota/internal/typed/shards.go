@@ -1,7 +1,7 @@
 // Package typed reads what operators type: lists of shards, times and misspelt names.
 //
-// Shards and Time are flag values. Both refuse empty text, so that an unset shell
-// variable never widens a command to all shards or to the latest fire.
+// Shards and Time are flag values. Both refuse empty text, so that an unset shell variable never
+// widens a command to all shards or to the latest run.
 package typed
 
 import (
@@ -43,7 +43,8 @@ func (s *Shards) Set(text string) error {
 	}
 	*s = nil
 	for shard, end := 0, 0; shard < job.MaxShards; shard++ {
-		if end = max(end, ends[shard]); shard < end {
+		end = max(end, ends[shard])
+		if shard < end {
 			*s = append(*s, shard)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Time is a time as it was typed, which may lack its zone, its date or its clock.
+// Time is a time as it was typed, which may lack its zone, its date or its time of day.
 type Time struct {
 	text string
 	// wall holds the fields that were given, as if in UTC.
@@ -17,8 +17,8 @@ type Time struct {
 	hasDate, hasClock bool
 }
 
-// Set reads RFC 3339, "2027-01-02 02:00", "02:00" or "2027-01-02". A clock may have
-// seconds, a fraction, and an offset or "UTC".
+// Set reads RFC 3339, "2027-01-02 02:00", "02:00" or "2027-01-02". A time of day may have seconds,
+// a fraction, and an offset or "UTC".
 func (t *Time) Set(text string) error {
 	text = strings.Join(strings.Fields(text), " ")
 	clean := strings.NewReplacer(" UTC", "Z", "UTC", "Z", "T", " ").Replace(strings.ToUpper(text))
@@ -30,7 +30,7 @@ func (t *Time) Set(text string) error {
 					continue
 				}
 				if date != "" && parsed.Year() < 1970 {
-					return errors.New("it lies before 1970")
+					return errors.New("it is before 1970")
 				}
 				_, seconds := parsed.Zone()
 				*t = Time{text: text, wall: parsed.UTC().Add(time.Duration(seconds) * time.Second), hasDate: date != "", hasClock: clock != ""}
@@ -69,7 +69,7 @@ type Span struct{ First, Last time.Time }
 
 // Span places the time in a zone, unless it has its own. It refuses a clock time
 // that a change of the zone's clocks skips or repeats. With no time given, it is zero.
-func (t *Time) Span(zone *time.Location, look Direction, from time.Time) (Span, error) {
+func (t *Time) Span(zone *time.Location, direction Direction, from time.Time) (Span, error) {
 	if t.zone != nil {
 		zone = t.zone
 	}
@@ -82,8 +82,8 @@ func (t *Time) Span(zone *time.Location, look Direction, from time.Time) (Span, 
 	case !t.hasDate:
 		present := wallOf(from, zone)
 		wall = wall.AddDate(present.Year(), 0, 0).AddDate(0, 0, present.YearDay()-1)
-		if wall.Compare(present) == -int(look) {
-			wall = wall.AddDate(0, 0, int(look))
+		if wall.Compare(present) == -int(direction) {
+			wall = wall.AddDate(0, 0, int(direction))
 		}
 	}
 	switch found := instants(wall, zone); len(found) {

@@ -34,7 +34,7 @@ func (g *group) start(cmd *exec.Cmd) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	// This fails for a command that has already ended, and Wait then tells how it did.
+	// This fails for a command that has already ended, and Wait then reports its status.
 	_ = cmd.Process.WithHandle(func(process uintptr) {
 		if windows.AssignProcessToJobObject(g.handle, windows.Handle(process)) != nil {
 			_ = windows.TerminateProcess(windows.Handle(process), 1)

@@ -49,7 +49,7 @@ func init() {
 
 // runGuard returns only when the command has no descendant left.
 func runGuard() {
-	// Signals are caught and not ignored, since the command would inherit that.
+	// Signals are caught and not ignored, because the command would inherit ignored signals.
 	stops, exits := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(stops, syscall.SIGTERM, syscall.SIGINT)
 	signal.Notify(exits, syscall.SIGCHLD)
@@ -104,9 +104,9 @@ func runGuard() {
 	_ = reports.Encode(<-last)
 }
 
-// start returns the command's PID. The command is outside the guard's process group, so
-// that "kill -9 0" spares the guard. It does not lead its own either, since a leader
-// cannot call setsid: a process that is killed at once lends the group its ID.
+// start returns the command's PID. The command is outside the guard's process group, so that "kill
+// -9 0" spares the guard. It does not lead its own either, since a leader cannot call setsid: a
+// short-lived process is started only to give the group its ID.
 func (r request) start() (int, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return 0, fmt.Errorf("cannot guard the command: %w", err)
@@ -136,31 +136,31 @@ func watch(terminate, kill <-chan struct{}, exits <-chan os.Signal, reaped func(
 			if kill != nil {
 				continue
 			}
-			// What has ended may have left a new child.
+			// A process that has ended may have left a new child.
 		case <-terminate:
 			terminate = nil
 			// A stopped process would not see TERM.
-			signalAll(below(isAny), syscall.SIGTERM, syscall.SIGCONT)
+			signalAll(descendants(isAny), syscall.SIGTERM, syscall.SIGCONT)
 			continue
 		case <-kill:
 			kill = nil
 		case <-again:
 			round++
 		}
-		if left := killBelow(isAny); round >= slowRound && len(left) > 0 && !warned {
+		if left := killDescendants(isAny); round >= slowRound && len(left) > 0 && !warned {
 			warned = true
-			fmt.Fprintf(os.Stderr, "%s: process %d outlives KILL, perhaps as another user's; its run lasts until it ends\n", guardName, left[0].pid)
+			fmt.Fprintf(os.Stderr, "%s: process %d is still alive after KILL, perhaps because it belongs to another user; its run stays in progress until it ends\n", guardName, left[0].pid)
 		}
-		again = time.After(pause(round))
+		again = time.After(killInterval(round))
 	}
 }
 
-// slowRound is the round of KILL from which there is one a second.
+// slowRound is the round from which KILL is sent only once a second.
 const slowRound = 8
 
-// pause is the longest time between two rounds of KILL. More than one is needed for a
+// killInterval is the longest time between two rounds of KILL. Several rounds are needed for a
 // process that moves to a new group during a round.
-func pause(round int) time.Duration { return 4 * time.Millisecond << min(round, slowRound) }
+func killInterval(round int) time.Duration { return 4 * time.Millisecond << min(round, slowRound) }
 
 // reap collects the children that have ended, and reports whether any are left.
 func reap(reaped func(int, syscall.WaitStatus)) bool {

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// adopter is this process's part as the parent of orphans. There is one, as the kernel's
+// adopter handles the orphans that this process inherits. There is only one, because the kernel's
 // setting is for the whole process.
 var adopter = orphanAdopter{guards: map[int]bool{}}
 
@@ -43,7 +43,7 @@ func AdoptOrphans() error {
 	return nil
 }
 
-// startGuard returns a time, in the ticks of proc.born, that is not after the guard's start.
+// startGuard returns a time, in the ticks of proc.startTicks, that is not after the guard's start.
 func (a *orphanAdopter) startGuard(guard *exec.Cmd) (uint64, error) {
 	// USER_HZ is 100 on every architecture that Go supports.
 	const tick = 10 * time.Millisecond
@@ -66,11 +66,11 @@ func (a *orphanAdopter) forgetGuard(guard *exec.Cmd) {
 	delete(a.guards, guard.Process.Pid)
 }
 
-// killOrphans does the work of a guard that was killed. Its processes are among those
-// children of ours that are no guard, started after it, and are in another session.
+// killOrphans does the work of a guard that was killed. Its processes are among those children of
+// ours that are not guards, started after it, and are in another session.
 func (a *orphanAdopter) killOrphans(since uint64) {
 	for round := 0; a.killOnce(since); round++ {
-		time.Sleep(pause(round))
+		time.Sleep(killInterval(round))
 	}
 }
 
@@ -82,9 +82,9 @@ func (a *orphanAdopter) killOnce(since uint64) bool {
 		return false
 	}
 	me, _ := readProc("self")
-	orphans := killBelow(func(p proc) bool {
+	orphans := killDescendants(func(p proc) bool {
 		pids := localPIDs([]proc{p})
-		return p.born >= since && p.session != me.session && len(pids) == 1 && !a.guards[pids[0]]
+		return p.startTicks >= since && p.session != me.session && len(pids) == 1 && !a.guards[pids[0]]
 	})
 	return len(orphans) > 0
 }

@@ -13,8 +13,8 @@ import (
 // these numbers are not always the ones to signal.
 type proc struct {
 	pid, parent, session int
-	// born is when it started, in clock ticks since boot.
-	born uint64
+	// startTicks is when it started, in clock ticks since boot.
+	startTicks uint64
 	// ignored has a bit for each signal that it ignores, from signal 1 up.
 	ignored uint64
 }
@@ -34,16 +34,16 @@ func readProc(name string) (p proc, ok bool) {
 	p.pid, _ = strconv.Atoi(string(pid))
 	p.parent, _ = strconv.Atoi(fields[1])
 	p.session, _ = strconv.Atoi(fields[3])
-	p.born, _ = strconv.ParseUint(fields[19], 10, 64)
+	p.startTicks, _ = strconv.ParseUint(fields[19], 10, 64)
 	p.ignored, _ = strconv.ParseUint(fields[30], 10, 64)
 	return p, true
 }
 
 func isAny(proc) bool { return true }
 
-// below returns the children of this process that are chosen, and their descendants. It asks
+// descendants returns the children of this process that are chosen, and their descendants. It asks
 // about each child as soon as it finds it, from the highest PID down, so the newest first.
-func below(chosen func(proc) bool) (found []proc) {
+func descendants(chosen func(proc) bool) (found []proc) {
 	me, ok := readProc("self")
 	if !ok {
 		return nil
@@ -73,10 +73,10 @@ func below(chosen func(proc) bool) (found []proc) {
 	return found
 }
 
-// killBelow kills what below returns. It does not wait for the end of the search to kill
-// a child, which by then may have forked and exited.
-func killBelow(chosen func(proc) bool) []proc {
-	found := below(func(child proc) bool {
+// killDescendants kills what descendants returns. It does not wait for the end of the search to
+// kill a child, which by then may have forked and exited.
+func killDescendants(chosen func(proc) bool) []proc {
+	found := descendants(func(child proc) bool {
 		if !chosen(child) {
 			return false
 		}
@@ -109,8 +109,8 @@ func localPIDs(procs []proc) (pids []int) {
 	return pids
 }
 
-// signalAll signals the processes through their groups, which no fork can outrun. No
-// group holds processes of two runs, since a group lies within one session.
+// signalAll signals the processes through their groups, so that a process cannot escape by forking.
+// No group holds processes of two runs, since a group lies within one session.
 func signalAll(procs []proc, signals ...syscall.Signal) {
 	targets := map[int]bool{}
 	for _, pid := range localPIDs(procs) {
@@ -129,8 +129,8 @@ func signalAll(procs []proc, signals ...syscall.Signal) {
 	}
 }
 
-// ignores reports whether a child of this process is there and ignores the signal.
+// ignores reports whether a child of this process exists and ignores the signal.
 func ignores(child int, signal syscall.Signal) bool {
-	found := below(func(p proc) bool { return slices.Contains(localPIDs([]proc{p}), child) })
+	found := descendants(func(p proc) bool { return slices.Contains(localPIDs([]proc{p}), child) })
 	return len(found) > 0 && found[0].ignored&(1<<(signal-1)) != 0
 }

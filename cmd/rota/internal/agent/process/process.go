@@ -1,9 +1,9 @@
-// Package process runs a command so that nothing it starts outlives the call, or this
-// process however that dies.
+// Package process runs a command so that nothing it starts outlives the call. That holds even if
+// this process is killed.
 //
-// On Linux each command has a guard: a copy of this program that is the command's parent
-// and adopts its orphans, so that every descendant stays below it. On other Unix systems
-// only the command's process group is in reach. Windows has job objects.
+// On Linux each command has a guard: a copy of this program that is the command's parent and adopts
+// its orphans, so that every descendant stays below it. On other Unix systems only the command's
+// process group can be ended. Windows has job objects.
 package process
 
 import (
@@ -63,7 +63,7 @@ func Run(ctx context.Context, cmd *exec.Cmd, out io.Writer, stop Stop) Result {
 	if cmd.Err != nil {
 		return Result{Err: cmd.Err}
 	}
-	// A start in a missing folder would blame the program.
+	// Otherwise the error for a missing folder would say that the program is missing.
 	if _, err := os.Stat(cmp.Or(cmd.Dir, ".")); err != nil {
 		return Result{Err: err}
 	}
@@ -97,8 +97,8 @@ func Run(ctx context.Context, cmd *exec.Cmd, out io.Writer, stop Stop) Result {
 	}
 }
 
-// finishCopy passes on what is left in the pipe, and closes it. The wait for the pipe's end
-// is limited, since a process that is out of reach may hold it open.
+// finishCopy passes on what is left in the pipe, and closes it. The wait for the pipe's end is
+// limited, since a process that could not be killed may hold it open.
 func finishCopy(out io.Writer, reader *os.File, copied <-chan struct{}) {
 	if reader.SetReadDeadline(time.Now()) != nil { // Windows has none for pipes.
 		await(nil, outputWait, copied)
@@ -128,8 +128,8 @@ func await(cancel <-chan struct{}, limit time.Duration, events ...<-chan struct{
 	}
 }
 
-// endedByStopSignal also knows the status that shells and the JVM give for one: 128 more
-// than its number.
+// endedByStopSignal reports whether TERM or INT ended a process. It also accepts the exit status
+// that shells and the JVM use for a signal: 128 plus its number.
 func endedByStopSignal(status syscall.WaitStatus) bool {
 	signal := syscall.Signal(status.ExitStatus() - 128)
 	if status.Signaled() {

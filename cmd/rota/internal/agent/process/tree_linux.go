@@ -9,15 +9,15 @@ import (
 	"syscall"
 )
 
-// tree is a guard and all that is below it.
+// tree is a guard and all its descendants.
 type tree struct {
 	// exited is closed when the command has ended. empty is closed when all its descendants
 	// have, and the guard has been signalled or asked to end them.
 	exited, empty chan struct{}
 
 	guard *exec.Cmd
-	// lifeline is the guard's input. The kernel closes it if this process dies.
-	lifeline *os.File
+	// control is the guard's input. The kernel closes it if this process dies.
+	control *os.File
 	// failed may be read once exited is closed.
 	failed bool
 	// result may be read once empty is closed.
@@ -29,28 +29,28 @@ func start(cmd *exec.Cmd, output *os.File) (*tree, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot guard the command: %w", err)
 	}
-	t := &tree{exited: make(chan struct{}), empty: make(chan struct{}), lifeline: os.NewFile(uintptr(pair[0]), "lifeline")}
-	far := os.NewFile(uintptr(pair[1]), "lifeline")
+	t := &tree{exited: make(chan struct{}), empty: make(chan struct{}), control: os.NewFile(uintptr(pair[0]), "guard control")}
+	guardEnd := os.NewFile(uintptr(pair[1]), "guard control")
 	// A session of its own keeps the terminal's signals, and other runs, out of its groups.
 	t.guard = &exec.Cmd{
 		Path: self, Args: []string{guardName}, Env: []string{"GOMAXPROCS=1"},
-		Stdin: far, Stdout: output, Stderr: os.Stderr, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		Stdin: guardEnd, Stdout: output, Stderr: os.Stderr, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	born, err := adopter.startGuard(t.guard)
-	_ = far.Close()
+	startTicks, err := adopter.startGuard(t.guard)
+	_ = guardEnd.Close()
 	if err != nil {
-		_ = t.lifeline.Close()
+		_ = t.control.Close()
 		return nil, fmt.Errorf("cannot guard the command: %w", err)
 	}
 	// This fails only if the guard has died, which follow finds out.
-	_ = gob.NewEncoder(t.lifeline).Encode(request{cmd.Path, cmd.Dir, cmd.Args, cmd.Env})
-	go t.follow(born)
+	_ = gob.NewEncoder(t.control).Encode(request{cmd.Path, cmd.Dir, cmd.Args, cmd.Env})
+	go t.follow(startTicks)
 	return t, nil
 }
 
-func (t *tree) follow(born uint64) {
+func (t *tree) follow(startTicks uint64) {
 	defer close(t.empty)
-	reports := gob.NewDecoder(t.lifeline)
+	reports := gob.NewDecoder(t.control)
 	var first, last report
 	firstErr := reports.Decode(&first)
 	t.failed = first.Status != 0
@@ -59,7 +59,7 @@ func (t *tree) follow(born uint64) {
 	_ = t.guard.Wait() // The adopter may have reaped it, so its status cannot be relied on.
 	adopter.forgetGuard(t.guard)
 	if lastErr != nil {
-		adopter.killOrphans(born)
+		adopter.killOrphans(startTicks)
 	}
 	switch status := first.Status; {
 	case firstErr != nil:
@@ -86,15 +86,15 @@ func exitError(status syscall.WaitStatus) error {
 	return nil
 }
 
-func (t *tree) terminate() { _, _ = t.lifeline.Write([]byte{0}) }
+func (t *tree) terminate() { _, _ = t.control.Write([]byte{0}) }
 
 // kill ends what is left in the same way as this process's death would, and waits for that.
 func (t *tree) kill() Result {
-	if raw, err := t.lifeline.SyscallConn(); err == nil {
+	if raw, err := t.control.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { _ = syscall.Shutdown(int(fd), syscall.SHUT_WR) })
 	}
 	_ = t.guard.Process.Signal(syscall.SIGCONT) // Somebody may have stopped it.
 	<-t.empty
-	_ = t.lifeline.Close()
+	_ = t.control.Close()
 	return t.result
 }

@@ -55,5 +55,5 @@ func (t *tree) kill() Result {
 	return t.result
 }
 
-// AdoptOrphans does nothing: only Linux has a way to.
+// AdoptOrphans does nothing: only Linux supports it.
 func AdoptOrphans() error { return nil }

@@ -21,13 +21,13 @@ const (
 	maxKey   = 1024
 )
 
-// falseSpace finds what a paste from a web page leaves before or after a key.
-var falseSpace = regexp.MustCompile(`(?m)^[ -]*([\w.-]+:[\x{a0}\x{3000}]|[\x{a0}\x{3000}][ \x{a0}\x{3000}]*[\w.-]+:)`)
+// unicodeSpace finds the special spaces that a paste from a web page leaves before or after a key.
+var unicodeSpace = regexp.MustCompile(`(?m)^[ -]*([\w.-]+:[\x{a0}\x{3000}]|[\x{a0}\x{3000}][ \x{a0}\x{3000}]*[\w.-]+:)`)
 
-// Documents parses YAML and returns its documents, less the empty ones. Every
-// scalar but null is a string. Decode them with NewDecoder.
+// Documents parses YAML and returns its documents, except the empty ones. Every scalar but null is
+// a string. Decode them with NewDecoder.
 func Documents(text string) ([]ast.Node, error) {
-	if at := falseSpace.FindStringIndex(text); at != nil {
+	if at := unicodeSpace.FindStringIndex(text); at != nil {
 		return nil, fmt.Errorf("line %d: has a no-break or wide space where YAML needs a plain one", lineOf(text, at[0]))
 	}
 	tokens := lexer.Tokenize(text)
@@ -70,8 +70,8 @@ func Documents(text string) ([]ast.Node, error) {
 	return documents, nil
 }
 
-// mergeFirst lets a mapping's own keys win over those of "<<" wherever that
-// stands, as YAML says. The decoder takes the last.
+// mergeFirst lets a mapping's own keys win over those of "<<" wherever that key appears, as YAML
+// says. The decoder takes the last.
 func mergeFirst(mapping *ast.MappingNode) {
 	if i := slices.IndexFunc(mapping.Values, func(v *ast.MappingValueNode) bool { return v.Key.IsMergeKey() }); i > 0 {
 		mapping.Values[0], mapping.Values[i] = mapping.Values[i], mapping.Values[0]
@@ -96,7 +96,7 @@ func Explain(err error) error {
 		unquoted = unquoted || t.Type == token.AliasType
 	}
 	if unquoted {
-		message += "; put quotes round a value that starts with * or @"
+		message += "; put quotes around a value that starts with * or @"
 	}
 	return LineError{line, message}
 }
