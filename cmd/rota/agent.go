@@ -29,7 +29,7 @@ func agentCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "agent -f FILE",
 		Short: "Run a node whose jobs are commands and HTTP calls",
-		Long: `Runs the jobs of a YAML file. Agents with the same file share out the shards, and
+		Long: `Runs the jobs of a YAML file. Agents with the same file divide the shards, and
 take over from one that dies. A command gets its run as ROTA_JOB, ROTA_SHARD,
 ROTA_SHARD_PARAM and so on. Ctrl-C or TERM drains the agent.
 
@@ -69,8 +69,8 @@ ROTA_SHARD_PARAM and so on. Ctrl-C or TERM drains the agent.
 	flags.IntVar(&config.Weight, "weight", 1, "this node's share of shards, from 1 to 1000")
 	flags.StringToStringVar(&config.Labels, "labels", nil, "labels for jobs' selectors, as `key=value,...`")
 	flags.DurationVar(&config.LeaseTTL, "lease-ttl", 10*time.Second, "how long a dead agent keeps its shards")
-	flags.DurationVar(&config.DrainTimeout, "drain-timeout", 20*time.Second, "how long runs may go on after Ctrl-C or TERM")
-	flags.Func("etcd-quota", "etcd's quota, as a `size` like 8GiB, if etcd does not tell it (default 2GiB)", func(text string) error {
+	flags.DurationVar(&config.DrainTimeout, "drain-timeout", 20*time.Second, "how long runs may continue after Ctrl-C or TERM")
+	flags.Func("etcd-quota", "etcd's quota, as a `size` like 8GiB, if etcd does not report it (default 2GiB)", func(text string) error {
 		bytes, err := humanize.ParseBytes(strings.TrimSpace(text))
 		if err != nil || bytes < 1<<20 || bytes > math.MaxInt64/1000 {
 			return errors.New("give a size of 1MiB or more, like 8GiB")
@@ -90,7 +90,7 @@ func stderrLogger(cmd *cobra.Command) *zap.Logger {
 
 // newAgentNode returns a node that is to run with ctx.
 func newAgentNode(ctx context.Context, etcd *clientv3.Client, config rota.Config, jobs []agent.Job, out io.Writer) (*rota.Node, error) {
-	// To Config zero means the default, which is not what someone who types it wants.
+	// Config treats zero as "use the default", which is not what someone who types 0 wants.
 	if config.Weight == 0 || config.LeaseTTL == 0 {
 		return nil, errors.New("--weight and --lease-ttl cannot be 0")
 	}

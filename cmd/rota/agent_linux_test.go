@@ -43,8 +43,8 @@ func descendants(parent int) (pids []int) {
 
 func TestAgentRepeatsCommandsThatGotTERMWithIt(t *testing.T) {
 	t.Parallel()
-	for _, order := range []string{"agent first", "commands first"} {
-		t.Run(order, func(t *testing.T) {
+	for _, commandShards := range []string{"agent first", "commands first"} {
+		t.Run(commandShards, func(t *testing.T) {
 			t.Parallel()
 			f := newAgentFolder(t)
 			f.script(`[ $ROTA_RECOVERED = true ] && { echo "repeated as attempt $ROTA_ATTEMPT"; exit; }
@@ -65,7 +65,7 @@ jobs:
 				first.await("started")
 			}
 			pids := descendants(first.cmd.Process.Pid)
-			if order == "agent first" {
+			if commandShards == "agent first" {
 				pids = append([]int{first.cmd.Process.Pid}, pids...)
 			} else {
 				pids = append(pids, first.cmd.Process.Pid)

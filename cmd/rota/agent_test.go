@@ -162,7 +162,7 @@ func TestAgentDrainsThoughTERMComesTwiceAndItsOutputIsClosed(t *testing.T) {
 			if trouble == "closed output" {
 				require.NoError(t, agent.pipe.Close())
 			}
-			for trouble == "repeated TERM" && time.Since(began) < sameSignal/5 {
+			for trouble == "repeated TERM" && time.Since(began) < duplicateSignalWindow/5 {
 				_ = agent.cmd.Process.Signal(syscall.SIGTERM) // Its death shows below.
 				time.Sleep(5 * time.Millisecond)
 			}

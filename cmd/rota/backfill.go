@@ -19,9 +19,10 @@ func backfillCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "backfill JOB --from TIME --to TIME",
-		Short: "Run each past fire in a range",
-		Long: `Runs each past fire of the present schedule in a range, oldest first, with its ID
-and window, whether or not it ran before. It asks first.
+		Short: "Make a run for each past scheduled time in a range",
+		Long: `Makes a run for each past time of the current schedule in a range, oldest first,
+whether or not it ran before. Each run has the ID and window of that time.
+It asks for confirmation.
 
 ` + timesHelp,
 		Example: "  rota backfill settle --from 2027-01-01 --to 2027-01-07 --wait",
@@ -45,7 +46,7 @@ and window, whether or not it ran before. It asks first.
 		if err != nil {
 			return err
 		}
-		backfill := rota.Backfill{From: span.First, To: o.lastSoFar(span), Shards: shards}
+		backfill := rota.Backfill{From: span.First, To: o.endOrNow(span), Shards: shards}
 		if err := o.confirmBackfill(j, backfill); err != nil {
 			return err
 		}
@@ -61,7 +62,7 @@ func (o *operation) confirmBackfill(j *rota.JobStatus, backfill rota.Backfill) e
 	if err != nil {
 		return fmt.Errorf("job %q: %s", o.name, cmp.Or(j.Invalid, err.Error()))
 	}
-	return o.confirmf("Run %s of %q for %s from %s to %s? That repeats whatever has succeeded.",
-		names.Shards(backfill.Shards), o.name, display.Count(times.Count(backfill.From.Add(-1), backfill.To), "fire"),
+	return o.confirmf("Run %s of %q for %s from %s to %s? Runs that already succeeded will be repeated.",
+		names.Shards(backfill.Shards), o.name, display.Count(times.Count(backfill.From.Add(-1), backfill.To), "scheduled time"),
 		display.Time(backfill.From, times.Location()), display.Second(backfill.To, times.Location()))
 }

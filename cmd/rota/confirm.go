@@ -13,7 +13,7 @@ import (
 	"github.com/rota/rota/cmd/rota/internal/display"
 )
 
-// pipedAnswerTimeout is how long a stdin that is no terminal has to answer.
+// pipedAnswerTimeout is how long a stdin that is not a terminal has to answer.
 const pipedAnswerTimeout = 2 * time.Second
 
 // confirmf returns nil only if the person agrees, or has with --yes.
@@ -23,7 +23,7 @@ func (o *operation) confirmf(format string, args ...any) error {
 	}
 	o.cmd.PrintErr(display.Safe(fmt.Sprintf(format, args...)), " [y/N] ")
 	answers := make(chan string, 1)
-	// A read of stdin cannot be interrupted. If it is given up, the process ends.
+	// A read of stdin cannot be interrupted. If no answer comes, this goroutine ends with the process.
 	go func() {
 		line, _ := bufio.NewReader(io.LimitReader(os.Stdin, 1024)).ReadString('\n')
 		answers <- line

@@ -21,7 +21,7 @@ import (
 	"github.com/rota/rota/internal/store"
 )
 
-// connection holds the flags of every verb that talks to etcd.
+// connection holds the flags of every command that talks to etcd.
 type connection struct {
 	cmd *cobra.Command
 	// namespace is final once dial or client has been called.
@@ -110,7 +110,7 @@ func (c *connection) dial(ctx context.Context) (*clientv3.Client, error) {
 	}
 	var cause lastFailure
 	config.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(cause.intercept)}
-	etcd, err := reach(ctx, *config)
+	etcd, err := connectAndRead(ctx, *config)
 	switch {
 	case err == nil:
 		return etcd, nil
@@ -119,7 +119,7 @@ func (c *connection) dial(ctx context.Context) (*clientv3.Client, error) {
 	case errors.Is(err, context.DeadlineExceeded):
 		return nil, fmt.Errorf("cannot reach etcd at %s within %v (see --endpoints): %s", c.endpoints, c.dialTimeout, &cause)
 	case errors.Is(err, rpctypes.ErrUserEmpty):
-		return nil, fmt.Errorf("etcd at %s wants a login (see --user)", c.endpoints)
+		return nil, fmt.Errorf("etcd at %s requires a login (see --user)", c.endpoints)
 	}
 	return nil, fmt.Errorf("etcd at %s: %w", c.endpoints, err)
 }
@@ -139,8 +139,8 @@ func (c *connection) client(ctx context.Context) (*rota.Client, func(), error) {
 	return client, closeEtcd, nil
 }
 
-// reach makes one read, since clientv3.New does not wait for a connection.
-func reach(ctx context.Context, config clientv3.Config) (*clientv3.Client, error) {
+// connectAndRead makes one read, since clientv3.New does not wait for a connection.
+func connectAndRead(ctx context.Context, config clientv3.Config) (*clientv3.Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, config.DialTimeout)
 	defer cancel()
 	etcd, err := clientv3.New(config)
@@ -151,7 +151,8 @@ func reach(ctx context.Context, config clientv3.Config) (*clientv3.Client, error
 	if err != nil {
 		return nil, err
 	}
-	// A user with rights to one namespace is refused this key, which is an answer too.
+	// A user with rights to one namespace is refused this key, which also shows that etcd is
+	// reachable.
 	_, err = etcd.Get(ctx, "/rota", clientv3.WithSerializable())
 	if err != nil && !errors.Is(err, rpctypes.ErrPermissionDenied) {
 		_ = etcd.Close()

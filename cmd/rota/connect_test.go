@@ -99,7 +99,7 @@ func TestConnectionWithTLSAndALogin(t *testing.T) {
 	require.ErrorIs(t, client.Pause(ctx, "absent"), rota.ErrNotFound)
 
 	_, err = with("--cacert", cert.CertFile).dial(ctx)
-	require.ErrorContains(t, err, "wants a login")
+	require.ErrorContains(t, err, "requires a login")
 	_, err = with("--cacert", cert.CertFile, "--user=billing", "--password=wrong").dial(ctx)
 	require.ErrorContains(t, err, "authentication failed")
 	// A dial that ends before the handshake has failed cannot know the reason.

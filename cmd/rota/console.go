@@ -25,13 +25,13 @@ func consoleCommand() *cobra.Command {
 		Long: `Serves the console of a namespace until Ctrl-C. It makes a random token for an
 operator, and prints a link that holds it.
 
-For tokens that last, and for other roles, give --tokens a YAML file:
+For tokens that survive a restart, and for other roles, give --tokens a YAML file:
 
   on-call:   {role: operator, token: ...}
   checkout:  {role: service, token: ...}
   wallboard: {role: viewer, token: ...}
 
-It speaks plain HTTP, so beyond loopback put it behind a proxy with TLS.`,
+It speaks plain HTTP, so put it behind a proxy with TLS unless it listens on loopback.`,
 		Args: cobra.NoArgs,
 	}
 	connection := connectionFlags(cmd)
@@ -55,7 +55,7 @@ It speaks plain HTTP, so beyond loopback put it behind a proxy with TLS.`,
 			return fmt.Errorf("%w (see --listen)", err)
 		}
 		if !server.address.IP.IsLoopback() {
-			cmd.PrintErrln("rota: this address is not loopback, and tokens cross the network in clear unless a proxy adds TLS")
+			cmd.PrintErrln("rota: this address is not loopback, and tokens cross the network unencrypted unless a proxy adds TLS")
 		}
 		_, _ = fmt.Fprintf(cmd.OutOrStdout(), "The console of namespace %q is at %s\n", client.Namespace(), server.url()+fragment)
 		select {
@@ -81,13 +81,13 @@ func readTokens(path string) (console.Authorizer, error) {
 	}
 	documents, err := source.Documents(text)
 	if err != nil {
-		return nil, withoutText(err)
+		return nil, lineOnly(err)
 	} else if len(documents) != 1 {
 		return nil, errors.New("the file must hold one mapping of names to {role: ..., token: ...}")
 	}
 	var entries map[string]struct{ Role, Token string }
 	if err := source.NewDecoder(yaml.DisallowUnknownField()).DecodeFromNode(documents[0], &entries); err != nil {
-		return nil, withoutText(source.Explain(err))
+		return nil, lineOnly(source.Explain(err))
 	}
 	callers := map[string]console.Caller{}
 	for name, entry := range entries {
@@ -99,8 +99,8 @@ func readTokens(path string) (console.Authorizer, error) {
 	return console.Tokens(callers)
 }
 
-// withoutText keeps only a YAML error's line, since a slip can make a token the word that it quotes.
-func withoutText(err error) error {
+// lineOnly keeps only a YAML error's line, because after a typo the error could quote a token.
+func lineOnly(err error) error {
 	if cause, ok := errors.AsType[source.LineError](err); ok {
 		return fmt.Errorf(`line %d: expected NAME: {role: ROLE, token: "TOKEN"}, with each name once`, cause.Line)
 	}
@@ -116,7 +116,7 @@ func serveConsole(address string, client *rota.Client, authorize console.Authori
 }
 
 func consoleFlag(cmd *cobra.Command, address *string) {
-	cmd.Flags().StringVar(address, "console", "127.0.0.1:0", "the console's `address`, or \"\" for none; port 0 is any that is free")
+	cmd.Flags().StringVar(address, "console", "127.0.0.1:0", "the console's `address`, or \"\" for none; port 0 picks a free port")
 }
 
 // localConsole serves the console of an etcd that this command has started.

@@ -46,7 +46,7 @@ func tokensFile(t *testing.T, text string) string {
 	return path
 }
 
-func TestConsoleIsClosed(t *testing.T) {
+func TestConsoleRequiresAToken(t *testing.T) {
 	t.Parallel()
 	skipWithoutSignals(t)
 	dev := invoke(t, "dev", "--listen", anyPort, "--namespace", "billing")
@@ -83,7 +83,7 @@ func TestConsoleRefusesBadTokens(t *testing.T) {
 		"a: {token: " + secret + "}":         "not viewer, service or operator",
 		"a: {rol: x, token: " + secret:       "line 1",
 		"a: {rol: x, token: " + secret + "}": "line 1",
-		// Slips that make the token a key, an alias or a part of the role.
+		// Typos that make the token a key, an alias or a part of the role.
 		"a: {role: viewer, " + secret + "}":                                                    "line 1",
 		"a:\n  role: viewer\n  token: *" + secret:                                              "line 3",
 		"a:\n  role: viewer\n    " + secret:                                                    "not viewer, service or operator",

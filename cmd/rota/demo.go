@@ -21,8 +21,8 @@ func demoCommand() *cobra.Command {
 the leader in mid-run, adds a replica, and counts the runs due, done, lost and
 repeated. It exits 0 only if no run was lost.
 
-It prints a link to the console, where the same can be watched. That only looks
-until the runs have been counted; with --stay it can then steer too.
+It prints a link to the console, where you can watch too. The console is read-only
+until the runs have been counted. With --stay you can then use its actions.
 
 It needs nothing installed and leaves nothing behind.`,
 		Args: cobra.NoArgs,

@@ -23,13 +23,15 @@ func killCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "kill JOB (--shard LIST [--at TIME] | --request ID)",
-		Short: "End a shard's run, or withdraw a request",
-		Long: `With --shard, fails each shard's run for good, whether it is going, parked or
-waiting for a retry. That is the run scheduled at exactly --at, or else the one
-that the shard has now. If it ends first, the next is spared.
+		Short: "End a shard's run, or cancel a request",
+		Long: `With --shard, fails each shard's run with no retry, whether it is running, parked
+or waiting for a retry. It kills the run scheduled at exactly --at, or else the
+run that the shard has now. If that run ends first, nothing is killed.
 
-With --request, withdraws what is left of a trigger, rerun or backfill;
-"rota jobs JOB" lists them. It asks first.`,
+With --request, cancels what is left of a trigger, rerun or backfill;
+"rota jobs JOB" lists them.
+
+It asks for confirmation.`,
 		Args: takesArgs(1, 1),
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			if (len(shards) > 0) == cmd.Flags().Changed("request") {
@@ -46,13 +48,13 @@ With --request, withdraws what is left of a trigger, rerun or backfill;
 	cmd.Flags().Int64Var(&request, "request", 0, "the request's `ID`")
 	return operate(cmd, aJob, withYes, func(o *operation) error {
 		if len(shards) == 0 {
-			return o.withdraw(request)
+			return o.cancelRequest(request)
 		}
 		return o.kill(shards, &at)
 	})
 }
 
-// kill settles which runs are meant before it asks, as the answer may take a while.
+// kill picks the runs before it asks for confirmation, because later runs may start while it waits.
 func (o *operation) kill(shards typed.Shards, at *typed.Time) error {
 	j, err := o.jobWith(shards)
 	if err != nil {
@@ -73,9 +75,9 @@ func (o *operation) kill(shards typed.Shards, at *typed.Time) error {
 	if at.Given() {
 		action = "kill the run for " + display.Time(named.First, zoneOf(&j.Spec)) + " of"
 	}
-	return o.order(shards, action, "It is recorded as failed, and not retried.", func(ctx context.Context, name string, shard int) error {
+	return o.commandShards(shards, action, "The run will be recorded as failed, and not retried.", func(ctx context.Context, name string, shard int) error {
 		if j.Spec.Broadcast || shard >= len(j.Shards) || j.Shards[shard].State == rota.ShardInvalid {
-			return o.client.KillRun(ctx, name, shard) // It says why it cannot.
+			return o.client.KillRun(ctx, name, shard) // It returns an error that explains the refusal.
 		}
 		run := cmp.Or(named.First, j.Shards[shard].Next)
 		if run.IsZero() || run.After(now) && j.Shards[shard].State == rota.ShardIdle {
@@ -85,39 +87,40 @@ func (o *operation) kill(shards typed.Shards, at *typed.Time) error {
 	})
 }
 
-func (o *operation) withdraw(id int64) error {
+func (o *operation) cancelRequest(id int64) error {
 	j, err := o.job()
 	if err != nil {
 		return err
 	}
 	if j.Queue {
-		return o.withdrawOfQueue(id)
+		return o.cancelQueueRequest(id)
 	}
 	i := slices.IndexFunc(j.Requests, func(r rota.Request) bool { return r.ID == id })
 	if i < 0 {
-		return exitf(exitNotFound, "job %q has no request %d waiting. To see those that are: %s", o.name, id, o.command("jobs"))
+		return exitf(exitNotFound, "job %q has no request %d waiting. To list its requests: %s", o.name, id, o.command("jobs"))
 	}
 	r := j.Requests[i]
-	if err := o.confirmf("Withdraw the %s of %q, %s? It has made %d of %s.",
+	if err := o.confirmf("Cancel the %s of %q, %s? It has made %d of %s.",
 		r.Cause, o.name, requestScope(r, zoneOf(&j.Spec)), r.Made, display.Count(r.Runs, "run")); err != nil {
 		return err
 	}
 	if err := o.client.CancelRequest(o.ctx, o.name, id); err != nil {
 		return err
 	}
-	o.out.Linef("Withdrew the %s. A run of it that has started goes on; kill --shard ends that.", r.Cause)
+	o.out.Linef("Cancelled the %s. A run in progress will finish, unless you end it with kill --shard.", r.Cause)
 	return nil
 }
 
-// withdrawOfQueue is withdraw for a queue, whose requests are kept in its tasks and not listed.
-func (o *operation) withdrawOfQueue(id int64) error {
-	if err := o.confirmf("Withdraw what is left of rerun %d of %q? Those windows stay open.", id, o.name); err != nil {
+// cancelQueueRequest is cancelRequest for a queue, whose requests are kept in its tasks and not
+// listed.
+func (o *operation) cancelQueueRequest(id int64) error {
+	if err := o.confirmf("Cancel what is left of rerun %d of %q? Those windows stay open.", id, o.name); err != nil {
 		return err
 	}
 	if err := o.client.CancelRequest(o.ctx, o.name, id); err != nil {
 		return err
 	}
-	o.out.Linef("Withdrew the rerun. A run of it that has started goes on.")
+	o.out.Linef("Cancelled the rerun. Runs in progress will finish.")
 	return nil
 }
 
@@ -126,7 +129,7 @@ func resetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reset JOB --shard LIST",
 		Short: "Make a shard start over from the present",
-		Long:  "Mends a shard whose record is corrupt, or that a wrong clock has moved into the\nfuture. It asks first.",
+		Long:  "Repairs a shard whose record is corrupt, or whose progress a wrong clock has moved\ninto the future. It asks for confirmation.",
 		Args:  takesArgs(1, 1),
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			if len(shards) == 0 {
@@ -137,32 +140,33 @@ func resetCommand() *cobra.Command {
 	}
 	cmd.Flags().Var(&shards, "shard", "the shards, as 17 or 0-3,7")
 	return operate(cmd, aJob, withYes, func(o *operation) error {
-		return o.order(shards, "reset", "The run in hand is dropped, and fires that ran early run again.", o.client.ResetShard)
+		return o.commandShards(shards, "reset", "The current run will be dropped, and runs that were made early will be repeated.", o.client.ResetShard)
 	})
 }
 
-// order asks, then gives each shard an order. One that has nothing to obey does not stop the rest.
-func (o *operation) order(shards typed.Shards, action, effect string, give func(context.Context, string, int) error) error {
+// commandShards asks for confirmation, and then sends an operator command to each shard. A shard
+// with no matching run does not stop the rest.
+func (o *operation) commandShards(shards typed.Shards, action, effect string, send func(context.Context, string, int) error) error {
 	_, err := o.jobWith(shards)
 	if err == nil {
 		err = o.confirmf("Really %s %s of %q? %s", action, names.Shards(shards), o.name, effect)
 	}
-	var given, idle []int
+	var sent, idle []int
 	for i := 0; i < len(shards) && err == nil; i++ {
-		if err = give(o.ctx, o.name, shards[i]); err == nil {
-			given = append(given, shards[i])
+		if err = send(o.ctx, o.name, shards[i]); err == nil {
+			sent = append(sent, shards[i])
 		} else if errors.Is(err, rota.ErrNotFound) {
 			idle, err = append(idle, shards[i]), nil
 		}
 	}
-	if len(given) > 0 {
-		o.out.Linef("Gave the order to %s %s of %q.", action, names.Shards(given), o.name)
+	if len(sent) > 0 {
+		o.out.Linef("Sent the command to %s %s of %q.", action, names.Shards(sent), o.name)
 	}
 	if at := o.cmd.Flag("at"); err == nil && len(idle) > 0 && at != nil && at.Changed {
 		return exitf(exitNotFound, "job %q has no run for %s in progress on %s", o.name, at.Value, names.Shards(idle))
 	}
 	if err == nil && len(idle) > 0 {
-		return exitf(exitNotFound, "job %q has no run in hand on %s", o.name, names.Shards(idle))
+		return exitf(exitNotFound, "job %q has no run in progress on %s", o.name, names.Shards(idle))
 	}
 	return err
 }
@@ -171,8 +175,8 @@ func deleteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete JOB",
 		Short: "Remove a job with its history, or a queue with its tasks",
-		Long: `Removes a job or a queue once its runs in hand have ended. One that a node still
-declares starts afresh. It asks first.`,
+		Long: `Removes a job or a queue once its runs in progress have ended. If a node still
+registers it, it is created again, empty. It asks for confirmation.`,
 		Args: takesArgs(1, 1),
 	}
 	return operate(cmd, aJob, withYes, func(o *operation) error {
@@ -192,7 +196,7 @@ declares starts afresh. It asks first.`,
 			o.notef("It has %s, which will be forgotten.", display.Count(j.OpenWindows, "open window"))
 		}
 		if len(j.Followers) > 0 {
-			o.notef("These jobs follow it, and cannot fire without it: %s.", display.Quoted(j.Followers))
+			o.notef("These jobs follow it, and cannot run without it: %s.", display.Quoted(j.Followers))
 		}
 		if err := o.confirmf("Delete %s?", what); err != nil {
 			return err
@@ -200,7 +204,7 @@ declares starts afresh. It asks first.`,
 		if err := o.client.DeleteJob(o.ctx, o.name); err != nil {
 			return err
 		}
-		o.out.Linef("Deleted %s. If a node still declares it, it starts afresh.", what)
+		o.out.Linef("Deleted %s. If a node still registers it, it is created again, empty.", what)
 		return nil
 	})
 }

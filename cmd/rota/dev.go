@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -27,27 +29,28 @@ It also prints a link to the console of one namespace.`,
 				return fmt.Errorf("%w (see --listen and --data-dir)", err)
 			}
 			defer server.Close()
-			told := fmt.Sprintf("etcd is listening on %s, with its data in %s. Ctrl-C stops it.\n", server.Endpoint(), config.Dir)
+			output := fmt.Sprintf("etcd is listening on %s, with its data in %s. Ctrl-C stops it.\n", server.Endpoint(), config.Dir)
 			if consoleAddress != "" {
 				link, stop, err := localConsole(consoleAddress, server.Endpoint(), namespace, func() console.Role { return console.Operator })
 				if err != nil {
 					return err
 				}
 				defer stop()
-				told += fmt.Sprintf("The console of namespace %q (see --namespace) is at %s\n", namespace, link)
+				output += fmt.Sprintf("The console of namespace %q (see --namespace) is at %s\n", namespace, link)
 			}
-			_, _ = fmt.Fprint(cmd.OutOrStdout(), told)
+			_, _ = fmt.Fprint(cmd.OutOrStdout(), output)
 			select {
 			case <-cmd.Context().Done():
 				return nil
 			case <-server.Stopped():
-				return errors.New("etcd stopped by itself")
+				return errors.New("etcd stopped unexpectedly")
 			}
 		},
 	}
 	cmd.Flags().StringVar(&config.Listen, "listen", "127.0.0.1:2379", "loopback address for clients")
 	cmd.Flags().StringVar(&config.Dir, "data-dir", ".rota-dev", "folder that keeps the data")
 	consoleFlag(cmd, &consoleAddress)
-	cmd.Flags().StringVar(&namespace, "namespace", "default", "the namespace that the console shows")
+	cmd.Flags().StringVar(&namespace, "namespace", cmp.Or(os.Getenv(variableFor("namespace")), "default"),
+		"the namespace that the console shows [$ROTA_NAMESPACE]")
 	return cmd
 }

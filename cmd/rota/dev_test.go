@@ -46,6 +46,11 @@ func TestDevRefusesWhatIsInUse(t *testing.T) {
 	invoke(t, "dev", "--listen", anyPort, "--data-dir", data).requireRefusal(data + " is in use")
 }
 
+func TestDevTakesItsNamespaceFromTheEnvironment(t *testing.T) {
+	t.Setenv("ROTA_NAMESPACE", "billing")
+	require.Equal(t, "billing", devCommand().Flag("namespace").Value.String())
+}
+
 func TestDevRefusesAllButLoopback(t *testing.T) {
 	t.Parallel()
 	invoke(t, "dev", "--listen", ":0").requireRefusal("not a loopback address")

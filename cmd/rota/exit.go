@@ -17,7 +17,7 @@ const (
 	exitNotFound    = 3
 	exitBadResult   = 4
 	exitUnconfirmed = 5
-	exitStillGoing  = 6
+	exitTimedOut    = 6
 	// exitInterrupted is what shells report for Ctrl-C.
 	exitInterrupted = 130
 )
@@ -29,7 +29,7 @@ const exitCodesHelp = `Exit codes:
   3  no such job, queue, shard, run, node or task
   4  a run that was waited for failed, or doctor found a problem
   5  not confirmed, so nothing was changed
-  6  --timeout passed, and the work goes on`
+  6  --timeout passed, and the work continues`
 
 // exitError is an error with an exit code of its own.
 type exitError struct {
@@ -49,7 +49,7 @@ func usagef(cmd *cobra.Command, format string, args ...any) error {
 	return usageError(cmd, fmt.Errorf(format, args...))
 }
 
-// exitCode sorts the error with which a command ended.
+// exitCode classifies the error with which a command ended.
 func exitCode(ctx context.Context, cmd *cobra.Command, err error) int {
 	var coded exitError
 	switch {
@@ -60,7 +60,7 @@ func exitCode(ctx context.Context, cmd *cobra.Command, err error) int {
 	case errors.Is(err, rota.ErrNotFound):
 		return exitNotFound
 	case !cmd.HasParent():
-		return exitUsage // No verb was found.
+		return exitUsage // No subcommand was found.
 	default:
 		return exitFailed
 	}

@@ -57,7 +57,7 @@ var verdictCases = map[string]verdictCase{
 	"upstream failed":    {rota.JobBlocked, rota.ReasonUpstreamFailed, alert.Blocked},
 }
 
-func (d *desk) trigger(name, param string) {
+func (d *operatorFixture) trigger(name, param string) {
 	d.Helper()
 	d.AwaitRequest(d.Client.Trigger(d.Ctx, name, rota.Trigger{Param: &param}))
 }
@@ -81,7 +81,7 @@ func laterTasks() (tasks []job.Task) {
 	return tasks
 }
 
-func (d *desk) stageCases() {
+func (d *operatorFixture) stageCases() {
 	t, ctx := d.T, d.Ctx
 	manual := func(name string) job.Spec { return job.Spec{Name: name, Schedule: "@manual"} }
 	ahead, _ := nightly(t, "progress ahead", 1)
@@ -150,13 +150,13 @@ func (d *desk) stageCases() {
 	require.NoError(t, d.Client.CancelRequest(ctx, "follow-up given up", waiting.Requests[0].ID))
 }
 
-// heardAlerts is an alert.Sender that keeps the kinds of alert by job.
-type heardAlerts struct {
+// recordedAlerts is an alert.Sender that keeps the kinds of alert by job.
+type recordedAlerts struct {
 	mu    sync.Mutex
 	kinds map[string][]alert.Kind
 }
 
-func (h *heardAlerts) Send(_ context.Context, m alert.Message) error {
+func (h *recordedAlerts) Send(_ context.Context, m alert.Message) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, a := range m.Alerts {
@@ -168,8 +168,8 @@ func (h *heardAlerts) Send(_ context.Context, m alert.Message) error {
 }
 
 // alertsOfANewMonitor starts a monitor after the events, and returns what it reports.
-func (d *desk) alertsOfANewMonitor() map[string][]alert.Kind {
-	heard := &heardAlerts{kinds: map[string][]alert.Kind{}}
+func (d *operatorFixture) alertsOfANewMonitor() map[string][]alert.Kind {
+	heard := &recordedAlerts{kinds: map[string][]alert.Kind{}}
 	ctx, stop := context.WithCancel(d.Ctx)
 	defer stop()
 	ended := make(chan error, 1)
@@ -186,7 +186,7 @@ func (d *desk) alertsOfANewMonitor() map[string][]alert.Kind {
 	return heard.kinds
 }
 
-func (d *desk) healthMetrics() map[string]rota.JobHealth {
+func (d *operatorFixture) healthMetrics() map[string]rota.JobHealth {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(rotaprom.Cluster(d.Client, rotaprom.Options{Timeout: time.Minute}))
 	families, err := registry.Gather()
@@ -203,7 +203,7 @@ func (d *desk) healthMetrics() map[string]rota.JobHealth {
 }
 
 // fromConsole reads a path of the HTTP API.
-func fromConsole[T any](d *desk, path string) (reply T) {
+func fromConsole[T any](d *operatorFixture, path string) (reply T) {
 	handler, err := console.New(d.Client, console.Anyone(console.Viewer))
 	require.NoError(d, err)
 	answer := httptest.NewRecorder()
@@ -213,8 +213,8 @@ func fromConsole[T any](d *desk, path string) (reply T) {
 	return reply
 }
 
-func TestEveryInterfaceGivesTheSameVerdict(t *testing.T) {
-	d := newDesk(t)
+func TestEveryInterfaceShowsTheSameHealth(t *testing.T) {
+	d := newOperatorFixture(t)
 	d.stageCases()
 	for name, want := range verdictCases {
 		d.Until(fmt.Sprintf("%q is %s", name, want.health), func() bool {
@@ -276,7 +276,7 @@ func TestEveryInterfaceGivesTheSameVerdict(t *testing.T) {
 }
 
 func TestDrainWaitsForATaskThatHasJustStarted(t *testing.T) {
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	started, release := make(chan struct{}), make(chan struct{})
 	d.node(rota.Config{NodeID: "billing-1"}, func(context.Context, job.Run) error {
 		started <- struct{}{}
@@ -300,7 +300,7 @@ func TestDrainWaitsForATaskThatHasJustStarted(t *testing.T) {
 	for _, queue := range []string{"small", "large"} {
 		d.untilShards(queue, func(s rota.ShardStatus) bool { return s.Node == "" })
 	}
-	d.exits(exitStillGoing, "drain", "billing-1", "--timeout", "500ms")
+	d.exits(exitTimedOut, "drain", "billing-1", "--timeout", "500ms")
 	assert.Equal(t, 2, decoded[[]rota.NodeStatus](d, "nodes")[0].RunningTasks)
 	close(release)
 	assert.Contains(t, d.rota("drain", "billing-1", "--wait"), "runs no tasks")

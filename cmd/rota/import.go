@@ -88,7 +88,7 @@ func (im importer) run(input string, out io.Writer) error {
 	return nil
 }
 
-// mayWrite is asked of both files first, so that a refusal leaves neither.
+// mayWrite is called for both files first, so that neither is written if one is refused.
 func (im importer) mayWrite(file importedFile, input string) error {
 	existing, err := os.Stat(file.path)
 	if file.jobs == 0 || errors.Is(err, os.ErrNotExist) {

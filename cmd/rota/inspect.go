@@ -30,7 +30,7 @@ func auditCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		none := o.noneOf("actions on record")
+		none := o.emptyNotice("actions on record")
 		if o.name != "" && len(trail) > 0 {
 			var targets []string
 			for _, entry := range trail {
@@ -103,24 +103,25 @@ func dumpCommand() *cobra.Command {
 		Use:   "dump",
 		Short: "Print every key of the namespace",
 		Long: `Prints each key and its value on one line; with --json, as one object a line. It
-reads a page at a time, so it is no backup. It includes parameters and errors.`,
+reads a page at a time, so it is not a backup. It includes parameters and errors.`,
 		Args: takesArgs(0, 0),
 	}
 	return operate(cmd, noSubject, withJSON, func(o *operation) error {
-		// The client's own 30 s are too few for millions of tasks, or for a pager.
+		// The client's own 30 s are too short for millions of tasks, or for a pager.
 		ctx, cancel := context.WithTimeout(o.ctx, time.Hour)
 		defer cancel()
 		var failure error
 		empty := true
 		err := o.client.Dump(ctx, func(key string, value []byte) {
-			if empty = false; o.json {
+			empty = false
+			if o.json {
 				failure = cmp.Or(failure, o.out.JSON(dumped(key, value)))
 			} else {
 				o.out.Linef("%s %s", key, value)
 			}
 		})
 		if err == nil && empty {
-			o.noneOf("keys")()
+			o.emptyNotice("keys")()
 		}
 		return cmp.Or(err, failure)
 	})

@@ -33,14 +33,14 @@ func jobsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		none := o.noneOf("jobs")
+		none := o.emptyNotice("jobs")
 		if all := len(jobs); unhealthy && all > 0 {
-			none = func() { o.notef("All is ok with %s.", display.Count(all, "job")) }
+			none = func() { o.notef("Checked %s, and found none unhealthy.", display.Count(all, "job")) }
 			jobs = slices.DeleteFunc(jobs, func(j rota.JobStatus) bool { return j.Health == rota.JobOK })
 		}
 		// Many jobs share a schedule, and finding its zone means parsing it.
 		zones := map[[2]string]*time.Location{}
-		table := display.NewTable("JOB", "HEALTH", "SHARDS", "SCHEDULE", "NEXT FIRE", "NOTES")
+		table := display.NewTable("JOB", "HEALTH", "SHARDS", "SCHEDULE", "NEXT RUN", "NOTES")
 		return printRows(o, jobs, none, table, func(j *rota.JobStatus) []string {
 			timing := [2]string{j.Spec.Schedule, j.Spec.TimeZone}
 			if zones[timing] == nil {
@@ -103,13 +103,13 @@ func (o *operation) showJob() error {
 		o.out.Text("  ", string(reason.Health)+": "+text)
 	}
 	if !j.Next.IsZero() {
-		o.out.Linef("Next fire: %s (%s)", display.Time(j.Next, zone), display.Relative(j.Next, o.client.Now()))
+		o.out.Linef("Next run: %s (%s)", display.Time(j.Next, zone), display.Relative(j.Next, o.client.Now()))
 	}
 	if len(j.Shards) > 0 {
 		o.out.Linef("Shards: %s", shardSummary(j.Shards))
 	}
 	if len(j.Followers) > 0 {
-		o.out.Linef("Followers: %s", strings.Join(j.Followers, ", "))
+		o.out.Linef("Follow-ups: %s", strings.Join(j.Followers, ", "))
 	}
 	if j.Health != rota.JobOK {
 		o.out.Linef("To learn why: %s", o.command("why"))
@@ -143,10 +143,10 @@ func shardSummary(shards []rota.ShardStatus) string {
 // settingsTable lists the spec's fields that are set, under their names in JSON.
 func settingsTable(j *rota.JobStatus) *display.Table {
 	table := display.NewTable("SETTING", "VALUE", "FROM", "THE CODE SAYS")
-	inForce, declared := reflect.ValueOf(j.Spec), reflect.ValueOf(*cmp.Or(j.Declared, &j.Spec))
+	active, declared := reflect.ValueOf(j.Spec), reflect.ValueOf(*cmp.Or(j.Declared, &j.Spec))
 	for i, field := range reflect.VisibleFields(reflect.TypeFor[job.Spec]()) {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		value, inCode := settingText(inForce.Field(i)), settingText(declared.Field(i))
+		value, inCode := settingText(active.Field(i)), settingText(declared.Field(i))
 		switch {
 		case slices.Contains(j.Overridden, name):
 			table.Add(name, value, "override", inCode)

@@ -1,5 +1,5 @@
-// Command rota is Rota's command line; docs/cli.md is its manual. The verbs that
-// inspect and steer a namespace are a thin face on rota.Client.
+// Command rota is Rota's command line; docs/cli.md is its manual. The commands that inspect and
+// control a namespace are thin wrappers around rota.Client.
 package main
 
 import (
@@ -16,14 +16,14 @@ import (
 	"github.com/rota/rota/cmd/rota/internal/display"
 )
 
-// sameSignal is how long after the first signal another counts as a copy of it. A wrapper
-// such as timeout or tini passes on a signal that this process has had too.
-const sameSignal = 500 * time.Millisecond
+// duplicateSignalWindow is how long after the first signal another counts as a copy of it. A
+// wrapper such as timeout or tini passes on a signal that this process has also received directly.
+const duplicateSignalWindow = 500 * time.Millisecond
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// The first signal asks the verb to tidy up; a second ends the process.
-	context.AfterFunc(ctx, func() { time.AfterFunc(sameSignal, stop) })
+	// The first signal asks the command to clean up; a second ends the process.
+	context.AfterFunc(ctx, func() { time.AfterFunc(duplicateSignalWindow, stop) })
 	cmd, err := rootCommand().ExecuteContextC(ctx)
 	if err == nil {
 		return
@@ -36,10 +36,10 @@ func main() {
 	os.Exit(code)
 }
 
-// surviveClosedOutput is for verbs that have work to finish. Go ends a program that writes
-// to a closed stdout or stderr, and Ctrl-C or TERM often ends a reader such as tee first.
+// surviveClosedOutput is for commands that have work to finish. Go ends a program that writes to a
+// closed stdout or stderr, and Ctrl-C or TERM often ends a reader such as tee first.
 func surviveClosedOutput() {
-	// It is caught and not ignored, since commands would inherit that.
+	// It is caught and not ignored, because child processes would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 }
 
@@ -58,7 +58,7 @@ func rootCommand() *cobra.Command {
 	}
 	cobra.EnableCommandSorting = false
 	root.SetFlagErrorFunc(usageError)
-	addGroup(root, "Look",
+	addGroup(root, "Inspect",
 		whyCommand(),
 		jobsCommand(),
 		shardsCommand(),
@@ -78,7 +78,7 @@ func rootCommand() *cobra.Command {
 		killCommand(),
 		tasksCommand(),
 	)
-	addGroup(root, "Steer",
+	addGroup(root, "Control",
 		pauseCommand(),
 		resumeCommand(),
 		setCommand(),
@@ -98,10 +98,10 @@ func rootCommand() *cobra.Command {
 	return root
 }
 
-func addGroup(root *cobra.Command, title string, verbs ...*cobra.Command) {
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
-	for _, verb := range verbs {
-		verb.GroupID = title
+	for _, subcommand := range commands {
+		subcommand.GroupID = title
 	}
-	root.AddCommand(verbs...)
+	root.AddCommand(commands...)
 }

@@ -40,7 +40,7 @@ func monitorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "monitor",
 		Short: "Alert on failed and overdue runs, and serve metrics",
-		Long: `Watches a namespace from outside its workers, so it still speaks up when they are all down.
+		Long: `Watches a namespace from outside its nodes, so it still alerts when they are all down.
 It reports failed, lost, overdue, parked and stuck runs, failed tasks, and an etcd that cannot
 be read. Alerts are printed, and posted to the webhook if there is one.`,
 		Example: `  ROTA_WEBHOOK=https://... rota monitor --namespace billing --format slack --metrics :9464`,
@@ -55,7 +55,7 @@ be read. Alerts are printed, and posted to the webhook if there is one.`,
 				return usageError(cmd, err)
 			}
 			if m.test {
-				return m.tell(cmd.Context(), alert.Alert{Kind: "test", Detail: "alerts from rota monitor arrive here"})
+				return m.sendOne(cmd.Context(), alert.Alert{Kind: "test", Detail: "alerts from rota monitor arrive here"})
 			}
 			return m.run(cmd.Context())
 		},
@@ -69,10 +69,10 @@ be read. Alerts are printed, and posted to the webhook if there is one.`,
 	flags.BoolVar(&m.test, "test", false, "post one test message, and exit")
 	flags.StringVar(&m.metrics, "metrics", "", "`address` on which to serve /metrics, such as :9464")
 	flags.IntVar(&m.collector.MaxJobs, "max-jobs", 100, "how many jobs get a metric label of their own")
-	flags.DurationVar(&m.alerts.Interval, "interval", 15*time.Second, "time between two looks at etcd")
-	flags.DurationVar(&m.alerts.Gap, "gap", time.Minute, "least time between two messages")
-	flags.DurationVar(&m.alerts.Repeat, "repeat", 4*time.Hour, "how often to remind of trouble that lasts")
-	flags.DurationVar(&m.alerts.Unreachable, "unreachable", time.Minute, "how long etcd may be away before that is an alert")
+	flags.DurationVar(&m.alerts.Interval, "interval", 15*time.Second, "time between two checks of the namespace")
+	flags.DurationVar(&m.alerts.Gap, "gap", time.Minute, "minimum time between two messages")
+	flags.DurationVar(&m.alerts.Repeat, "repeat", 4*time.Hour, "how often to repeat the alert for a problem that continues")
+	flags.DurationVar(&m.alerts.Unreachable, "unreachable", time.Minute, "how long etcd may be unreachable before an alert is sent")
 	return cmd
 }
 
@@ -146,9 +146,9 @@ func (m *monitor) dial(ctx context.Context) (*clientv3.Client, error) {
 			return etcd, err
 		}
 		if time.Since(began) >= m.alerts.Unreachable {
-			return nil, errors.Join(err, m.tell(ctx, alert.Alert{Kind: alert.Unreachable, Detail: "the monitor cannot start: " + err.Error()}))
+			return nil, errors.Join(err, m.sendOne(ctx, alert.Alert{Kind: alert.Unreachable, Detail: "the monitor cannot start: " + err.Error()}))
 		}
-		m.alerts.Logger.Warn("still trying", zap.Error(err))
+		m.alerts.Logger.Warn("cannot connect to etcd; retrying", zap.Error(err))
 		select {
 		case <-ctx.Done():
 		case <-time.After(time.Second):
@@ -156,7 +156,7 @@ func (m *monitor) dial(ctx context.Context) (*clientv3.Client, error) {
 	}
 }
 
-func (m *monitor) tell(ctx context.Context, a alert.Alert) error {
+func (m *monitor) sendOne(ctx context.Context, a alert.Alert) error {
 	a.At = time.Now().UTC()
 	return m.Send(ctx, alert.Message{Namespace: m.conn.namespace, Alerts: []alert.Alert{a}})
 }

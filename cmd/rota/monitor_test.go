@@ -57,7 +57,7 @@ func (r *chatRobot) heard(text string) bool {
 func TestMonitorReportsWithEveryWorkerDown(t *testing.T) {
 	t.Parallel()
 	skipWithoutSignals(t)
-	// The workers live a day ago, so to the monitor the next fire is long overdue.
+	// The nodes' clocks are a day behind, so the monitor sees the next run as long overdue.
 	cluster := rotatest.Options{Time: time.Now().Add(-24 * time.Hour)}.Start(t, 1, func(n *rota.Node) error {
 		return n.Register(job.Spec{Name: "settle", Schedule: "@every 1h"}, func(context.Context, job.Run) error { return errors.New("tell @all") })
 	})

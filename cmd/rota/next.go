@@ -21,7 +21,7 @@ func nextCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:     "next EXPR",
-		Short:   "Show when a schedule fires, without etcd",
+		Short:   "Show a schedule's next times, without etcd",
 		Example: `  rota next "0 0 2 L * ?" --zone Asia/Shanghai`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 1 {
@@ -46,7 +46,7 @@ func nextCommand() *cobra.Command {
 			} else if after.Given() {
 				from = span.Last
 			}
-			out, coming := display.New(cmd.OutOrStdout()), comingFires(times, from, count)
+			out, coming := display.New(cmd.OutOrStdout()), newForecast(times, from, count)
 			if asJSON {
 				err = out.JSON(coming)
 			} else {
@@ -56,13 +56,13 @@ func nextCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&zoneName, "zone", "UTC", "time `zone`, as Asia/Shanghai or GMT+08:00")
-	cmd.Flags().IntVar(&count, "count", 5, "how many fires to show")
-	cmd.Flags().Var(&after, "after", "show the fires after this time or day (default now)")
+	cmd.Flags().IntVar(&count, "count", 5, "how many times to show")
+	cmd.Flags().Var(&after, "after", "show the times after this time or day (default now)")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
-// forecast is a schedule's coming fires.
+// forecast is a schedule's next times.
 type forecast struct {
 	Kind        schedule.Kind `json:"kind"`
 	Zone        string        `json:"zone"`
@@ -70,7 +70,7 @@ type forecast struct {
 	Fires       []time.Time   `json:"fires"`
 }
 
-func comingFires(times *schedule.Schedule, after time.Time, count int) forecast {
+func newForecast(times *schedule.Schedule, after time.Time, count int) forecast {
 	f := forecast{times.Kind(), times.Location().String(), describeSchedule(times, after), []time.Time{}}
 	for at := times.Next(after); !at.IsZero() && len(f.Fires) < count; at = times.Next(at) {
 		f.Fires = append(f.Fires, at)
@@ -82,23 +82,23 @@ func describeSchedule(times *schedule.Schedule, after time.Time) string {
 	first := times.Next(after)
 	switch kind := times.Kind(); {
 	case kind == schedule.Manual:
-		return "It fires only when triggered."
+		return "It runs only when triggered."
 	case first.IsZero():
-		return "It has no fires left."
+		return "It has no scheduled times left."
 	case kind == schedule.At:
-		return "It fires once."
+		return "It runs once."
 	case kind == schedule.Delay:
-		return "It fires a fixed time after each run ends. These times are for runs that take none."
+		return "It runs a fixed time after each run ends. These times assume that runs take no time."
 	case kind == schedule.Every:
-		return "It fires at a fixed rate, counted from the Unix epoch whatever the zone."
+		return "It runs at a fixed rate, counted from the Unix epoch whatever the zone."
 	}
-	var days, fires int
+	var days, runs int
 	for _, days = range []int{1, 7, 365} {
-		if fires = times.Count(after, after.AddDate(0, 0, days)); fires > 1 {
+		if runs = times.Count(after, after.AddDate(0, 0, days)); runs > 1 {
 			break
 		}
 	}
-	return fmt.Sprintf("It fires by the calendar of %s, %s within %s.", times.Location(), display.Count(fires, "time"), display.Count(days, "day"))
+	return fmt.Sprintf("It runs by the calendar of %s, %s within %s.", times.Location(), display.Count(runs, "time"), display.Count(days, "day"))
 }
 
 func (f forecast) print(out *display.Printer, now time.Time) {

@@ -22,7 +22,7 @@ func nodesCommand() *cobra.Command {
 			return err
 		}
 		table := display.NewTable("NODE", "STATE", "SHARDS", "TASKS", "WEIGHT", "HOST", "PID", "BUILD", "JOINED", "LABELS")
-		return printRows(o, nodes, o.noneOf("running nodes"), table, func(n *rota.NodeStatus) []string {
+		return printRows(o, nodes, o.emptyNotice("running nodes"), table, func(n *rota.NodeStatus) []string {
 			state := "up"
 			switch {
 			case n.Lease == "":
@@ -58,16 +58,16 @@ func drainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drain NODE",
 		Short: "Move a node's shards to the others",
-		Long: `Makes the node hand over each shard as its run ends, and take no more. That lasts
-through its restarts, until undrain. It goes on with broadcasts. --wait returns
-once it owns no shard and runs no task.`,
+		Long: `Makes the node hand over each shard as its run ends, and take no more. The drain
+survives restarts, until "rota undrain". The node keeps running broadcasts.
+--wait returns once it owns no shard and runs no task.`,
 		Args: takesArgs(1, 1),
 	}
 	return operate(cmd, aNode, withWait, func(o *operation) error {
 		if err := o.client.Drain(o.ctx, o.name); err != nil {
 			return err
 		}
-		o.out.Linef("Node %q hands its shards over, and takes none until: %s", o.name, o.command("undrain"))
+		o.out.Linef("Node %q will hand its shards over, and take no new ones. To undo that: %s", o.name, o.command("undrain"))
 		nodes, err := o.client.Nodes(o.ctx)
 		if err == nil && !slices.ContainsFunc(nodes, func(n rota.NodeStatus) bool { return !n.Drained && !n.Standby && n.Draining == "" }) {
 			o.notef("No node is left to take shards, so jobs will wait.")
@@ -84,9 +84,9 @@ once it owns no shard and runs no task.`,
 }
 
 // workLeft asks about tasks once the shards have gone, as the node then claims no more.
-func (o *operation) workLeft(ctx context.Context) (news string, done bool, _ error) {
-	if news, done, err := o.shardsLeft(ctx); err != nil || !done {
-		return news, done, err
+func (o *operation) workLeft(ctx context.Context) (summary string, done bool, _ error) {
+	if summary, done, err := o.shardsLeft(ctx); err != nil || !done {
+		return summary, done, err
 	}
 	nodes, err := o.client.ProbeNodes(ctx)
 	running := 0
@@ -95,15 +95,15 @@ func (o *operation) workLeft(ctx context.Context) (news string, done bool, _ err
 			continue
 		}
 		if n.Silent {
-			return "it does not say whether it is running tasks", false, nil
+			return "the node has not reported whether it is running tasks", false, nil
 		}
 		running += n.RunningTasks
 	}
 	return display.Count(running, "task") + " still running", running == 0, err
 }
 
-// shardsLeft looks at owners, since the plan lets go of a shard before its run has ended.
-func (o *operation) shardsLeft(ctx context.Context) (news string, done bool, _ error) {
+// shardsLeft looks at owners, since the plan reassigns a shard before its run has ended.
+func (o *operation) shardsLeft(ctx context.Context) (summary string, done bool, _ error) {
 	jobs, err := o.client.Jobs(ctx)
 	var left int
 	var names []string

@@ -14,7 +14,7 @@ import (
 )
 
 func TestOpenWindowsAreListedExplainedDismissedAndRerun(t *testing.T) {
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	settle, _ := nightly(t, "settle", 1)
 	d.node(rota.Config{}, func(_ context.Context, run job.Run) error {
 		if run.Cause == job.Backfill {
@@ -25,12 +25,12 @@ func TestOpenWindowsAreListedExplainedDismissedAndRerun(t *testing.T) {
 	times, err := settle.FireTimes()
 	require.NoError(t, err)
 	// There are more failures than history holds.
-	fires := []time.Time{times.Next(time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC))}
-	for len(fires) < 25 {
-		fires = append(fires, times.Next(fires[len(fires)-1]))
+	scheduledTimes := []time.Time{times.Next(time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC))}
+	for len(scheduledTimes) < 25 {
+		scheduledTimes = append(scheduledTimes, times.Next(scheduledTimes[len(scheduledTimes)-1]))
 	}
-	at := func(i int) string { return fires[i].Format(time.RFC3339) }
-	d.AwaitRequest(d.Client.Backfill(t.Context(), "settle", rota.Backfill{From: fires[0], To: fires[24]}))
+	at := func(i int) string { return scheduledTimes[i].Format(time.RFC3339) }
+	d.AwaitRequest(d.Client.Backfill(t.Context(), "settle", rota.Backfill{From: scheduledTimes[0], To: scheduledTimes[24]}))
 	why := func(at time.Time) rota.Explanation {
 		e, err := d.Client.Why(t.Context(), "settle", rota.Question{At: at})
 		require.NoError(t, err)
@@ -38,7 +38,7 @@ func TestOpenWindowsAreListedExplainedDismissedAndRerun(t *testing.T) {
 	}
 
 	assert.Regexp(t, `\nsettle +0 +25 .* ledger is locked\n$`, d.rota("windows"))
-	dropped := why(fires[0])
+	dropped := why(scheduledTimes[0])
 	assert.Equal(t, rota.VerdictFailed, dropped.Findings[0].Verdict)
 	assert.Contains(t, dropped.Findings[0].Command, at(0))
 	assert.Contains(t, dropped.Notes[0].Text, "25 windows have failed and are still open. The oldest is that of the run for "+at(0))
@@ -48,7 +48,7 @@ func TestOpenWindowsAreListedExplainedDismissedAndRerun(t *testing.T) {
 	trail, err := d.Client.Audit(t.Context())
 	require.NoError(t, err)
 	assert.Contains(t, trail[0].Detail, "settled by hand")
-	assert.Equal(t, rota.VerdictClosed, why(fires[24]).Findings[0].Verdict)
+	assert.Equal(t, rota.VerdictClosed, why(scheduledTimes[24]).Findings[0].Verdict)
 
 	assert.Contains(t, d.rota("rerun", "settle", "--failed", "--from", at(1), "--to", at(2), "--wait"), "2 runs succeeded.")
 	assert.Contains(t, d.rota(append(d.advice(d.rota("why", "settle"), "rerun settle --failed"), "--wait")...), "21 runs succeeded.")
@@ -56,8 +56,8 @@ func TestOpenWindowsAreListedExplainedDismissedAndRerun(t *testing.T) {
 	for _, run := range d.ran("settle", job.Rerun) {
 		got = append(got, run.ScheduledAt.Unix())
 	}
-	for _, fire := range append([]time.Time{fires[1], fires[2], fires[0]}, fires[3:23]...) {
-		want = append(want, fire.Unix())
+	for _, scheduled := range append([]time.Time{scheduledTimes[1], scheduledTimes[2], scheduledTimes[0]}, scheduledTimes[3:23]...) {
+		want = append(want, scheduled.Unix())
 	}
 	assert.Equal(t, want, got)
 	assert.Equal(t, rota.JobOK, why(time.Time{}).Health)

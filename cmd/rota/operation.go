@@ -16,7 +16,7 @@ import (
 	"github.com/rota/rota/cmd/rota/internal/display"
 )
 
-// operation is one call of a verb that works through rota.Client.
+// operation is one call of a command that works through rota.Client.
 type operation struct {
 	ctx    context.Context
 	cmd    *cobra.Command
@@ -31,7 +31,7 @@ type operation struct {
 	known *rota.JobStatus
 }
 
-// sharedFlags picks the flags that a verb has in common with others.
+// sharedFlags picks the flags that a command has in common with others.
 type sharedFlags int
 
 const (
@@ -43,13 +43,13 @@ const (
 // operate makes cmd connect and call run. Its first argument names a subject.
 func operate(cmd *cobra.Command, of subject, shared sharedFlags, run func(*operation) error) *cobra.Command {
 	o, flags := &operation{cmd: cmd}, cmd.Flags()
-	flags.SortFlags = false // The verb's own come before the connection's.
+	flags.SortFlags = false // The command's own flags come before the connection flags.
 	if shared&withWait != 0 {
 		flags.BoolVar(&o.wait, "wait", false, "show progress, and exit with the result")
-		flags.DurationVar(&o.timeout, "timeout", 0, "wait, but only this long; the work goes on")
+		flags.DurationVar(&o.timeout, "timeout", 0, "wait, but only this long; the work continues")
 	}
 	if shared&withYes != 0 {
-		flags.BoolVarP(&o.yes, "yes", "y", false, "do not ask first")
+		flags.BoolVarP(&o.yes, "yes", "y", false, "do not ask for confirmation")
 	}
 	if shared&withJSON != 0 {
 		flags.BoolVar(&o.json, "json", false, "print JSON")
@@ -66,11 +66,13 @@ func operate(cmd *cobra.Command, of subject, shared sharedFlags, run func(*opera
 		}
 		defer closeClient()
 		o.ctx, o.client, o.out = rota.WithActor(cmd.Context(), ""), client, display.New(cmd.OutOrStdout())
-		if o.wait = o.wait || o.timeout > 0; len(args) > 0 {
+		o.wait = o.wait || o.timeout > 0
+		if len(args) > 0 {
 			o.name = args[0]
 		}
-		if err = run(o); errors.Is(err, rota.ErrNotFound) && len(args) > 0 {
-			err = cmp.Or(o.mistyped(of), err)
+		err = run(o)
+		if errors.Is(err, rota.ErrNotFound) && len(args) > 0 {
+			err = cmp.Or(o.notFoundError(of), err)
 		}
 		return errors.Join(err, o.out.Flush())
 	}
@@ -92,7 +94,7 @@ func takesArgs(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// job reads the job that the verb is about, once.
+// job reads the job that the command is about, once.
 func (o *operation) job() (*rota.JobStatus, error) {
 	if o.known == nil {
 		status, err := o.client.Job(o.ctx, o.name)
@@ -104,7 +106,7 @@ func (o *operation) job() (*rota.JobStatus, error) {
 	return o.known, nil
 }
 
-// notef speaks to the person, on stderr, so that stdout holds only the answer.
+// notef prints a note for the user on stderr, so that stdout holds only the answer.
 func (o *operation) notef(format string, args ...any) {
 	_ = o.out.Flush() // The last flush reports a failure again.
 	o.cmd.PrintErrln(display.Safe(fmt.Sprintf(format, args...)))
@@ -128,24 +130,24 @@ func printRows[T any](o *operation, items []T, none func(), table *display.Table
 	return nil
 }
 
-// command writes a call of a verb on this operation's subject, for the person to paste.
-func (o *operation) command(verb string, flags ...string) string {
+// command returns a rota command line for this operation's subject, for the user to paste.
+func (o *operation) command(subcommand string, flags ...string) string {
 	if o.client.Namespace() != "default" {
 		flags = append(flags, "--namespace="+o.client.Namespace())
 	}
-	words := slices.Concat([]string{"rota", verb, o.name}, flags)
+	words := slices.Concat([]string{"rota", subcommand, o.name}, flags)
 	if strings.HasPrefix(o.name, "-") {
 		words = slices.Concat(words[:2], flags, []string{"--", o.name})
 	}
 	for i, word := range words {
 		words[i] = display.ShellWord(word)
 	}
-	return o.connected(strings.Join(words, " "))
+	return o.withConnectionFlags(strings.Join(words, " "))
 }
 
-// connected gives a command the connection flags of this one, so that it reaches
+// withConnectionFlags gives a command the connection flags of this one, so that it reaches
 // the same etcd and namespace when pasted. It leaves out the password.
-func (o *operation) connected(command string) string {
+func (o *operation) withConnectionFlags(command string) string {
 	var flags string
 	for _, name := range connectionFlagNames {
 		flag := o.cmd.Flag(name)
@@ -156,7 +158,8 @@ func (o *operation) connected(command string) string {
 		case "user":
 			value, _, _ = strings.Cut(value, ":")
 		case "namespace":
-			// Commands name any but the default, which matters only if the variable says otherwise.
+			// Commands already name every namespace except the default. That one must be named only if
+			// ROTA_NAMESPACE is set.
 			if o.client.Namespace() != "default" || os.Getenv(variableFor(name)) == "" {
 				continue
 			}

@@ -26,25 +26,25 @@ import (
 	"github.com/rota/rota/job/schedule"
 )
 
-// desk is where an operator sits: a namespace of the shared etcd, and the command.
-type desk struct {
+// operatorFixture runs the rota command against a namespace of the shared etcd.
+type operatorFixture struct {
 	*clustertest.Cluster
 	// stdin and env are given to each command.
 	stdin io.Reader
 	env   []string
 }
 
-func newDesk(t *testing.T) *desk {
+func newOperatorFixture(t *testing.T) *operatorFixture {
 	t.Parallel()
 	// The test's name keeps the namespace unlike the others, among which the command looks for a suggestion.
 	namespace := t.Name() + clustertest.NewNamespace()
-	d := &desk{Cluster: clustertest.Through(t, etcdtest.Client(t, clustertest.Shared().Endpoints()), namespace)}
+	d := &operatorFixture{Cluster: clustertest.Through(t, etcdtest.Client(t, clustertest.Shared().Endpoints()), namespace)}
 	d.env = []string{"ROTA_ENDPOINTS=" + d.Endpoints[0], "ROTA_NAMESPACE=" + d.Namespace}
 	return d
 }
 
 // runNode runs a node until the test ends or stop is called.
-func (d *desk) runNode(config rota.Config, register func(*clustertest.Node) error) (stop func()) {
+func (d *operatorFixture) runNode(config rota.Config, register func(*clustertest.Node) error) (stop func()) {
 	node := d.NewNodeOn(d.Etcd, config.NodeID, func(c *rota.Config) {
 		config.Namespace, config.Logger, config.DrainTimeout, config.LeaseTTL = c.Namespace, c.Logger, time.Millisecond, time.Minute
 		*c = config
@@ -58,7 +58,7 @@ func (d *desk) runNode(config rota.Config, register func(*clustertest.Node) erro
 
 // node is runNode for jobs whose runs are recorded, and returns once all their shards have an owner.
 // A spec with no schedule and no upstream stands for a queue.
-func (d *desk) node(config rota.Config, handler job.Handler, specs ...job.Spec) (stop func()) {
+func (d *operatorFixture) node(config rota.Config, handler job.Handler, specs ...job.Spec) (stop func()) {
 	stop = d.runNode(config, func(n *clustertest.Node) (err error) {
 		for _, spec := range specs {
 			if spec.Schedule == "" && spec.After == nil {
@@ -75,20 +75,22 @@ func (d *desk) node(config rota.Config, handler job.Handler, specs ...job.Spec) 
 	return stop
 }
 
-// nightly returns a job that fires daily in Shanghai, and its latest fire, half an hour ago.
+// nightly returns a job that runs daily in Shanghai, and its latest scheduled time, half an hour
+// ago.
 func nightly(t *testing.T, name string, shards int) (job.Spec, time.Time) {
 	zone, err := schedule.LoadZone("Asia/Shanghai")
 	require.NoError(t, err)
-	fire := time.Now().Add(-30 * time.Minute).Truncate(time.Minute).In(zone)
-	return job.Spec{Name: name, Schedule: fire.Format("0 4 15 * * ?"), TimeZone: zone.String(), Shards: shards}, fire
+	scheduled := time.Now().Add(-30 * time.Minute).Truncate(time.Minute).In(zone)
+	return job.Spec{Name: name, Schedule: scheduled.Format("0 4 15 * * ?"), TimeZone: zone.String(), Shards: shards}, scheduled
 }
 
-// declareEarlier stores the jobs as of an hour ago, so that nightly's fire is owed to the next node.
-func (d *desk) declareEarlier(specs ...job.Spec) {
+// declareEarlier stores the jobs as of an hour ago, so that the next node catches up on nightly's
+// run.
+func (d *operatorFixture) declareEarlier(specs ...job.Spec) {
 	d.node(rota.Config{Now: func() time.Time { return time.Now().Add(-time.Hour) }}, nil, specs...)()
 }
 
-func (d *desk) untilShards(name string, all func(rota.ShardStatus) bool) {
+func (d *operatorFixture) untilShards(name string, all func(rota.ShardStatus) bool) {
 	d.Helper()
 	d.Until("the shards of "+name, func() bool {
 		j, err := d.Client.Job(d.Ctx, name)
@@ -98,14 +100,14 @@ func (d *desk) untilShards(name string, all func(rota.ShardStatus) bool) {
 
 func hasEnded(s rota.ShardStatus) bool { return s.LastOutcome != "" }
 
-func (d *desk) ran(name string, cause job.Cause) []clustertest.Attempt {
+func (d *operatorFixture) ran(name string, cause job.Cause) []clustertest.Attempt {
 	return d.Attempts(func(a clustertest.Attempt) bool { return a.Job == name && a.Cause == cause })
 }
 
 type printed struct{ out, err string }
 
 // exits runs rota, and requires an exit code and output that is fit for a terminal.
-func (d *desk) exits(code int, args ...string) printed {
+func (d *operatorFixture) exits(code int, args ...string) printed {
 	d.Helper()
 	program, err := builtProgram()
 	require.NoError(d, err)
@@ -122,27 +124,27 @@ func (d *desk) exits(code int, args ...string) printed {
 	return p
 }
 
-func (d *desk) rota(args ...string) string {
+func (d *operatorFixture) rota(args ...string) string {
 	d.Helper()
 	return d.exits(0, args...).out
 }
 
 // answer runs rota with a line on its stdin.
-func (d *desk) answer(line string, code int, args ...string) printed {
+func (d *operatorFixture) answer(line string, code int, args ...string) printed {
 	d.Helper()
 	d.stdin = strings.NewReader(line + "\n")
 	defer func() { d.stdin = nil }()
 	return d.exits(code, args...)
 }
 
-func decoded[T any](d *desk, args ...string) (value T) {
+func decoded[T any](d *operatorFixture, args ...string) (value T) {
 	d.Helper()
 	require.NoError(d, json.Unmarshal([]byte(d.rota(append(args, "--json")...)), &value))
 	return value
 }
 
-// advice returns the arguments of the first command for a verb that the text ends a line with.
-func (d *desk) advice(text, verb string) []string {
+// advice returns the arguments of the first suggested command with this name in the text.
+func (d *operatorFixture) advice(text, verb string) []string {
 	d.Helper()
 	match := regexp.MustCompile(`(?m)(?:^    |: )rota (` + verb + `\b.*)$`).FindStringSubmatch(text)
 	require.NotNil(d, match, "no advice to %s in:\n%s", verb, text)
@@ -152,7 +154,7 @@ func (d *desk) advice(text, verb string) []string {
 }
 
 func TestWrongCommandLinesAreRefusedWithoutEtcd(t *testing.T) {
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	d.env = []string{"ROTA_ENDPOINTS=,"}
 	for line, reason := range map[string]string{
 		"jbos":                              "jobs",
@@ -169,7 +171,7 @@ func TestWrongCommandLinesAreRefusedWithoutEtcd(t *testing.T) {
 		"reset a":                           "--shard is missing",
 		"set a":                             "either settings",
 		"set a --shards 0":                  "not between 1 and 50000",
-		"runs --outcome fine":               "none of succeeded",
+		"runs --outcome fine":               "not one of succeeded",
 		"tasks list orders":                 "after the queue comes one of",
 		"tasks q delete a --prefix b":       "delete does not take --prefix",
 		"tasks q reschedule a":              "needs --at or --in",
@@ -187,8 +189,8 @@ func TestWrongCommandLinesAreRefusedWithoutEtcd(t *testing.T) {
 	assert.Contains(t, d.exits(exitFailed, "jobs").err, "--endpoints is empty")
 }
 
-func TestSlipsGetSuggestionsAndNamesComplete(t *testing.T) {
-	d := newDesk(t)
+func TestTyposGetSuggestionsAndNamesComplete(t *testing.T) {
+	d := newOperatorFixture(t)
 	d.node(rota.Config{NodeID: "billing-1"}, nil, job.Spec{Name: "settle", Schedule: "@manual"}, job.Spec{Name: "orders"})
 	assert.Contains(t, d.exits(exitNotFound, "why", "setle").err, `Did you mean job "settle"?`)
 	assert.Contains(t, d.exits(exitNotFound, "delete", "zzz").err, `Other jobs: "orders", "settle".`)
@@ -209,8 +211,8 @@ func TestSlipsGetSuggestionsAndNamesComplete(t *testing.T) {
 	assert.Contains(t, d.rota("__complete", "jobs", "--namespace", ""), d.Namespace+"\n")
 }
 
-func TestNothingIsDestroyedUnasked(t *testing.T) {
-	d := newDesk(t)
+func TestNothingIsDestroyedWithoutConfirmation(t *testing.T) {
+	d := newOperatorFixture(t)
 	d.node(rota.Config{}, nil, job.Spec{Name: "old", Schedule: "@manual"})()
 	assert.Contains(t, d.exits(exitUnconfirmed, "delete", "old").err, "add --yes")
 	assert.Contains(t, d.answer("n", exitUnconfirmed, "delete", "old").err, `Delete job "old"`)

@@ -22,9 +22,9 @@ func triggerCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "trigger JOB",
-		Short: "Run a job now, beside its schedule",
-		Long: `Asks for one new run of each shard. It has an empty window and leaves the schedule
-alone. To make up for a fire that failed or was missed, use rerun or backfill.`,
+		Short: "Run a job now, in addition to its schedule",
+		Long: `Asks for one new run of each shard. The run has an empty window, and the schedule
+does not change. To replace a run that failed or was missed, use rerun or backfill.`,
 		Args: takesArgs(1, 1),
 	}
 	cmd.Flags().Var(&shards, "shard", "only these shards, as 17 or 0-3,7")
@@ -46,7 +46,8 @@ alone. To make up for a fire that failed or was missed, use rerun or backfill.`,
 	})
 }
 
-// requestResult is the JSON of a verb that makes a request. It has Progress if the verb waited.
+// requestResult is the JSON of a command that makes a request. It has Progress if the command
+// waited.
 type requestResult struct {
 	Request  rota.Request   `json:"request"`
 	Progress *rota.Progress `json:"progress,omitempty"`
@@ -70,7 +71,7 @@ func (o *operation) request(ask func() (rota.Request, error)) error {
 		result.Progress = &rota.Progress{}
 		err = o.await(request, result.Progress, zone)
 	} else if progress, err := o.client.Progress(o.ctx, o.name, request.ID); err == nil && progress.Held != "" {
-		o.notef("It waits for now, as %s.", progress.Held)
+		o.notef("The request is waiting, because %s.", progress.Held)
 	}
 	if o.json {
 		return cmp.Or(o.out.JSON(result), err)
@@ -87,20 +88,21 @@ func requestScope(r rota.Request, zone *time.Location) string {
 
 // await keeps progress current until the request is done, and returns its result.
 func (o *operation) await(request rota.Request, progress *rota.Progress, zone *time.Location) error {
-	err := o.poll(func(ctx context.Context) (news string, done bool, _ error) {
+	err := o.poll(func(ctx context.Context) (summary string, done bool, _ error) {
 		latest, err := o.client.Progress(ctx, o.name, request.ID)
 		if err == nil {
 			*progress = latest
 		}
-		if news = fmt.Sprintf("%d of %s made", latest.Made, display.Count(latest.Runs, "run")); latest.Held != "" {
-			news += "; " + latest.Held
+		summary = fmt.Sprintf("%d of %s made", latest.Made, display.Count(latest.Runs, "run"))
+		if latest.Held != "" {
+			summary += "; " + latest.Held
 		} else if latest.Made == latest.Runs {
-			news = "waiting for the runs in hand to end"
+			summary = "waiting for the runs in progress to end"
 		}
-		return news, latest.Done, err
+		return summary, latest.Done, err
 	})
 	if err != nil {
-		o.notef("The request stands. To withdraw it: %s", o.command("kill", "--request", strconv.FormatInt(request.ID, 10)))
+		o.notef("The request is still active. To cancel it: %s", o.command("kill", "--request", strconv.FormatInt(request.ID, 10)))
 		return err
 	}
 	if failures := progress.Failures; len(failures) > 0 {
@@ -119,9 +121,9 @@ func (o *operation) await(request rota.Request, progress *rota.Progress, zone *t
 	return nil
 }
 
-// poll calls look until it is done, quickly at first. It shows news when that changes,
-// but none for work that ends within a moment.
-func (o *operation) poll(look func(context.Context) (news string, done bool, _ error)) error {
+// poll calls check until it is done, quickly at first. It prints the summary whenever that changes,
+// unless the work ends within a moment.
+func (o *operation) poll(check func(context.Context) (summary string, done bool, _ error)) error {
 	if err := o.out.Flush(); err != nil {
 		return err
 	}
@@ -133,18 +135,18 @@ func (o *operation) poll(look func(context.Context) (news string, done bool, _ e
 	}
 	shown := ""
 	for pause := 10 * time.Millisecond; ctx.Err() == nil; pause = min(pause*3/2, 2*time.Second) {
-		news, done, err := look(ctx)
+		summary, done, err := check(ctx)
 		if err == nil && done || err != nil && ctx.Err() == nil {
 			return err
 		}
-		if err == nil && news != shown && pause > 100*time.Millisecond {
-			shown = news
-			o.notef("  %s", news)
+		if err == nil && summary != shown && pause > 100*time.Millisecond {
+			shown = summary
+			o.notef("  %s", summary)
 		}
 		select {
 		case <-ctx.Done():
 		case <-time.After(pause):
 		}
 	}
-	return cmp.Or(o.ctx.Err(), exitf(exitStillGoing, "not done after %v", o.timeout))
+	return cmp.Or(o.ctx.Err(), exitf(exitTimedOut, "not done after %v", o.timeout))
 }

@@ -16,7 +16,7 @@ import (
 )
 
 func TestTriggerExitsWithTheResult(t *testing.T) {
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	d.node(rota.Config{}, func(_ context.Context, run job.Run) error {
 		if run.Param == "bad" && run.Shard == 2 {
 			return errors.New("bad param")
@@ -42,12 +42,12 @@ func TestTriggerExitsWithTheResult(t *testing.T) {
 	assert.Len(t, d.ran("export", job.Rerun), 1)
 }
 
-func TestARequestOutlivesTheWaitUntilItIsWithdrawn(t *testing.T) {
+func TestARequestOutlivesTheWaitUntilItIsCancelled(t *testing.T) {
 	skipWithoutSignals(t)
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	d.node(rota.Config{}, nil, job.Spec{Name: "export", Schedule: "@manual"})()
 	assert.Contains(t, d.exits(0, "trigger", "export").err, "shard 0 has no node")
-	kill := d.advice(d.exits(exitStillGoing, "trigger", "export", "--timeout", "50ms").err, "kill")
+	kill := d.advice(d.exits(exitTimedOut, "trigger", "export", "--timeout", "50ms").err, "kill")
 	assert.Contains(t, d.rota("jobs", "export"), kill[3]+"  trigger  0 of 1")
 	d.exits(exitUnconfirmed, kill...)
 	d.answer("y", 0, kill...)
@@ -57,25 +57,25 @@ func TestARequestOutlivesTheWaitUntilItIsWithdrawn(t *testing.T) {
 		in := invoke(t, "trigger", "export", "--wait", "--endpoints", d.Endpoints[0], "--namespace", d.Namespace, "--dial-timeout=1m")
 		return in, in.await(`request (\d+)`)[1]
 	}
-	withdrawn, id := wait()
+	cancelled, id := wait()
 	d.rota("kill", "export", "--request", id, "--yes")
-	assert.Equal(t, exitBadResult, withdrawn.wait())
-	assert.Contains(t, withdrawn.stderr.String(), "was cancelled")
+	assert.Equal(t, exitBadResult, cancelled.wait())
+	assert.Contains(t, cancelled.stderr.String(), "was cancelled")
 
 	interrupted, _ := wait()
 	require.NoError(t, interrupted.cmd.Process.Signal(os.Interrupt))
 	assert.Equal(t, exitInterrupted, interrupted.wait())
-	assert.Contains(t, interrupted.stderr.String(), "The request stands")
+	assert.Contains(t, interrupted.stderr.String(), "The request is still active")
 	assert.Len(t, decoded[rota.JobStatus](d, "jobs", "export").Requests, 2)
 }
 
 func TestBackfillTakesWholeDays(t *testing.T) {
-	d := newDesk(t)
-	settle, fire := nightly(t, "settle", 2)
+	d := newOperatorFixture(t)
+	settle, scheduled := nightly(t, "settle", 2)
 	d.node(rota.Config{}, nil, settle, job.Spec{Name: "twice", Schedule: "0 3,15 1 1 *"}, job.Spec{Name: "mail", After: []string{"twice"}})
-	first, last := fire.AddDate(0, 0, -4), fire.AddDate(0, 0, -2)
+	first, last := scheduled.AddDate(0, 0, -4), scheduled.AddDate(0, 0, -2)
 	backfill := []string{"backfill", "settle", "--shard", "1", "--from", first.Format(time.DateOnly), "--to", last.Format(time.DateOnly), "--wait"}
-	assert.Contains(t, d.exits(exitUnconfirmed, backfill...).err, `Run shard 1 of "settle" for 3 fires`)
+	assert.Contains(t, d.exits(exitUnconfirmed, backfill...).err, `Run shard 1 of "settle" for 3 scheduled times`)
 	assert.Contains(t, d.answer("y", 0, backfill...).out, "3 runs succeeded.")
 	runs := d.ran("settle", job.Backfill)
 	require.Len(t, runs, 3)
@@ -84,5 +84,5 @@ func TestBackfillTakesWholeDays(t *testing.T) {
 	assert.Contains(t, d.exits(exitUsage, "backfill", "settle", "--from", "2020-01-02", "--to", "2020-01-01").err, "is before --from")
 	assert.Contains(t, d.exits(exitFailed, "backfill", "mail", "--from", "2020-01-01", "--to", "2020-01-02").err, `backfill "twice" instead`)
 	assert.Contains(t, d.exits(exitUsage, "rerun", "twice", "--all", "--at", "2020-01-01").err, "more than once on that day")
-	assert.Contains(t, d.exits(exitNotFound, "rerun", "twice", "--all", "--at", "2020-01-02").err, "no fire on that day")
+	assert.Contains(t, d.exits(exitNotFound, "rerun", "twice", "--all", "--at", "2020-01-02").err, "no scheduled time on that day")
 }

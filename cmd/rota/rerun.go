@@ -23,10 +23,10 @@ func rerunCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "rerun JOB",
-		Short: "Run a failed fire again, with its ID and window",
-		Long: `Finds the latest fire with a failure, and runs its failed shards again. With --all,
-or with both --at and --shard, it runs the shards however they ended, and asks
-first if any may have succeeded.
+		Short: "Repeat failed runs, with the same ID and window",
+		Long: `Finds the latest scheduled time with a failure, and runs its failed shards again.
+With --all, or with both --at and --shard, it runs the shards however they ended,
+and asks for confirmation if any may have succeeded.
 
 With --failed it reruns every open window, oldest first; see "rota windows".
 
@@ -47,14 +47,14 @@ one. To run a failed task that does not recur again, use "rota tasks QUEUE retry
 			case task != "" && !failed:
 				return usagef(cmd, "--task reruns the open windows of one recurring task; add --failed")
 			case !failed && (from.Given() || to.Given()):
-				return usagef(cmd, "--from and --to need --failed; to run every fire of a range, use backfill")
+				return usagef(cmd, "--from and --to need --failed; to run every scheduled time in a range, use backfill")
 			}
 			return nil
 		},
 	}
 	cmd.Flags().Var(&shards, "shard", "only these shards, as 17 or 0-3,7")
-	cmd.Flags().Var(&at, "at", "the fire (default the latest that failed; with --all, the latest)")
-	cmd.Flags().BoolVar(&all, "all", false, "all of the fire's shards, also those that succeeded")
+	cmd.Flags().Var(&at, "at", "the scheduled time (default the latest that failed; with --all, the latest)")
+	cmd.Flags().BoolVar(&all, "all", false, "all shards, including those that succeeded")
 	cmd.Flags().BoolVar(&failed, "failed", false, "every open window, oldest first")
 	cmd.Flags().StringVar(&task, "task", "", "with --failed, only the recurring task with this `ID`")
 	cmd.Flags().Var(&from, "from", "with --failed, only runs scheduled from this time on")
@@ -79,8 +79,9 @@ one. To run a failed task that does not recur again, use "rota tasks QUEUE retry
 		}
 		rerun := rota.Rerun{Shards: shards, All: all}
 		span, err := o.span(&at, typed.Latest, o.client.Now())
-		if rerun.At = span.First; err == nil && !span.First.Equal(span.Last) {
-			rerun.At, err = o.onlyFireIn(span)
+		rerun.At = span.First
+		if err == nil && !span.First.Equal(span.Last) {
+			rerun.At, err = o.onlyTimeIn(span)
 		}
 		if err == nil && (all || at.Given() && len(shards) > 0) {
 			err = o.confirmRepeat(&rerun)
@@ -94,7 +95,7 @@ one. To run a failed task that does not recur again, use "rota tasks QUEUE retry
 				if status.Queue {
 					err = fmt.Errorf("queue %q has no such open window; retry a failed task that does not recur with \"rota tasks\"", o.name)
 				} else if rerun.At.IsZero() {
-					err = fmt.Errorf("%s has no failed run left to rerun; to repeat another, give --at with --shard or --all", o.partOfJob(shards))
+					err = fmt.Errorf("%s has no failed run left to rerun; to repeat a run that did not fail, give --at with --shard or --all", o.partOfJob(shards))
 				}
 				err = exitf(exitNotFound, "%w\nTo see what happened: %s", err, o.command("why"))
 			}
@@ -103,32 +104,32 @@ one. To run a failed task that does not recur again, use "rota tasks QUEUE retry
 	})
 }
 
-// onlyFireIn finds the fire that a date stands for.
-func (o *operation) onlyFireIn(day typed.Span) (time.Time, error) {
-	last, err := o.client.Why(o.ctx, o.name, rota.Question{At: o.lastSoFar(day)})
+// onlyTimeIn finds the scheduled time that a date stands for.
+func (o *operation) onlyTimeIn(day typed.Span) (time.Time, error) {
+	last, err := o.client.Why(o.ctx, o.name, rota.Question{At: o.endOrNow(day)})
 	if err != nil {
 		return time.Time{}, err
 	}
 	if last.At.Before(day.First) {
-		return time.Time{}, exitf(exitNotFound, "job %q had no fire on that day", o.name)
+		return time.Time{}, exitf(exitNotFound, "job %q had no scheduled time on that day", o.name)
 	}
 	before, err := o.client.Why(o.ctx, o.name, rota.Question{At: last.At.Add(-1)})
 	if zone := last.At.Location(); err == nil && !before.At.Before(day.First) {
-		err = exitf(exitUsage, "job %q fired more than once on that day, last at %s and %s; give --at a time",
+		err = exitf(exitUsage, "job %q was scheduled more than once on that day, last at %s and %s; give --at a time",
 			o.name, display.Time(before.At, zone), display.Time(last.At, zone))
 	}
 	return last.At, err
 }
 
-// confirmRepeat asks before a rerun that could repeat a success. It fixes the fire
-// if none was named, so that the one agreed to is the one that runs.
+// confirmRepeat asks before a rerun that could repeat a success. If no time was named, it sets
+// rerun.At, so that the run that was confirmed is the one that is repeated.
 func (o *operation) confirmRepeat(rerun *rota.Rerun) error {
 	e, err := o.client.Why(o.ctx, o.name, rota.Question{At: rerun.At})
 	switch {
 	case err != nil:
 		return err
 	case rerun.At.IsZero() && e.At.IsZero():
-		return exitf(exitNotFound, "job %q has not fired yet", o.name)
+		return exitf(exitNotFound, "job %q has not run yet", o.name)
 	case rerun.At.IsZero():
 		rerun.At = e.At
 	}
@@ -137,7 +138,7 @@ func (o *operation) confirmRepeat(rerun *rota.Rerun) error {
 		return err
 	}
 	if e.At.Before(rerun.At) {
-		return nil // Nothing fired at that time, so there is nothing to repeat.
+		return nil // Nothing ran at that time, so there is nothing to repeat.
 	}
 	var done []int
 	named, risky := typed.Shards(rerun.Shards), rerun.All
@@ -152,9 +153,10 @@ func (o *operation) confirmRepeat(rerun *rota.Rerun) error {
 	if !risky {
 		return nil
 	}
-	warning := "That repeats whatever has succeeded."
-	if slices.Sort(done); len(done) > 0 {
-		warning = "That repeats the success of " + names.Shards(done) + "."
+	warning := "Runs that already succeeded will be repeated."
+	slices.Sort(done)
+	if len(done) > 0 {
+		warning = "That repeats work that already succeeded on " + names.Shards(done) + "."
 	}
 	return o.confirmf("Run %s of %q again for %s? %s", names.Shards(named), o.name, display.Time(e.At, zone), warning)
 }

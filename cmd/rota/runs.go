@@ -28,14 +28,15 @@ func runsCommand() *cobra.Command {
 	known := []string{string(job.Succeeded), string(job.Failed), string(job.Lost), string(job.Missed)}
 	cmd := &cobra.Command{
 		Use:     "runs [JOB]",
-		Short:   "List past runs and skipped fires, newest first",
-		Long:    "Lists the history of one job, or of all with times in UTC.\n\n" + timesHelp,
+		Short:   "List past and skipped runs, newest first",
+		Long:    "Lists the history of one job, or of all jobs with times in UTC.\n\n" + timesHelp,
 		Example: "  rota runs --outcome failed,lost\n  rota runs settle --shard 17 --from 2027-01-01",
 		Args:    takesArgs(0, 1),
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			for _, outcome := range outcomes {
-				if outcome = strings.ToLower(strings.TrimSpace(outcome)); !slices.Contains(known, outcome) {
-					return usagef(cmd, "--outcome %q is none of %s", outcome, strings.Join(known, ", "))
+				outcome = strings.ToLower(strings.TrimSpace(outcome))
+				if !slices.Contains(known, outcome) {
+					return usagef(cmd, "--outcome %q is not one of %s", outcome, strings.Join(known, ", "))
 				}
 				filter.Outcomes = append(filter.Outcomes, job.Outcome(outcome))
 			}
@@ -44,8 +45,8 @@ func runsCommand() *cobra.Command {
 	}
 	cmd.Flags().Var(&shards, "shard", "only these shards, as 17 or 0-3,7")
 	cmd.Flags().StringSliceVar(&outcomes, "outcome", nil, "only this `list` of "+strings.Join(known, ", "))
-	cmd.Flags().Var(&from, "from", "only fires from this time on")
-	cmd.Flags().Var(&to, "to", "only fires up to this time")
+	cmd.Flags().Var(&from, "from", "only runs scheduled from this time on")
+	cmd.Flags().Var(&to, "to", "only runs scheduled up to this time")
 	cmd.Flags().IntVar(&limit, "limit", 50, "how many to show")
 	completeWith(cmd, "outcome", known...)
 	return operate(cmd, aJob, withJSON, func(o *operation) error {
@@ -69,9 +70,9 @@ func runsCommand() *cobra.Command {
 		if len(runs) > limit {
 			defer o.notef("There are older runs; see --limit.")
 		}
-		none := o.noneOf("such runs in its history")
+		none := o.emptyNotice("matching runs in its history")
 		if o.name != "" {
-			none = func() { o.notef("History holds no such run of %q.", o.name) }
+			none = func() { o.notef("The history of %q has no matching runs.", o.name) }
 		}
 		return o.printRuns(runs[:min(limit, len(runs))], zone, none)
 	})
@@ -85,7 +86,7 @@ func checkRange(cmd *cobra.Command, flag string, value, most int) error {
 }
 
 func (o *operation) printRuns(runs []rota.RunRecord, zone *time.Location, none func()) error {
-	table := display.NewTable("JOB", "FIRE", "SHARD", "OUTCOME", "CAUSE", "NODE", "LATE", "TOOK", "ERROR")
+	table := display.NewTable("JOB", "SCHEDULED", "SHARD", "OUTCOME", "CAUSE", "NODE", "LATE", "TOOK", "ERROR")
 	return printRows(o, runs, none, table, func(r *rota.RunRecord) []string {
 		var name, late, took string
 		if o.name == "" {
@@ -99,13 +100,13 @@ func (o *operation) printRuns(runs []rota.RunRecord, zone *time.Location, none f
 		}
 		outcome := string(r.Outcome)
 		if r.Fires > 1 {
-			outcome += ", " + display.Count(r.Fires, "fire")
+			outcome += ", " + display.Count(r.Fires, "scheduled time")
 		}
 		if r.Attempts > 1 {
 			outcome += ", attempt " + strconv.Itoa(r.Attempts)
 		}
 		if r.Mended {
-			outcome += ", mended"
+			outcome += ", fixed by a rerun"
 		} else if r.Closed {
 			outcome += ", closed"
 		}

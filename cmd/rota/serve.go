@@ -19,7 +19,7 @@ type webServer struct {
 }
 
 func serveHTTP(address string, handler http.Handler) (*webServer, error) {
-	// To Listen, an empty address is every interface.
+	// Listen would treat an empty address as every interface.
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		return nil, err
 	}
@@ -44,13 +44,14 @@ func (s *webServer) url() string {
 	return "http://" + s.address.String() + "/"
 }
 
-// stop gives requests in hand a moment to end.
+// stop gives requests in progress a moment to end.
 func (s *webServer) stop() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	_ = s.http.Shutdown(ctx) // Close ends those that are left.
 	_ = s.http.Close()
-	if <-s.ended; errors.Is(s.err, http.ErrServerClosed) {
+	<-s.ended
+	if errors.Is(s.err, http.ErrServerClosed) {
 		return nil
 	}
 	return s.err

@@ -20,8 +20,8 @@ func shardsCommand() *cobra.Command {
 		Use:   "shards JOB",
 		Short: "Show each shard's owner and state",
 		Long: `Shows each shard's owner, its state and health, its current or next scheduled
-time, and how its latest attempt ended. A run shows as waiting or running once it
-has been for a second. A queue's shards are its partitions.`,
+time, and how its latest attempt ended. A run shows as waiting or running only after
+a second in that state. A queue's shards are its partitions.`,
 		Args: takesArgs(1, 1),
 	}
 	cmd.Flags().Var(&only, "shard", "only these shards, as 17 or 0-3,7")
@@ -32,7 +32,7 @@ has been for a second. A queue's shards are its partitions.`,
 		}
 		shards := slices.DeleteFunc(j.Shards, func(s rota.ShardStatus) bool { return len(only) > 0 && !only.Has(s.Shard) })
 		zone, none := zoneOf(&j.Spec), func() { o.notef("It has no shards to show: %s.", cmp.Or(j.Invalid, "no node runs it")) }
-		table := display.NewTable("SHARD", "PARAM", "NODE", "STATE", "HEALTH", "FIRE", "LAST", "TOOK", "ERROR")
+		table := display.NewTable("SHARD", "PARAM", "NODE", "STATE", "HEALTH", "SCHEDULED", "LAST", "TOOK", "ERROR")
 		return printRows(o, shards, none, table, func(s *rota.ShardStatus) []string {
 			var param, took string
 			if s.Shard < len(j.Spec.ShardParams) {

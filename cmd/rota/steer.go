@@ -19,8 +19,9 @@ func pauseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pause JOB",
 		Short: "Stop a job, a queue or some shards from starting runs",
-		Long: `Stops scheduled runs and follow-ups until resume, through deploys. Runs in hand go
-on, and each shard may still start the one run that it had recorded.`,
+		Long: `Stops scheduled runs and follow-ups until "rota resume". A pause survives deploys.
+Runs in progress will finish, and each shard may still start one more run: the
+one that it had already recorded as next.`,
 		Args: takesArgs(1, 1),
 	}
 	cmd.Flags().Var(&shards, "shard", "only these shards, as 17 or 0-3,7")
@@ -28,7 +29,7 @@ on, and each shard may still start the one run that it had recorded.`,
 		if err := o.client.Pause(o.ctx, o.name, shards...); err != nil {
 			return err
 		}
-		o.out.Linef("Paused %s. Runs in hand go on.", o.partOfJob(shards))
+		o.out.Linef("Paused %s. Runs in progress will finish.", o.partOfJob(shards))
 		return nil
 	})
 }
@@ -48,24 +49,24 @@ func resumeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resume JOB",
 		Short: "End a pause, or try a parked run again",
-		Long: `Ends the job's pause, or with --shard those shards' own. Fires in the pause get no
-run, and the next run's window covers them. A parked shard that is named tries
-its run again.`,
+		Long: `Ends the job's pause, or with --shard those shards' own pauses. Scheduled times in
+the pause get no run; the next run's window covers them. A parked shard that you
+name tries its run again.`,
 		Args: takesArgs(1, 1),
 	}
 	cmd.Flags().Var(&shards, "shard", "only these shards, as 17 or 0-3,7")
-	cmd.Flags().BoolVar(&catchUp, "catch-up", false, "treat the pause's fires as missed, so they run by the job's catchUp")
+	cmd.Flags().BoolVar(&catchUp, "catch-up", false, "treat the scheduled times in the pause as missed, and apply the job's catchUp policy")
 	return operate(cmd, aJob, 0, func(o *operation) error {
-		resume, effect := o.client.Resume, "Fires in the pause get no run; the next run's window covers them."
+		resume, effect := o.client.Resume, "Scheduled times in the pause get no run; the next run's window covers them."
 		if catchUp {
-			resume, effect = o.client.ResumeAndCatchUp, "Fires in the pause count as missed, and run by the job's catchUp."
+			resume, effect = o.client.ResumeAndCatchUp, "Scheduled times in the pause count as missed, and follow the job's catchUp policy."
 		}
 		if err := resume(o.ctx, o.name, shards...); err != nil {
 			return err
 		}
 		j, err := o.job()
 		if err != nil || j.Queue {
-			effect = "" // The resume has been made, so a failed read must not look like its own.
+			effect = "" // The resume has been made, so a failed read must not be reported as a failed resume.
 		}
 		o.out.Linef("%s", strings.TrimSpace("Resumed "+o.partOfJob(shards)+". "+effect))
 		if err == nil {
@@ -75,7 +76,8 @@ its run again.`,
 	})
 }
 
-// notePauses points at what a resume has left, since a job's pause and its shards' are separate.
+// notePauses reports the pauses that remain after a resume, since a job's pause and its shards' are
+// separate.
 func (o *operation) notePauses(j *rota.JobStatus) {
 	var paused []int
 	for i := range j.Shards {
@@ -83,10 +85,11 @@ func (o *operation) notePauses(j *rota.JobStatus) {
 			paused = append(paused, j.Shards[i].Shard)
 		}
 	}
-	if paused = slices.Compact(paused); j.Paused {
-		o.notef("The whole job is still paused. To end that: %s", o.command("resume"))
+	paused = slices.Compact(paused)
+	if j.Paused {
+		o.notef("The whole job is still paused. To resume: %s", o.command("resume"))
 	} else if len(paused) > 0 {
-		o.notef("Still paused: %s. To end that: %s", names.Shards(paused), o.command("resume", "--shard", names.Ranges(paused)))
+		o.notef("Still paused: %s. To resume: %s", names.Shards(paused), o.command("resume", "--shard", names.Ranges(paused)))
 	}
 }
 
@@ -99,9 +102,9 @@ func setCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set JOB",
 		Short: "Override a job's schedule, zone, shards or parameters",
-		Long: `Puts settings in force over those in the code, through deploys, until --restore.
-A new schedule never fires the past; "rota next" tries one out. --shards and
---shard-params are overridden together, and start a resize.`,
+		Long: `Overrides the settings in the code until --restore. Overrides survive deploys.
+A new schedule applies only to the future; preview one with "rota next".
+--shards and --shard-params are overridden together, and start a resize.`,
 		Example: `  rota set settle --schedule "0 30 2 * * ?"` + "\n  rota set settle --restore",
 		Args:    takesArgs(1, 1),
 	}
@@ -111,7 +114,7 @@ A new schedule never fires the past; "rota next" tries one out. --shards and
 	flags.IntVar(&override.Shards, "shards", 0, "the `number` of shards")
 	flags.StringVar(&shardParams, "shard-params", "", "the shards' parameters, as a `list` like 0=beijing,1=shanghai")
 	flags.StringVar(&param, "param", "", "the job's parameter, as `text`")
-	flags.BoolVar(&restore, "restore", false, "drop all overrides, so that the code is in force")
+	flags.BoolVar(&restore, "restore", false, "drop all overrides, so that the settings in the code apply again")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if restore == slices.ContainsFunc([]string{"schedule", "zone", "shards", "shard-params", "param"}, flags.Changed) {
 			return usagef(cmd, "give either settings to override or --restore")
@@ -165,9 +168,9 @@ func (o *operation) printSettings(j *rota.JobStatus) {
 	}
 	if times, err := j.Spec.FireTimes(); err == nil && len(j.Spec.After) == 0 && !j.Queue {
 		o.out.Linef("")
-		comingFires(times, o.client.Now(), 5).print(o.out, o.client.Now())
+		newForecast(times, o.client.Now(), 5).print(o.out, o.client.Now())
 	}
 	if j.Paused {
-		o.notef("The job is paused, so it does not fire until: %s", o.command("resume"))
+		o.notef("The job is paused, so it will not run. To resume it: %s", o.command("resume"))
 	}
 }

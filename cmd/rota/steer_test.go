@@ -13,7 +13,7 @@ import (
 )
 
 func TestPauseAndResume(t *testing.T) {
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	d.node(rota.Config{}, nil, job.Spec{Name: "settle", Schedule: "@manual", Shards: 4})
 	d.rota("pause", "settle")
 	d.rota("pause", "settle", "--shard", "1-2")
@@ -27,7 +27,7 @@ func TestPauseAndResume(t *testing.T) {
 }
 
 func TestSetShowsWhereSettingsComeFrom(t *testing.T) {
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	d.node(rota.Config{}, nil, job.Spec{Name: "结算", Schedule: "@manual", Param: "all", Timeout: time.Minute})
 	set := d.rota("set", "结算", "--schedule", "0 30 2 1 1 ? 2190", "--zone", "Asia/Tokyo", "--param", "\x1b[31m")
 	assert.Contains(t, set, "Fri  2190-01-01T02:30:00+09:00")
@@ -35,7 +35,7 @@ func TestSetShowsWhereSettingsComeFrom(t *testing.T) {
 	assert.Regexp(t, `schedule +0 30 2 1 1 \? 2190 +override +@manual\n`, shown)
 	assert.Regexp(t, `param +\\x1b\[31m +override +all\n`, shown)
 	assert.Regexp(t, `timeout +1m0s +code`, shown)
-	assert.Contains(t, d.rota("jobs"), "JOB   HEALTH  SHARDS  SCHEDULE           NEXT FIRE                  NOTES\n结算  ok      1 ")
+	assert.Contains(t, d.rota("jobs"), "JOB   HEALTH  SHARDS  SCHEDULE           NEXT RUN                   NOTES\n结算  ok      1 ")
 	assert.Contains(t, d.exits(exitFailed, "set", "结算", "--schedule", "0 61 * * *").err, "61")
 
 	resized := func(shards int) {
@@ -53,7 +53,7 @@ func TestSetShowsWhereSettingsComeFrom(t *testing.T) {
 }
 
 func TestDrainWaitsForRuns(t *testing.T) {
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	release, export := make(chan struct{}), job.Spec{Name: "export", Schedule: "@manual", Shards: 2}
 	d.node(rota.Config{NodeID: "old", Labels: map[string]string{"zone": "a"}}, func(ctx context.Context, _ job.Run) error {
 		select {
@@ -67,7 +67,7 @@ func TestDrainWaitsForRuns(t *testing.T) {
 	d.node(rota.Config{NodeID: "new"}, nil, export)
 	d.Until("the second node joins", func() bool { nodes, _ := d.Client.Nodes(t.Context()); return len(nodes) == 2 })
 
-	d.exits(exitStillGoing, "drain", "old", "--timeout", "200ms")
+	d.exits(exitTimedOut, "drain", "old", "--timeout", "200ms")
 	close(release)
 	drained := d.rota("drain", "old", "--wait")
 	for _, shard := range decoded[[]rota.ShardStatus](d, "shards", "export") {
@@ -82,12 +82,12 @@ func TestDrainWaitsForRuns(t *testing.T) {
 }
 
 func TestNextNeedsNoEtcd(t *testing.T) {
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	d.env = []string{"ROTA_ENDPOINTS=,"}
-	assert.Regexp(t, `^It fires by the calendar of Asia/Shanghai, 12 times within 365 days.
+	assert.Regexp(t, `^It runs by the calendar of Asia/Shanghai, 12 times within 365 days.
   Sun  2027-01-31T02:00:00\+08:00 .*
   Sun  2027-02-28T02:00:00\+08:00 .*
 $`, d.rota("next", "0 0 2 L * ?", "--zone", "Asia/Shanghai", "--count", "2", "--after", "2027-01-01"))
 	assert.Len(t, decoded[forecast](d, "next", "@every 5s").Fires, 5)
-	assert.Equal(t, "It has no fires left.\n", d.rota("next", "@at 2020-01-01T00:00:00Z"))
+	assert.Equal(t, "It has no scheduled times left.\n", d.rota("next", "@at 2020-01-01T00:00:00Z"))
 }

@@ -25,7 +25,7 @@ const (
 	aNamespace subject = "namespace"
 )
 
-// hintTimeout bounds the reads behind a suggestion or a completion, which can be done without.
+// hintTimeout bounds the reads behind a suggestion or a completion, which are optional.
 const hintTimeout = 5 * time.Second
 
 // names lists the names that exist.
@@ -55,8 +55,8 @@ func (s subject) names(ctx context.Context, client *rota.Client) (names []string
 	return nil, nil
 }
 
-// mistyped returns an error with suggestions if the operation's subject does not exist.
-func (o *operation) mistyped(of subject) error {
+// notFoundError returns an error with suggestions if the operation's subject does not exist.
+func (o *operation) notFoundError(of subject) error {
 	names, err := of.names(o.ctx, o.client)
 	if err != nil || slices.Contains(names, o.name) {
 		return nil
@@ -85,8 +85,8 @@ func (o *operation) otherNamespaces() string {
 	return suggest(aNamespace, o.client.Namespace(), all) + " See --namespace."
 }
 
-// noneOf returns what says that the namespace holds no such things.
-func (o *operation) noneOf(things string) func() {
+// emptyNotice returns a function that prints that the namespace has none of these things.
+func (o *operation) emptyNotice(things string) func() {
 	return func() { o.notef("Namespace %q has no %s.%s", o.client.Namespace(), things, o.otherNamespaces()) }
 }
 

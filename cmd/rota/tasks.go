@@ -24,8 +24,8 @@ type taskCall struct {
 	delay  time.Duration
 }
 
-// taskAction is what may follow the queue. Actions are not subcommands, since a
-// queue may bear the name of one.
+// taskAction is what may follow the queue. Actions are not subcommands, since a queue may have the
+// same name as an action.
 type taskAction struct {
 	name string
 	// mostIDs is how many IDs it takes. Unless that is 0, it needs one.
@@ -70,10 +70,10 @@ func tasksCommand() *cobra.Command {
   get ID            one task in full
   put ID            create a task, or replace the one with that ID
   reschedule ID...  move tasks that have not started to another time
-  cancel ID...      remove tasks that have not started, or end their schedules; asks first
+  cancel ID...      remove tasks that have not started, or end their schedules; asks to confirm
   retry ID...       run failed tasks, or the open windows of recurring ones, again now
-  delete ID...      remove tasks that are not running; asks first
-  delete-failed     remove all failed tasks that do not recur; asks first`,
+  delete ID...      remove tasks that are not running; asks to confirm
+  delete-failed     remove all failed tasks that do not recur; asks to confirm`,
 		Example: "  rota tasks orders --state failed\n  rota tasks orders retry order-42\n  rota tasks orders put order-43 --in 30m --param unpaid",
 		Args:    takesArgs(1, math.MaxInt),
 		PreRunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -86,7 +86,7 @@ func tasksCommand() *cobra.Command {
 	flags.StringVar((*string)(&call.filter.State), "state", "", "list: only this `state`: "+strings.Join(taskStates, ", "))
 	flags.StringVar(&call.filter.After, "after", "", "list: start after this `ID`")
 	flags.IntVar(&call.filter.Limit, "limit", 100, "list: the size of the page, up to 1000")
-	flags.Var(&call.at, "at", "put, reschedule: when it is due; 02:00 is the coming such (for put, default now)")
+	flags.Var(&call.at, "at", "put, reschedule: when it is due; 02:00 means the next 02:00 (for put, default now)")
 	flags.Var(&call.before, "before", "delete-failed: only tasks that were due before this")
 	flags.DurationVar(&call.delay, "in", 0, "put, reschedule: how long until it is due")
 	flags.StringVar(&call.task.Param, "param", "", "put: its parameter, as `text`")
@@ -123,7 +123,7 @@ func (c *taskCall) choose(cmd *cobra.Command, args []string) (taskAction, error)
 	case len(c.ids) == 0 && action.mostIDs > 0:
 		return action, usagef(cmd, "%s needs a task's ID", action.name)
 	case cmd.Flags().Changed("state") && !slices.Contains(taskStates, string(c.filter.State)):
-		return action, usagef(cmd, "--state %q is none of %s", c.filter.State, strings.Join(taskStates, ", "))
+		return action, usagef(cmd, "--state %q is not one of %s", c.filter.State, strings.Join(taskStates, ", "))
 	case action.name == "delete-failed" && cmd.Flags().Changed("prefix") && c.filter.Prefix == "":
 		return action, usagef(cmd, "--prefix is empty; leave it out to delete all failed tasks")
 	case cmd.Flags().Changed("in") && c.at.Given():

@@ -104,7 +104,8 @@ func (c *taskCall) put() error {
 	if err != nil {
 		return err
 	}
-	if c.task.ID, c.task.At = c.ids[0], at; c.task.Schedule == "" {
+	c.task.ID, c.task.At = c.ids[0], at
+	if c.task.Schedule == "" {
 		c.task.TimeZone = "" // It was only for --at.
 	}
 	if err := c.client.PutTask(c.ctx, c.name, c.task); err != nil {
@@ -112,7 +113,7 @@ func (c *taskCall) put() error {
 	}
 	due := "now"
 	if c.task.Schedule != "" {
-		due = "at the first fire of its schedule"
+		due = "at the next time of its schedule"
 	}
 	c.out.Linef("Put task %q on %q, due %s.", c.task.ID, c.name, cmp.Or(display.Second(c.task.At, zone), due))
 	return nil
@@ -131,7 +132,7 @@ func (c *taskCall) reschedule() error {
 func (c *taskCall) cancel() error { return c.remove("Cancel", "Cancelled", "", c.client.CancelTask) }
 func (c *taskCall) retry() error  { return c.each("Retrying", c.client.RetryTask) }
 
-// delete warns of the open windows that go with recurring tasks.
+// delete warns of the open windows that are deleted with recurring tasks.
 func (c *taskCall) delete() error {
 	open, err := c.client.OpenWindows(c.ctx, c.name, rota.WindowFilter{})
 	if err != nil {
@@ -140,7 +141,7 @@ func (c *taskCall) delete() error {
 	warning := ""
 	open = slices.DeleteFunc(open, func(r rota.OpenRange) bool { return !slices.Contains(c.ids, r.TaskID) })
 	if n := countWindows(open); n > 0 {
-		warning = fmt.Sprintf(" That also drops %s, whose work stays undone; \"cancel\" would keep them.", display.Count(n, "open window"))
+		warning = fmt.Sprintf(" That also drops %s, whose work will not be done. Use \"cancel\" to keep open windows.", display.Count(n, "open window"))
 	}
 	return c.remove("Delete", "Deleted", warning, c.client.DeleteTask)
 }
@@ -165,7 +166,7 @@ func (c *taskCall) deleteFailed() error {
 	if c.before.Given() {
 		which += ", due before " + display.Second(before.First, zone)
 	}
-	if err := c.confirmf("Queue %q holds %s. Delete for good %s?", c.name, display.Count(counts.Failed, "failed task"), which); err != nil {
+	if err := c.confirmf("Queue %q holds %s. Permanently delete %s?", c.name, display.Count(counts.Failed, "failed task"), which); err != nil {
 		return err
 	}
 	deleted, err := c.client.DeleteFailedTasks(c.ctx, c.name, rota.FailedTaskFilter{Prefix: c.filter.Prefix, Before: before.First})
@@ -176,17 +177,18 @@ func (c *taskCall) deleteFailed() error {
 }
 
 func (c *taskCall) remove(verb, done, warning string, edit func(ctx context.Context, queue, id string) error) error {
-	// A mistyped queue is reported before the question.
+	// A notFoundError queue is reported before the question.
 	if _, err := c.client.ListTasks(c.ctx, c.name, rota.TaskFilter{Prefix: c.ids[0], Limit: 1}); err != nil {
 		return err
 	}
-	if err := c.confirmf("%s %s on %q for good: %s?%s", verb, display.Count(len(c.ids), "task"), c.name, display.Quoted(c.ids), warning); err != nil {
+	if err := c.confirmf("%s %s on %q permanently: %s?%s", verb, display.Count(len(c.ids), "task"), c.name, display.Quoted(c.ids), warning); err != nil {
 		return err
 	}
 	return c.each(done, edit)
 }
 
-// each edits every task. One that refuses does not stop the rest, but a silent etcd does.
+// each edits every task. An error for one task does not stop the rest, unless etcd has stopped
+// answering.
 func (c *taskCall) each(done string, edit func(ctx context.Context, queue, id string) error) error {
 	var failures []error
 	for i, id := range c.ids {
@@ -195,7 +197,8 @@ func (c *taskCall) each(done string, edit func(ctx context.Context, queue, id st
 			c.out.Linef("%s task %q.", done, id)
 			continue
 		}
-		if failures = append(failures, err); i+1 < len(c.ids) && (c.ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded)) {
+		failures = append(failures, err)
+		if i+1 < len(c.ids) && (c.ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded)) {
 			failures = append(failures, fmt.Errorf("not tried: %s", display.Quoted(c.ids[i+1:])))
 			break
 		}

@@ -13,7 +13,7 @@ import (
 )
 
 func TestRerunningTheFailedRunsOfRecurringTasks(t *testing.T) {
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	d.node(rota.Config{}, func(_ context.Context, run job.Run) error {
 		if run.Recovered {
 			return nil

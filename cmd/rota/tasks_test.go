@@ -12,7 +12,7 @@ import (
 	"github.com/rota/rota/job"
 )
 
-func (d *desk) untilFailedTasks(queue string, n int) {
+func (d *operatorFixture) untilFailedTasks(queue string, n int) {
 	d.Until("tasks fail", func() bool {
 		counts, err := d.Client.CountTasks(d.Ctx, queue)
 		return err == nil && counts.Failed == n
@@ -20,8 +20,8 @@ func (d *desk) untilFailedTasks(queue string, n int) {
 }
 
 func TestTasks(t *testing.T) {
-	d := newDesk(t)
-	// The queue bears an action's name.
+	d := newOperatorFixture(t)
+	// The queue has the same name as an action.
 	d.node(rota.Config{}, func(_ context.Context, run job.Run) error {
 		if run.Recovered {
 			return nil
@@ -31,7 +31,7 @@ func TestTasks(t *testing.T) {
 	tasks := func(args ...string) []string { return append([]string{"tasks", "list"}, args...) }
 	d.rota(tasks("put", "a-1", "--in", "1h", "--param", "bell\a\u0085")...)
 	clock := time.Now().UTC().Add(-time.Hour).Format("15:04")
-	assert.Contains(t, d.exits(0, tasks("put", "a-2", "--at", clock)...).err, "to be in UTC")
+	assert.Contains(t, d.exits(0, tasks("put", "a-2", "--at", clock)...).err, "is in UTC")
 	d.rota(tasks("put", "a-3", "--schedule", "0 0 9 1 1 ? 2190", "--zone", "Asia/Tokyo")...)
 	d.rota(tasks("put", "b-1")...)
 	d.rota(tasks("put", "b-2")...)

@@ -19,35 +19,36 @@ func whyCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "why JOB",
-		Short: "Say what happened to a fire, and what to do",
-		Long: `Says what became of the job's latest fire on each shard, worst first, with the
-command that fixes it. For a follow-up it shows what the fire is waiting for. For
-a queue it says which tasks have failed, are stuck or are overdue.
+		Short: "Explain what happened to a run, and what to do",
+		Long: `Explains what happened on each shard at the job's latest scheduled time, worst
+first, and prints the command that fixes it. For a follow-up it shows which
+upstream job it waits for. For a queue it lists failed, stuck and overdue tasks.
 
 ` + timesHelp,
 		Example: "  rota why settle\n  rota why settle --shard 17 --at 02:00",
 		Args:    takesArgs(1, 1),
 	}
 	cmd.Flags().Var(&shards, "shard", "only what concerns these shards, as 17 or 0-3,7")
-	cmd.Flags().Var(&at, "at", "the last fire up to this time (default the latest)")
+	cmd.Flags().Var(&at, "at", "the last scheduled time up to this time (default the latest)")
 	return operate(cmd, aJob, withJSON, func(o *operation) error {
 		span, err := o.span(&at, typed.Latest, o.client.Now())
 		if err != nil {
 			return err
 		}
-		e, err := o.client.Why(o.ctx, o.name, rota.Question{At: o.lastSoFar(span), Shard: shards.Only()})
+		e, err := o.client.Why(o.ctx, o.name, rota.Question{At: o.endOrNow(span), Shard: shards.Only()})
 		if err != nil {
 			return err
 		}
 		if len(shards) > 1 {
-			if e.Findings = findingsFor(shards, e.Findings); len(e.Findings) == 0 {
-				return exitf(exitNotFound, "that fire of %q had none of %s", o.name, names.Shards(shards))
+			e.Findings = findingsFor(shards, e.Findings)
+			if len(e.Findings) == 0 {
+				return exitf(exitNotFound, "job %q did not have %s at that time", o.name, names.Shards(shards))
 			}
 		}
 		for _, findings := range [][]rota.Finding{e.Findings, e.Notes} {
 			for i, f := range findings {
 				if f.Command != "" {
-					findings[i].Command = o.connected(f.Command)
+					findings[i].Command = o.withConnectionFlags(f.Command)
 				}
 			}
 		}
@@ -70,7 +71,7 @@ func (o *operation) printExplanation(e *rota.Explanation) {
 	if e.At.IsZero() {
 		o.out.Linef("%s", e.Job)
 	} else {
-		o.out.Linef("%s, the fire at %s (%s)", e.Job, display.Time(e.At, e.At.Location()), display.Relative(e.At, o.client.Now()))
+		o.out.Linef("%s, the run scheduled at %s (%s)", e.Job, display.Time(e.At, e.At.Location()), display.Relative(e.At, o.client.Now()))
 	}
 	o.out.Linef("Health: %s", e.Health)
 	if len(e.Upstreams)+len(e.Followers) > 0 {
@@ -108,10 +109,10 @@ func (o *operation) printGraph(e *rota.Explanation) {
 			state += " on " + names.Shards(up.Failed)
 		}
 		if len(up.Missing) > 0 {
-			state += ", " + names.Shards(up.Missing) + " to come"
+			state += ", " + names.Shards(up.Missing) + " not finished"
 		}
 		if up.Verdict != rota.VerdictSucceeded && !e.At.IsZero() {
-			state += "  ◀ the fire waits here"
+			state += "  ◀ waiting for this job"
 		}
 		o.out.Linef("  %s %s: %s", branch, up.Job, state)
 		branch = "├─"
@@ -124,7 +125,8 @@ func (o *operation) printGraph(e *rota.Explanation) {
 	}
 	o.out.Linef("  %s", self)
 	for i, follower := range e.Followers {
-		if branch = "├─▶"; i == len(e.Followers)-1 {
+		branch = "├─▶"
+		if i == len(e.Followers)-1 {
 			branch = "└─▶"
 		}
 		o.out.Linef("  %s %s", branch, follower)

@@ -26,18 +26,18 @@ func failFirst(shard int, err error) job.Handler {
 }
 
 func TestAFailedShardTakesTwoCommands(t *testing.T) {
-	d := newDesk(t)
-	settle, fire := nightly(t, "settle", 20)
+	d := newOperatorFixture(t)
+	settle, scheduled := nightly(t, "settle", 20)
 	d.declareEarlier(settle)
 	d.node(rota.Config{NodeID: "billing-1"}, failFirst(17, errors.New("ledger is locked\x1b[2J\u009b\u202e\n    rota delete settle")), settle)
 	d.untilShards("settle", hasEnded)
 
 	why := d.rota("why", "settle")
-	assert.Contains(t, why, "the fire at "+fire.Format(time.RFC3339))
+	assert.Contains(t, why, "the run scheduled at "+scheduled.Format(time.RFC3339))
 	assert.Contains(t, why, "FAILED: shard 17\n  The run failed: ledger is locked\\x1b[2J")
 	assert.Contains(t, why, "\n  |     rota delete settle\n", "an error cannot pass for advice")
 	assert.Contains(t, why, "SUCCEEDED: shards 0-16,18-19")
-	for _, at := range []string{fire.Format("15:04"), fire.Format("2006-01-02 15:04"), fire.Format(time.DateOnly)} {
+	for _, at := range []string{scheduled.Format("15:04"), scheduled.Format("2006-01-02 15:04"), scheduled.Format(time.DateOnly)} {
 		p := d.exits(0, "why", "settle", "--shard", "17", "--at", at)
 		assert.Contains(t, p.err, "in Asia/Shanghai")
 		assert.Contains(t, p.out, "The run failed on billing-1")
@@ -51,27 +51,27 @@ func TestAFailedShardTakesTwoCommands(t *testing.T) {
 	reruns := d.ran("settle", job.Rerun)
 	require.Len(t, reruns, 1)
 	assert.Equal(t, 17, reruns[0].Shard)
-	assert.True(t, fire.Equal(reruns[0].ScheduledAt))
+	assert.True(t, scheduled.Equal(reruns[0].ScheduledAt))
 	assert.Contains(t, d.rota("why", "settle"), "succeeded in a rerun")
-	assert.Contains(t, d.rota("runs", "settle", "--shard", "17"), "failed, mended")
-	assert.Len(t, decoded[[]rota.RunRecord](d, "runs", "settle", "--shard", "1-3", "--from", fire.Format("15:04")), 3)
-	assert.Empty(t, decoded[[]rota.RunRecord](d, "runs", "settle", "--to", fire.Add(-time.Second).Format(time.RFC3339)))
+	assert.Contains(t, d.rota("runs", "settle", "--shard", "17"), "failed, fixed by a rerun")
+	assert.Len(t, decoded[[]rota.RunRecord](d, "runs", "settle", "--shard", "1-3", "--from", scheduled.Format("15:04")), 3)
+	assert.Empty(t, decoded[[]rota.RunRecord](d, "runs", "settle", "--to", scheduled.Add(-time.Second).Format(time.RFC3339)))
 	assert.Contains(t, d.exits(0, "runs", "--limit", "2").err, "There are older runs")
 	assert.Regexp(t, `rerun +settle .*shard 17`, d.rota("audit", "settle"))
 
-	// What has succeeded does not run again unasked.
+	// What has succeeded does not run again without confirmation.
 	d.rota(d.advice(d.exits(exitNotFound, "rerun", "settle", "--shard", "17").err, "why")...)
-	for _, at := range []string{fire.Format(time.RFC3339), fire.Format(time.DateOnly)} {
-		assert.Contains(t, d.exits(exitUnconfirmed, "rerun", "settle", "--shard", "16-17", "--at", at).err, "the success of shards 16-17")
+	for _, at := range []string{scheduled.Format(time.RFC3339), scheduled.Format(time.DateOnly)} {
+		assert.Contains(t, d.exits(exitUnconfirmed, "rerun", "settle", "--shard", "16-17", "--at", at).err, "already succeeded on shards 16-17")
 	}
-	assert.Contains(t, d.exits(exitUnconfirmed, "rerun", "settle", "--all").err, fire.Format(time.RFC3339))
-	assert.Contains(t, d.exits(exitNotFound, "rerun", "settle", "--all", "--at", fire.Add(time.Minute).Format("15:04")).err, "the one before is")
+	assert.Contains(t, d.exits(exitUnconfirmed, "rerun", "settle", "--all").err, scheduled.Format(time.RFC3339))
+	assert.Contains(t, d.exits(exitNotFound, "rerun", "settle", "--all", "--at", scheduled.Add(time.Minute).Format("15:04")).err, "the one before is")
 	assert.Contains(t, d.answer("y", 0, "rerun", "settle", "--all", "--wait").out, "20 runs succeeded.")
 	assert.Len(t, d.ran("settle", job.Rerun), 21)
 }
 
 func TestAdviceWorksAsPrinted(t *testing.T) {
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	const name = "-o'clock -- 结算"
 	upstream, _ := nightly(t, name, 3)
 	report := job.Spec{Name: "report", After: []string{name}}
@@ -87,7 +87,7 @@ func TestAdviceWorksAsPrinted(t *testing.T) {
 	d.node(rota.Config{}, failFirst(1, errors.New("no rates")), upstream, report, mail)
 	d.untilShards(name, hasEnded)
 	waiting := d.rota(d.advice(why("mail"), "why")...)
-	assert.Contains(t, waiting, "┌─ "+name+": failed on shard 1  ◀ the fire waits here\n  ▼\n  report: blocked\n  └─▶ mail\n")
+	assert.Contains(t, waiting, "┌─ "+name+": failed on shard 1  ◀ waiting for this job\n  ▼\n  report: blocked\n  └─▶ mail\n")
 	d.rota(d.advice(waiting, "rerun")...)
 	d.untilShards("mail", hasEnded)
 	assert.Contains(t, why("report"), "┌─ "+name+": succeeded\n")
@@ -98,7 +98,7 @@ func TestAdviceWorksAsPrinted(t *testing.T) {
 }
 
 func TestAdviceNamesTheDefaultNamespaceOverAVariable(t *testing.T) {
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	d.Namespace = "default"
 	var err error
 	d.Client, err = rota.NewClient(d.Etcd, d.Namespace)
@@ -109,7 +109,7 @@ func TestAdviceNamesTheDefaultNamespaceOverAVariable(t *testing.T) {
 }
 
 func TestAdviceForATriggerThatReachedOneUpstream(t *testing.T) {
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	const never = "0 0 0 1 1 ? 2190"
 	d.node(rota.Config{}, nil, job.Spec{Name: "rates", Schedule: never}, job.Spec{Name: "trades", Schedule: never},
 		job.Spec{Name: "report", After: []string{"rates", "trades"}})
@@ -126,15 +126,15 @@ func TestAdviceForATriggerThatReachedOneUpstream(t *testing.T) {
 }
 
 func TestAdviceForFailedSubTasks(t *testing.T) {
-	d := newDesk(t)
-	var mended atomic.Bool
+	d := newOperatorFixture(t)
+	var fixed atomic.Bool
 	split, _ := nightly(t, "split", 1)
 	specs := []job.Spec{{Name: "parts"}, split, {Name: "join", After: []string{"split"}}}
 	d.declareEarlier(specs...)
 	d.node(rota.Config{}, func(ctx context.Context, run job.Run) error {
 		if run.Job == "split" {
 			return job.FanOut(ctx, "parts", job.Task{ID: "a"})
-		} else if run.TaskID != "" && !mended.Load() {
+		} else if run.TaskID != "" && !fixed.Load() {
 			return errors.New("disk full")
 		}
 		return nil
@@ -143,13 +143,13 @@ func TestAdviceForFailedSubTasks(t *testing.T) {
 	d.untilFailedTasks("parts", 1)
 	page := decoded[rota.TaskPage](d, d.advice(d.rota("why", "join"), "tasks")...)
 	require.Len(t, page.Tasks, 1)
-	mended.Store(true)
+	fixed.Store(true)
 	d.rota("tasks", "parts", "retry", page.Tasks[0].ID)
 	d.untilShards("join", hasEnded)
 }
 
 func TestAdviceForARunThatHangs(t *testing.T) {
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	settle, _ := nightly(t, "settle", 2)
 	d.declareEarlier(settle)
 	d.node(rota.Config{}, func(ctx context.Context, run job.Run) error {
@@ -161,7 +161,7 @@ func TestAdviceForARunThatHangs(t *testing.T) {
 	}, settle)
 	d.untilShards("settle", func(s rota.ShardStatus) bool { return hasEnded(s) || s.Shard == 1 && s.State == rota.ShardRunning })
 	assert.Regexp(t, `running since \S+\+08:00`, d.rota("shards", "settle", "--shard", "1"))
-	assert.Contains(t, d.exits(exitNotFound, "kill", "settle", "--shard", "0", "--yes").err, "no run in hand on shard 0")
+	assert.Contains(t, d.exits(exitNotFound, "kill", "settle", "--shard", "0", "--yes").err, "no run in progress on shard 0")
 	assert.Contains(t, d.exits(exitNotFound, "kill", "settle", "--shard", "1-2", "--yes").err, "has no shard 2")
 
 	kill := d.advice(d.rota("why", "settle"), "kill")
@@ -174,7 +174,7 @@ func TestAdviceForARunThatHangs(t *testing.T) {
 }
 
 func TestAdviceForCorruptRecords(t *testing.T) {
-	d := newDesk(t)
+	d := newOperatorFixture(t)
 	settle, _ := nightly(t, "settle", 2)
 	d.declareEarlier(settle)
 	corrupt := func(key string) {

@@ -41,8 +41,8 @@ func windowsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "windows [JOB]",
 		Short: "List the open windows: runs that failed and still need a rerun",
-		Long: `Lists the open windows of a job or a queue, oldest first, or of all with times in
-UTC. A window is open from the time that its run fails, is lost or is given up,
+		Long: `Lists the open windows of a job or a queue, oldest first, or of all jobs with times
+in UTC. A window is open from the time that its run fails, is lost or is given up,
 until a run that covers it succeeds or it is dismissed. Consecutive windows share
 a line.
 
@@ -68,7 +68,7 @@ a line.
 			defer o.notef("%s. To rerun all of its open windows: %s", display.Count(countWindows(open), "open window"), o.command("rerun", "--failed"))
 		}
 		table := display.NewTable("JOB", "SHARD", "TASK", "WINDOWS", "SINCE", "FIRST RUN", "LAST RUN", "ERROR")
-		return printRows(o, open, func() { o.notef("No such window is open.") }, table, func(r *rota.OpenRange) []string {
+		return printRows(o, open, func() { o.notef("There are no matching open windows.") }, table, func(r *rota.OpenRange) []string {
 			var name, shard string
 			if o.name == "" {
 				name = r.Job
@@ -138,8 +138,8 @@ func dismissCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dismiss JOB",
 		Short: "Close open windows without running them",
-		Long: `Closes the open windows of a job or a queue for good: all of them, or those that the
-flags pick. It asks first, and the audit trail records it.
+		Long: `Permanently closes the open windows of a job or a queue: all of them, or those that
+the flags select. It asks for confirmation, and the audit trail records it.
 
 ` + timesHelp,
 		Example: `  rota dismiss settle --shard 17 --to 2027-01-07 --reason "settled by hand"`,
@@ -184,7 +184,7 @@ func (o *operation) confirmDismissal(filter *rota.WindowFilter) error {
 		filter.To = lastOf(open)
 		span = fmt.Sprintf(", from %s to %s", display.Time(first, zone), display.Time(filter.To, zone))
 	}
-	return o.confirmf("Dismiss %s of %q%s? Their work stays undone.", display.Count(countWindows(open), "open window"), o.name, span)
+	return o.confirmf("Dismiss %s of %q%s? Their work will not be done.", display.Count(countWindows(open), "open window"), o.name, span)
 }
 
 func lastOf(open []rota.OpenRange) time.Time {
@@ -195,7 +195,7 @@ func lastOf(open []rota.OpenRange) time.Time {
 func (o *operation) rerunFailed(filter rota.WindowFilter) error {
 	open, err := o.requireOpen(filter)
 	if err == nil && slices.ContainsFunc(open, func(r rota.OpenRange) bool { return r.Joined }) {
-		err = o.confirmf("Rerun %s of %q? There were too many separate failures to keep apart, so that repeats the successes between some of them.",
+		err = o.confirmf("Rerun %s of %q? There were too many failures to store separately, so some successful runs between them will be repeated too.",
 			display.Count(countWindows(open), "open window"), o.name)
 	}
 	if err != nil {
@@ -204,7 +204,7 @@ func (o *operation) rerunFailed(filter rota.WindowFilter) error {
 	return o.request(func() (rota.Request, error) {
 		request, err := o.client.Rerun(o.ctx, o.name, rota.Rerun{Failed: true, Shards: filter.Shards, TaskID: filter.TaskID, From: filter.From, To: filter.To})
 		if request.LeftOut > 0 {
-			o.notef("One request has no room for %s more. Give the same command again for those.", display.Count(request.LeftOut, "window"))
+			o.notef("%s did not fit in this request. Run the same command again to rerun the rest.", display.Count(request.LeftOut, "window"))
 		}
 		return request, err
 	})
