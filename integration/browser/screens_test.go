@@ -63,7 +63,7 @@ func rerunAFailedShard(t *testing.T, browser context.Context) {
 	p.press(`[aria-label=Why] button`, "Rerun")
 	p.confirm()
 	p.see(".heading .badge", "ok")
-	p.see(`[aria-label=Errors] .badge`, "mended")
+	p.see(`[aria-label=Errors] .badge`, "fixed by a rerun")
 	p.seeNo(`[aria-label=Why] .tone-bad`, "")
 	again := s.WaitEnded(5, rotatest.Job(markup))[4]
 	assert.Equal(t, []any{job.Rerun, 2, true}, []any{again.Run.Cause, again.Shard, again.ScheduledAt.Equal(fire)})

@@ -69,7 +69,7 @@ func (p *page) tour(prefix string, stops ...[2]string) {
 func emptyTour(t *testing.T, browser context.Context) {
 	open(browser, serve(t, rotatest.Start(t, 0, nil)), console.Operator).tour("empty", [][2]string{
 		{"overview", "No jobs in this namespace"}, {"map", "No shards"}, {"jobs", "No jobs yet"}, {"job?name=settle", "Not found"},
-		{"queues", "No queues yet"}, {"queue?name=timeouts", "Not found"}, {"nodes", "No node is running"}, {"audit", "Nobody has acted"},
+		{"queues", "No queues yet"}, {"queue?name=timeouts", "Not found"}, {"nodes", "No node is running"}, {"audit", "No actions yet"},
 	}...)
 }
 
