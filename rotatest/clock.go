@@ -8,18 +8,19 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/clock"
+	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/internal/store"
 )
 
 // wallClock runs at the real rate, at an offset from the real time.
 type wallClock struct {
 	offset atomic.Int64
-	// floor is the time that it was last told to reach. The test's goroutine owns it.
-	floor time.Time
+	// lastTarget is the time that it was last moved to. The test's goroutine owns it.
+	lastTarget time.Time
 }
 
 func (w *wallClock) set(t time.Time) error {
-	// Nodes hold the time in nanoseconds, which run out in 2262.
+	// Nodes keep the time as 64-bit nanoseconds, which overflow in 2262.
 	if year := t.UTC().Year(); year < 1970 || year > 2200 {
 		return fmt.Errorf("the year %d is not between 1970 and 2200", year)
 	}
@@ -39,41 +40,41 @@ func (c *Cluster) Advance(d time.Duration) {
 	c.AdvanceTo(c.Now().Add(d))
 }
 
-// AdvanceTo moves the clock forward to t in one step, unless it has ticked past t by
-// itself. Fires on the way are missed, and left to each job's CatchUp. Partitioned
-// nodes lose their leases, as time has passed.
+// AdvanceTo moves the clock forward to t in one step, unless it has already ticked past t.
+// Scheduled times on the way are missed, and each job's CatchUp decides about them.
+// Partitioned nodes lose their leases, because time has passed.
 //
-// A node gives up its shards while its clock is over 10 s from its peers', which it
-// seems to be until they have told it of the step. So shards may change nodes, and
-// runs may be asked to yield.
+// A node gives up its shards while its clock is over 10 s from its peers'. After a large
+// step that seems to be so, until the peers have reported their new time. So shards may
+// change nodes, and runs may be asked to yield.
 func (c *Cluster) AdvanceTo(t time.Time) {
 	c.t.Helper()
-	if t.Before(c.clock.floor) {
+	if t.Before(c.clock.lastTarget) {
 		c.t.Fatalf("rotatest: AdvanceTo: %s is before %s, and the clock only moves forward; see Options.Time",
-			stamp(t), stamp(c.clock.floor))
+			stamp(t), stamp(c.clock.lastTarget))
 	}
-	c.clock.floor = t
+	c.clock.lastTarget = t
 	step := t.Sub(c.Now())
 	if step <= 0 {
 		return
 	}
-	// Their old readings would otherwise count against the new time.
+	// The old clock samples of partitioned nodes would otherwise count against the new time.
 	for _, n := range c.Nodes() {
-		if n.cut.Load() {
+		if n.partitioned.Load() {
 			n.ExpireLease()
 		}
 	}
 	c.check("AdvanceTo", c.clock.set(t))
 	c.journal.add(c.Now(), fmt.Sprintf("the clock moves %v forward", step.Round(time.Millisecond)))
-	// Nodes do not tell of a step that is as small as a clock's jitter.
+	// Nodes do not report a step that is as small as a clock's jitter.
 	if step > clock.Alarm {
-		c.wait("the nodes have seen the clock move", func(ctx context.Context) error { return c.unaware(ctx, t) })
+		c.wait("the nodes have seen the clock move", func(ctx context.Context) error { return c.checkClockSamples(ctx, t) })
 	}
 	c.Settle()
 }
 
-// AdvanceToFire moves the clock to the job's next fire time, and returns that. It
-// stops a few seconds short first, so that the fire finds the cluster at rest.
+// AdvanceToFire moves the clock to the job's next scheduled time, and returns that time.
+// It first stops a few seconds short, so that the cluster is at rest when the time comes.
 func (c *Cluster) AdvanceToFire(job string) time.Time {
 	c.t.Helper()
 	ctx, cancel := c.context()
@@ -84,7 +85,7 @@ func (c *Cluster) AdvanceToFire(job string) time.Time {
 	c.check("AdvanceToFire", err)
 	fire := times.Next(c.Now())
 	if fire.IsZero() {
-		c.t.Fatalf("rotatest: AdvanceToFire: job %q, on %q, has no fire after %s", job, status.Spec.Schedule, stamp(c.Now()))
+		c.t.Fatalf("rotatest: AdvanceToFire: job %q, on %q, has no scheduled time after %s", job, status.Spec.Schedule, stamp(c.Now()))
 	}
 	if near := fire.Add(-clock.Limit + time.Second); near.After(c.Now()) {
 		c.AdvanceTo(near)
@@ -93,16 +94,19 @@ func (c *Cluster) AdvanceToFire(job string) time.Time {
 	return fire
 }
 
-// unaware names a node that still shows its peers a time before t.
-func (c *Cluster) unaware(ctx context.Context, t time.Time) error {
-	pulses, err := c.list(ctx, "pulse/")
+// checkClockSamples returns an error for a node whose latest clock sample is before t.
+func (c *Cluster) checkClockSamples(ctx context.Context, t time.Time) error {
 	for _, n := range c.connected() {
-		var pulse store.Pulse
-		if json.Unmarshal(pulses[n.Health().Lease], &pulse) == nil && pulse.Wall.Before(t) {
-			return fmt.Errorf("%s last showed %s", n, stamp(pulse.Wall))
+		resp, err := c.Etcd.Get(ctx, "/rota/"+names.Escape(c.Namespace)+"/pulse/"+n.Health().Lease)
+		if err != nil {
+			return err
+		}
+		var sample store.Pulse
+		if len(resp.Kvs) > 0 && json.Unmarshal(resp.Kvs[0].Value, &sample) == nil && sample.Wall.Before(t) {
+			return fmt.Errorf("%s last reported the time %s", n, stamp(sample.Wall))
 		}
 	}
-	return err
+	return nil
 }
 
 func stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }

@@ -26,7 +26,7 @@ type Options struct {
 	Time time.Time
 	// Patience is how long a wait goes on before it fails the test. Default 30 s.
 	Patience time.Duration
-	// Config edits each node's settings, but for Namespace and Now, which are the cluster's.
+	// Config edits each node's settings, except Namespace and Now, which are the cluster's.
 	Config func(*rota.Config)
 }
 
@@ -72,7 +72,7 @@ func (o Options) Start(t testing.TB, nodes int, setup Setup) *Cluster {
 	case !o.Time.IsZero():
 		c.check("Options.Time", c.clock.set(o.Time))
 	}
-	c.clock.floor = cmp.Or(o.Time, time.Now())
+	c.clock.lastTarget = cmp.Or(o.Time, time.Now())
 
 	server, err := embedded.Start(embedded.Config{Dir: t.TempDir(), NoSync: true})
 	c.check("start etcd", err)
@@ -125,7 +125,7 @@ func (c *Cluster) dial(endpoint string) *clientv3.Client {
 	return client
 }
 
-// context bounds a call to etcd. The test's own has ended by the time of its clean-up.
+// context bounds a call to etcd. The test's own context is cancelled before clean-up runs.
 func (c *Cluster) context() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.Background(), max(c.options.Patience, 10*time.Second))
 }

@@ -79,15 +79,15 @@ func TestEachChangeReturnsAtRest(t *testing.T) {
 func TestRestAllowsForStrategiesAndSelectors(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int64
-	restless := sharding.StrategyFunc(func(_ sharding.Job, nodes []sharding.Node, _ []string) []string {
+	random := sharding.StrategyFunc(func(_ sharding.Job, nodes []sharding.Node, _ []string) []string {
 		return []string{nodes[int(calls.Add(1))%len(nodes)].ID}
 	})
 	options := rotatest.Options{Namespace: "a/b", Config: func(config *rota.Config) {
-		config.Strategies = map[string]sharding.Strategy{"restless": restless}
+		config.Strategies = map[string]sharding.Strategy{"random": random}
 	}}
 	c := options.Start(t, 2, func(n *rota.Node) error {
 		return errors.Join(
-			n.Register(job.Spec{Name: "own/100%", Schedule: "@manual", Strategy: "restless"}, succeed),
+			n.Register(job.Spec{Name: "own/100%", Schedule: "@manual", Strategy: "random"}, succeed),
 			n.Register(job.Spec{Name: "settle", Schedule: "@manual", Selector: map[string]string{"gpu": "yes"}}, succeed))
 	})
 	require.Contains(t, c.Nodes(), c.Owner("own/100%", 0))
@@ -225,10 +225,10 @@ func TestTasksRetriesAndHooksFollowTheClock(t *testing.T) {
 	_, err := c.Client.GetTask(t.Context(), "orders", "7")
 	require.ErrorIs(t, err, rota.ErrNotFound)
 	require.EqualValues(t, 2, wrapped.Load())
-	c.WaitUntil("the hook has heard of both", func() bool { return ended.Load() == 2 })
+	c.WaitUntil("the hook has seen both ends", func() bool { return ended.Load() == 2 })
 }
 
-func TestAPartitionLeftAloneRunsTheLeaseDown(t *testing.T) {
+func TestALongPartitionLetsTheLeaseExpire(t *testing.T) {
 	t.Parallel()
 	c := atNoon.Start(t, 0, with(nightly(1), hangAtFirst))
 	away := c.AddWith(with(nightly(1), hangAtFirst), func(config *rota.Config) { config.LeaseTTL = 3 * time.Second })

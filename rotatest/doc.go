@@ -5,10 +5,10 @@
 // It works on nodes only through their Config, the network and etcd, so they follow
 // the same protocol as in production. A call that changes the cluster returns once
 // the cluster is at rest again: every job is stored, and every shard is with the node
-// that the plan gives it, unless a run or a partition holds it up.
+// that the plan gives it, unless a run or a partition delays the move.
 //
-// Call its methods on the test's goroutine, as they fail the test with Fatal and say
-// what did happen. Cluster.Now, Cluster.Runs and Node.Stop are safe on any.
+// Call its methods on the test's goroutine, because they fail the test with Fatal.
+// Cluster.Now, Cluster.Runs and Node.Stop are safe on any goroutine.
 //
 // Only the wall clock moves: timeouts, leases and a handler's time.Now stay real. And
 // the nodes share a process, so a crash cannot stop a handler that ignores its context.

@@ -18,27 +18,27 @@ import (
 	"github.com/rota/rota/rotatest"
 )
 
-// doomed is a test that is meant to fail.
-type doomed struct {
+// failingTest records the output of a test that is meant to fail.
+type failingTest struct {
 	testing.TB
 	output   strings.Builder
 	cleanups []func()
 }
 
-func (d *doomed) Cleanup(f func()) { d.cleanups = append(d.cleanups, f) }
-func (d *doomed) Failed() bool     { return d.output.Len() > 0 }
-func (d *doomed) Log(args ...any)  { fmt.Fprintln(&d.output, args...) }
+func (d *failingTest) Cleanup(f func()) { d.cleanups = append(d.cleanups, f) }
+func (d *failingTest) Failed() bool     { return d.output.Len() > 0 }
+func (d *failingTest) Log(args ...any)  { fmt.Fprintln(&d.output, args...) }
 
-func (d *doomed) Errorf(format string, args ...any) { d.Log(fmt.Sprintf(format, args...)) }
+func (d *failingTest) Errorf(format string, args ...any) { d.Log(fmt.Sprintf(format, args...)) }
 
-func (d *doomed) Fatalf(format string, args ...any) {
+func (d *failingTest) Fatalf(format string, args ...any) {
 	d.Errorf(format, args...)
 	runtime.Goexit()
 }
 
 // failure returns what a test prints.
 func failure(t *testing.T, test func(testing.TB)) string {
-	d := &doomed{TB: t}
+	d := &failingTest{TB: t}
 	var wg sync.WaitGroup
 	wg.Go(func() { test(d) })
 	wg.Wait()
@@ -74,12 +74,12 @@ func TestMistakesAreNamed(t *testing.T) {
 		}
 	}
 	for want, test := range map[string]func(testing.TB){
-		"nodes, -1, is negative":   func(t testing.TB) { rotatest.Start(t, -1, nil) },
-		"Time: the year 3000":      func(t testing.TB) { rotatest.Options{Time: noon.AddDate(970, 0, 0)}.Start(t, 0, nil) },
-		"set up node-1: no ledger": func(t testing.TB) { rotatest.Start(t, 1, func(*rota.Node) error { return errors.New("no ledger") }) },
-		"Run of node-2 returned":   func(t testing.TB) { rotatest.Start(t, 1, queue(1)).AddWith(queue(2), nil) },
-		"only moves forward":       func(t testing.TB) { atNoon.Start(t, 0, nil).AdvanceTo(noon.Add(-time.Second)) },
-		"has no fire after":        func(t testing.TB) { rotatest.Start(t, 1, queue(1)).AdvanceToFire("q") },
+		"nodes, -1, is negative":      func(t testing.TB) { rotatest.Start(t, -1, nil) },
+		"Time: the year 3000":         func(t testing.TB) { rotatest.Options{Time: noon.AddDate(970, 0, 0)}.Start(t, 0, nil) },
+		"set up node-1: no ledger":    func(t testing.TB) { rotatest.Start(t, 1, func(*rota.Node) error { return errors.New("no ledger") }) },
+		"Run of node-2 returned":      func(t testing.TB) { rotatest.Start(t, 1, queue(1)).AddWith(queue(2), nil) },
+		"only moves forward":          func(t testing.TB) { atNoon.Start(t, 0, nil).AdvanceTo(noon.Add(-time.Second)) },
+		"has no scheduled time after": func(t testing.TB) { rotatest.Start(t, 1, queue(1)).AdvanceToFire("q") },
 		"set Options.Namespace": func(t testing.TB) {
 			rotatest.Start(t, 0, nil).AddWith(nil, func(config *rota.Config) { config.Namespace = "other" })
 		},

@@ -24,18 +24,18 @@ type Node struct {
 	// ID is its Config.NodeID: by default "node-1", "node-2" and so on.
 	ID string
 
-	cluster *Cluster
-	link    *proxy.Proxy
-	cut     atomic.Bool
-	// serving is Run's context. life ends with a crash, and takes the handlers' contexts along.
-	serving, life context.Context
-	stop, kill    context.CancelFunc
+	cluster     *Cluster
+	link        *proxy.Proxy
+	partitioned atomic.Bool
+	// serving is Run's context. process ends with a crash, and that cancels the handlers too.
+	serving, process context.Context
+	stop, kill       context.CancelFunc
 	// handlers counts those that have not returned, even after a crash.
 	handlers atomic.Int64
 	// done is closed once err is Run's result.
-	done chan struct{}
-	err  error
-	told sync.Once
+	done       chan struct{}
+	err        error
+	reportOnce sync.Once
 }
 
 // String returns the node's ID.
@@ -53,7 +53,8 @@ func (c *Cluster) launch(setup Setup, edit func(*rota.Config)) *Node {
 		_ = etcd.Close()
 		n.link.Close()
 	}
-	if n.Node, err = rota.NewNode(etcd, config); err == nil && setup != nil {
+	n.Node, err = rota.NewNode(etcd, config)
+	if err == nil && setup != nil {
 		err = setup(n.Node)
 	}
 	if err != nil {
@@ -61,8 +62,8 @@ func (c *Cluster) launch(setup Setup, edit func(*rota.Config)) *Node {
 		c.t.Fatalf("rotatest: set up %s: %v", n, err)
 	}
 
-	n.life, n.kill = context.WithCancel(context.Background())
-	n.serving, n.stop = context.WithCancel(n.life)
+	n.process, n.kill = context.WithCancel(context.Background())
+	n.serving, n.stop = context.WithCancel(n.process)
 	c.mu.Lock()
 	c.nodes = append(c.nodes, n)
 	c.mu.Unlock()
@@ -91,8 +92,9 @@ func (n *Node) configure(edits ...func(*rota.Config)) rota.Config {
 	config.Logger = n.logger(config.Logger)
 	hook := config.OnEvent
 	config.OnEvent = func(event job.Event) {
-		if n.life.Err() == nil {
-			if n.noteEvent(event); hook != nil {
+		if n.process.Err() == nil {
+			n.logEvent(event)
+			if hook != nil {
 				hook(event)
 			}
 		}
@@ -106,10 +108,10 @@ func (n *Node) configure(edits ...func(*rota.Config)) rota.Config {
 func (n *Node) Stop() {
 	c := n.cluster
 	c.t.Helper()
-	n.note("is told to stop")
+	n.logf("is reportOnce to stop")
 	n.stop()
 	n.await()
-	if err := c.poll(c.unsettled); err != nil {
+	if err := c.poll(c.checkAtRest); err != nil {
 		c.t.Errorf("rotatest: after %s stopped: %v", n, err)
 	}
 }
@@ -117,25 +119,26 @@ func (n *Node) Stop() {
 // await waits for Run to return, and reports its error once.
 func (n *Node) await() {
 	n.cluster.t.Helper()
-	if <-n.done; n.err != nil {
-		n.told.Do(func() { n.cluster.t.Errorf("rotatest: Run of %s: %v", n, n.err) })
+	<-n.done
+	if n.err != nil {
+		n.reportOnce.Do(func() { n.cluster.t.Errorf("rotatest: Run of %s: %v", n, n.err) })
 	}
 }
 
-// Crash ends the node as if its process had been killed a lease ago. It hands nothing
-// over, and its runs in hand never end: their contexts are cancelled with
+// Crash ends the node as if its process had been killed and its lease had expired. It hands nothing
+// over, and its runs in progress never end: their contexts are cancelled with
 // job.ErrLeaseLost, and what they return is lost.
 func (n *Node) Crash() {
 	n.cluster.t.Helper()
-	n.note("crashes")
+	n.logf("crashes")
 	n.connect(false)
 	n.kill()
-	// The dead do not overlap their successors, so handlers get a moment to return.
+	// A killed process's handlers could not overlap the next owner's, so give these time to return.
 	for end := time.Now().Add(time.Second); n.handlers.Load() > 0 && time.Now().Before(end); {
 		time.Sleep(pollEvery)
 	}
 	n.revoke()
-	// etcd now refuses all its writes. Hearing so lets Run return without a timeout.
+	// etcd now refuses all its writes. Once connected, Run learns that and returns without a timeout.
 	n.connect(true)
 	n.cluster.Settle()
 }
@@ -143,31 +146,32 @@ func (n *Node) Crash() {
 // Partition cuts the node off from etcd, and tells neither side. It keeps its shards
 // and its runs until Config.LeaseTTL has really passed, or see ExpireLease.
 func (n *Node) Partition() {
-	n.note("is partitioned")
+	n.logf("is partitioned")
 	n.connect(false)
 }
 
-// Heal ends a partition. If the node has lost its lease, it joins anew.
+// Heal ends a partition. If the node has lost its lease, it joins again.
 func (n *Node) Heal() {
 	n.cluster.t.Helper()
-	n.note("is healed")
+	n.logf("is healed")
 	n.connect(true)
 	n.cluster.Settle()
 }
 
 // ExpireLease ends the node's lease now, so that its shards move. A partitioned node
-// does not hear of it, and its handlers overlap their successors as those of a frozen
-// process would: the case that Run.Token is for. Any other node joins anew.
+// does not notice, so its handlers overlap the next owner's, as those of a frozen process
+// would. Run.Token exists for this case. Any other node joins again.
 func (n *Node) ExpireLease() {
 	n.cluster.t.Helper()
-	n.note("has its lease expired")
+	n.logf("loses its lease")
 	n.revoke()
 	n.cluster.Settle()
 }
 
 func (n *Node) connect(up bool) {
 	faults := proxy.Cut
-	if n.cut.Store(!up); up {
+	n.partitioned.Store(!up)
+	if up {
 		faults = proxy.Faults{}
 	}
 	n.link.Set(faults)

@@ -20,7 +20,7 @@ const (
 	maxShards = 32
 )
 
-// journal is what has happened lately. It is safe for concurrent use.
+// journal holds the latest events. It is safe for concurrent use.
 type journal struct {
 	mu    sync.Mutex
 	lines []string
@@ -40,17 +40,17 @@ func (j *journal) String() string {
 	return fmt.Sprintf("the last %d of %d events:\n  %s", len(j.lines), j.total, strings.Join(j.lines, "\n  "))
 }
 
-func (n *Node) note(format string, args ...any) {
+func (n *Node) logf(format string, args ...any) {
 	n.cluster.journal.add(n.cluster.Now(), n.ID+" "+fmt.Sprintf(format, args...))
 }
 
-// noteEvent leaves out runs, which record notes as they happen.
-func (n *Node) noteEvent(e job.Event) {
+// logEvent leaves out runs, because Node.record logs those as they happen.
+func (n *Node) logEvent(e job.Event) {
 	switch e.Kind {
 	case job.Acquired, job.Released:
-		n.note("%s shard %d of %q", e.Kind, e.Run.Shard, e.Run.Job)
+		n.logf("%s shard %d of %q", e.Kind, e.Run.Shard, e.Run.Job)
 	case job.Skipped:
-		n.note("skipped %d fires of shard %d of %q: %s", e.Fires, e.Run.Shard, e.Run.Job, e.Reason)
+		n.logf("skipped %d scheduled times of shard %d of %q: %s", e.Fires, e.Run.Shard, e.Run.Job, e.Reason)
 	}
 }
 
@@ -67,8 +67,8 @@ func (n *Node) logger(own *zap.Logger) *zap.Logger {
 type nodeLog struct{ *Node }
 
 func (l nodeLog) Write(line []byte) (int, error) {
-	if l.life.Err() == nil {
-		l.note("logs: %s", strings.TrimSpace(string(line)))
+	if l.process.Err() == nil {
+		l.logf("logs: %s", strings.TrimSpace(string(line)))
 	}
 	return len(line), nil
 }
@@ -87,31 +87,31 @@ func outcome(err error) string {
 	return fmt.Sprint(err) // Unlike Error, this survives a nil pointer.
 }
 
-// report says how the cluster stands, and how it got there.
+// report describes the cluster, and lists its latest events.
 func (c *Cluster) report() string {
 	lines := []string{"the cluster at " + stamp(c.Now()) + ":"}
 	for _, n := range c.everyNode() {
-		lines = append(lines, n.ID+": "+n.condition())
+		lines = append(lines, n.ID+": "+n.state())
 	}
 	return strings.Join(append(lines, c.shardLines()...), "\n  ") + "\n" + c.journal.String()
 }
 
-func (n *Node) condition() string {
+func (n *Node) state() string {
 	switch {
-	case n.life.Err() != nil:
+	case n.process.Err() != nil:
 		return "crashed"
 	case n.serving.Err() != nil:
 		return "stopped"
 	}
 	health := n.Health()
-	facts := []string{fmt.Sprintf("%d shards, %d running", health.Shards, health.Running)}
+	parts := []string{fmt.Sprintf("%d shards, %d running", health.Shards, health.Running)}
 	if health.Leader {
-		facts = append(facts, "leader")
+		parts = append(parts, "leader")
 	}
-	if n.cut.Load() {
-		facts = append(facts, "partitioned")
+	if n.partitioned.Load() {
+		parts = append(parts, "partitioned")
 	}
-	return strings.Join(slices.Concat(facts, health.Problems, health.Warnings), "; ")
+	return strings.Join(slices.Concat(parts, health.Problems, health.Warnings), "; ")
 }
 
 func (c *Cluster) shardLines() (lines []string) {

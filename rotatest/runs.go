@@ -17,7 +17,7 @@ type Run struct {
 	// Ended means that the handler has returned Err, and that its node had not crashed.
 	Ended bool
 	Err   error
-	// Cause is why its context had been cancelled by then, if it had.
+	// Cause is why its context had been cancelled by then, or nil.
 	Cause error
 }
 
@@ -44,27 +44,27 @@ func Succeeded(r Run) bool { return r.Ended && r.Err == nil }
 
 var errPanicked = errors.New("the handler panicked")
 
-// record is the outermost middleware. It lists each run, and ties it to the node's life.
+// record is the outermost middleware. It lists each run, and cancels it if the node crashes.
 func (n *Node) record(next job.Handler) job.Handler {
 	c := n.cluster
 	return func(parent context.Context, run job.Run) (err error) {
 		n.handlers.Add(1)
 		defer n.handlers.Add(-1)
-		if n.life.Err() != nil {
+		if n.process.Err() != nil {
 			return job.ErrLeaseLost
 		}
 		ctx, cancel := context.WithCancelCause(parent)
 		defer cancel(nil)
-		defer context.AfterFunc(n.life, func() { cancel(job.ErrLeaseLost) })()
+		defer context.AfterFunc(n.process, func() { cancel(job.ErrLeaseLost) })()
 
-		n.note("starts %s", describe(run))
+		n.logf("starts %s", describe(run))
 		c.mu.Lock()
 		i := len(c.runs)
 		c.runs = append(c.runs, Run{Run: run, Node: n})
 		c.mu.Unlock()
 		defer func() {
-			if n.life.Err() == nil {
-				n.note("ends %s: %s", describe(run), outcome(err))
+			if n.process.Err() == nil {
+				n.logf("ends %s: %s", describe(run), outcome(err))
 				c.mu.Lock()
 				defer c.mu.Unlock()
 				c.runs[i].Ended, c.runs[i].Err, c.runs[i].Cause = true, err, context.Cause(ctx)
@@ -93,13 +93,13 @@ func (c *Cluster) WaitStarted(n int, filters ...Filter) []Run {
 	return c.waitRuns("started", n, filters)
 }
 
-// WaitEnded is WaitStarted for runs that have ended, well or badly. It also waits until
-// etcd knows, so Client shows the result and a crash does not repeat them.
+// WaitEnded is WaitStarted for runs that have ended, with or without an error. It also waits
+// until the end is stored, so Client shows the result and a crash does not repeat them.
 func (c *Cluster) WaitEnded(n int, filters ...Filter) []Run {
 	c.t.Helper()
 	runs := c.waitRuns("ended", n, append([]Filter{func(r Run) bool { return r.Ended }}, filters...))
 	for _, r := range runs {
-		c.wait("the end of "+describe(r.Run)+" is stored", func(ctx context.Context) error { return c.unstored(ctx, r) })
+		c.wait("the end of "+describe(r.Run)+" is stored", func(ctx context.Context) error { return c.checkEndStored(ctx, r) })
 	}
 	return runs
 }
@@ -110,7 +110,8 @@ func (c *Cluster) waitRuns(verb string, n int, filters []Filter) (runs []Run) {
 		c.t.Fatalf("rotatest: cannot wait for %d runs; to see that there are none, use Runs", n)
 	}
 	c.wait(fmt.Sprintf("%d such runs have %s", n, verb), func(context.Context) error {
-		if runs = c.Runs(filters...); len(runs) < n {
+		runs = c.Runs(filters...)
+		if len(runs) < n {
 			return fmt.Errorf("%d have, of %d runs in all", len(runs), len(c.Runs()))
 		}
 		return nil
@@ -118,30 +119,29 @@ func (c *Cluster) waitRuns(verb string, n int, filters []Filter) (runs []Run) {
 	return runs[:n]
 }
 
-var errInHand = errors.New("etcd still shows it in hand")
-
-// unstored returns an error while etcd has yet to hear that the run has ended.
-func (c *Cluster) unstored(ctx context.Context, r Run) error {
+// checkEndStored returns an error until the end of the run is stored in etcd.
+func (c *Cluster) checkEndStored(ctx context.Context, r Run) error {
 	interrupted := r.Err != nil && (errors.Is(r.Err, job.ErrYield) || errors.Is(r.Cause, job.ErrShutdown))
-	again := c.Runs(func(other Run) bool { return other.ID == r.ID && !other.Ended && other.Node.life.Err() == nil })
+	again := c.Runs(func(other Run) bool { return other.ID == r.ID && !other.Ended && other.Node.process.Err() == nil })
 	if interrupted || errors.Is(r.Cause, job.ErrLeaseLost) || len(again) > 0 || !slices.Contains(c.connected(), r.Node) {
-		return nil // There is no end to store, it has been overtaken, or the node cannot store it.
+		return nil // There is no end to store, the run has started again, or the node cannot store it.
 	}
-	var inHand bool
+	var inProgress bool
 	var err error
 	if r.TaskID != "" {
 		var task rota.TaskStatus
 		task, err = c.Client.GetTask(ctx, r.Job, r.TaskID)
-		inHand = task.State == rota.TaskRunning && task.At.Equal(r.ScheduledAt) && task.Failures < r.Attempt
+		inProgress = task.State == rota.TaskRunning && task.At.Equal(r.ScheduledAt) && task.Failures < r.Attempt
 	} else {
 		var status rota.JobStatus
-		if status, err = c.Client.Job(ctx, r.Job); !status.Spec.Broadcast && r.Shard < len(status.Shards) {
+		status, err = c.Client.Job(ctx, r.Job)
+		if !status.Spec.Broadcast && r.Shard < len(status.Shards) {
 			shard := status.Shards[r.Shard]
-			inHand = shard.Lease == r.Node.Health().Lease && shard.Next.Equal(r.ScheduledAt) && shard.Attempt == r.Attempt
+			inProgress = shard.Lease == r.Node.Health().Lease && shard.Next.Equal(r.ScheduledAt) && shard.Attempt == r.Attempt
 		}
 	}
-	if inHand {
-		return errInHand
+	if inProgress {
+		return errors.New("etcd still shows it in progress")
 	} else if errors.Is(err, rota.ErrNotFound) {
 		return nil
 	}

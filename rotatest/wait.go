@@ -9,12 +9,12 @@ import (
 
 const pollEvery = 5 * time.Millisecond
 
-// WaitUntil waits until done returns true. If it gives up, it names what.
+// WaitUntil waits until done returns true. If it gives up, the failure quotes what.
 func (c *Cluster) WaitUntil(what string, done func() bool) {
 	c.t.Helper()
 	c.wait(what, func(context.Context) error {
 		if !done() {
-			return errors.New("it is not so")
+			return errors.New("the condition is still false")
 		}
 		return nil
 	})
@@ -40,7 +40,7 @@ func (c *Cluster) Owner(job string, shard int) (owner *Node) {
 	return owner
 }
 
-// Leader returns the node that plans for all, once one that is not partitioned does.
+// Leader returns the leader, once a node that is not partitioned leads.
 func (c *Cluster) Leader() (leader *Node) {
 	c.t.Helper()
 	c.WaitUntil("a node leads", func() bool {
@@ -54,37 +54,38 @@ func (c *Cluster) Leader() (leader *Node) {
 	return leader
 }
 
-// wait fails the test unless obstacle returns nil in time.
-func (c *Cluster) wait(what string, obstacle func(context.Context) error) {
+// wait fails the test unless check returns nil in time.
+func (c *Cluster) wait(what string, check func(context.Context) error) {
 	c.t.Helper()
-	if err := c.poll(obstacle); err != nil {
+	if err := c.poll(check); err != nil {
 		c.reported = true
 		c.t.Fatalf("rotatest: waiting until %s: %v\n%s", what, err, c.report())
 	}
 }
 
-func (c *Cluster) poll(obstacle func(context.Context) error) error {
-	// Looking less often as time passes leaves the CPU to what is waited for.
+func (c *Cluster) poll(check func(context.Context) error) error {
+	// Polling less and less often leaves the CPU to the nodes.
 	for began := time.Now(); ; time.Sleep(min(pollEvery+time.Since(began)/8, 100*time.Millisecond)) {
 		ctx, cancel := c.context()
-		err := obstacle(ctx)
-		if cancel(); err == nil {
+		err := check(ctx)
+		cancel()
+		if err == nil {
 			return nil
-		} else if refusal := c.refusal(); refusal != nil {
-			return refusal
+		} else if exit := c.unexpectedExit(); exit != nil {
+			return exit
 		} else if time.Since(began) > c.options.Patience {
 			return fmt.Errorf("gave up after %v: %w", c.options.Patience, err)
 		}
 	}
 }
 
-// refusal is the error of a node whose Run returned unasked, which no wait will mend.
-func (c *Cluster) refusal() error {
+// unexpectedExit returns the error of a node whose Run returned by itself. Waiting cannot fix that.
+func (c *Cluster) unexpectedExit() error {
 	for _, n := range c.Nodes() {
 		select {
 		case <-n.done:
 			if n.serving.Err() == nil {
-				n.told.Do(func() {})
+				n.reportOnce.Do(func() {}) // The caller reports it.
 				return fmt.Errorf("Run of %s returned: %w", n, n.err)
 			}
 		default:

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"bytes"
+	"context"
 	"sync"
 
 	"github.com/rota/rota/internal/leader/reconcile"
@@ -91,4 +92,24 @@ func observe(s *reconcile.Snapshot, u store.Update, decoded *jobCache) (joined, 
 		joined, left = s.Members.SetNode(node) || joined, left || node.Draining
 	}
 	return joined, left
+}
+
+// ReadSnapshot reads the jobs, plans and members that a new leader would see.
+func ReadSnapshot(ctx context.Context, s *store.Store) (*reconcile.Snapshot, error) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	snapshot := &reconcile.Snapshot{}
+	for _, cache := range []*store.Cache{s.Cluster(), s.Declarations()} {
+		feed := cache.Subscribe()
+		wg.Go(func() { cache.Run(ctx) })
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-feed.Ready():
+			observe(snapshot, feed.Take(), &jobCache{})
+		}
+	}
+	return snapshot, nil
 }
