@@ -9,7 +9,7 @@ import (
 	"github.com/rota/rota"
 )
 
-// none is the body of an action that takes none, and the answer of one that tells nothing.
+// none is an empty JSON body, of a request or of an answer.
 type none struct{}
 
 // action decodes a handler's body, and answers {} if it succeeds.

@@ -11,23 +11,23 @@ import (
 	"github.com/rota/rota/job"
 )
 
-// A chart has so many bars, each a sixtieth of its span.
+// bars is the number of bars in a chart.
 const bars = 60
 
 var spans = map[string]time.Duration{"5m": 5 * time.Minute, "1h": time.Hour, "24h": longestSpan}
 
 const longestSpan = 24 * time.Hour
 
-// activity counts runs over time, from how the shards' counters grow between surveys.
+// activity counts runs over time, from how the shards' counters grow between views.
 type activity struct {
-	// seeding is held by the request that fills gaps from history.
-	seeding sync.Mutex
+	// filling is held by the request that fills gaps from history.
+	filling sync.Mutex
 
 	mu      sync.Mutex
 	buckets map[bucketKey]*bucket
-	// counters holds each job's run counters at the latest survey.
+	// counters holds each job's run counters at the latest view.
 	counters map[string]runcount.Snapshot
-	// gaps are the periods in which nobody looked, oldest first.
+	// gaps are the periods in which nobody had the console open, oldest first.
 	gaps []period
 }
 
@@ -80,7 +80,7 @@ func (b *bucket) add(other bucket, share float64) {
 	b.lateSum, b.lateMax, b.lateRuns = b.lateSum+other.lateSum, max(b.lateMax, other.lateMax), b.lateRuns+other.lateRuns
 }
 
-func (a *activity) observe(before, v *survey) {
+func (a *activity) observe(before, v *clusterView) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	maps.DeleteFunc(a.buckets, func(key bucketKey, _ *bucket) bool { return v.at.Sub(time.Unix(key.start, 0)) > (bars+1)*key.width })
@@ -91,7 +91,8 @@ func (a *activity) observe(before, v *survey) {
 	case v.continues(before):
 		length := v.at.Sub(before.at)
 		a.each(period{before.at, v.at}, func(b *bucket, overlap time.Duration) {
-			if b.covered += overlap; overlap > 0 {
+			b.covered += overlap
+			if overlap > 0 {
 				b.add(ended, float64(overlap)/float64(length))
 			}
 		})
@@ -104,7 +105,7 @@ func (a *activity) observe(before, v *survey) {
 
 // countNewRuns sums the runs that ended since the previous call. Lateness is sampled from each
 // shard's latest success.
-func (a *activity) countNewRuns(v *survey) (sum bucket) {
+func (a *activity) countNewRuns(v *clusterView) (sum bucket) {
 	counters := make(map[string]runcount.Snapshot, len(v.jobs))
 	for _, j := range v.jobs {
 		next, change := a.counters[j.Spec.Name].Next(j.JobStatus)
@@ -121,8 +122,8 @@ func (a *activity) countNewRuns(v *survey) (sum bucket) {
 	return sum
 }
 
-// seed fills the gaps that end by the survey from history, which was read after it.
-func (a *activity) seed(v *survey, runs []rota.RunRecord) {
+// fillFromHistory fills the gaps that end at or before the view. runs must have been read after it.
+func (a *activity) fillFromHistory(v *clusterView, runs []rota.RunRecord) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	var gaps []period
@@ -136,23 +137,24 @@ func (a *activity) seed(v *survey, runs []rota.RunRecord) {
 		}
 		one := bucket{failed: 1}
 		if run.Outcome == job.Succeeded {
-			if one = (bucket{succeeded: 1}); run.Cause == job.Scheduled && run.Attempts <= 1 {
+			one = bucket{succeeded: 1}
+			if run.Cause == job.Scheduled && run.Attempts <= 1 {
 				one.late(run.Late)
 			}
 		}
 		a.each(period{closed, closed}, func(b *bucket, _ time.Duration) { b.add(one, 1) })
 	}
-	whole := wholeSince(v, runs)
+	whole := completeSince(v, runs)
 	for _, gap := range gaps {
-		if gap.from = later(gap.from, whole); gap.from.Before(gap.to) {
+		gap.from = later(gap.from, whole)
+		if gap.from.Before(gap.to) {
 			a.each(gap, func(b *bucket, overlap time.Duration) { b.covered += overlap })
 		}
 	}
 }
 
-// wholeSince returns the time from which history has dropped none of the runs, which
-// are newest first.
-func wholeSince(v *survey, runs []rota.RunRecord) (since time.Time) {
+// completeSince returns the time from which history still holds every run. runs is newest first.
+func completeSince(v *clusterView, runs []rota.RunRecord) (since time.Time) {
 	type ring struct {
 		job       string
 		shard     int

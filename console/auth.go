@@ -22,7 +22,7 @@ const (
 	Operator Role = "operator"
 )
 
-// rank is negative for what is no role.
+// rank is negative for an unknown role.
 func (r Role) rank() int { return slices.Index([]Role{Viewer, Service, Operator}, r) }
 
 // Caller is who made a request.
@@ -36,8 +36,8 @@ type Caller struct {
 // zero value, is refused with 401. It is called concurrently.
 type Authorizer func(*http.Request) Caller
 
-// Anyone gives every request the role. It is for a console behind a login of your
-// own. Loopback alone is no such login: other users and web pages can reach it.
+// Anyone gives every request the role. It is for a console behind a login of your own. Listening on
+// loopback is not enough: other users and web pages can reach it.
 func Anyone(role Role) Authorizer {
 	return func(*http.Request) Caller { return Caller{Name: "console", Role: role} }
 }
@@ -51,12 +51,12 @@ func Tokens(callers map[string]Caller) (Authorizer, error) {
 	if len(callers) == 0 {
 		return nil, errors.New("console: there are no tokens")
 	}
-	// Looking up a digest takes no time that depends on how much of a token is right.
+	// Tokens are looked up by digest, so the time taken does not reveal how much of a token is right.
 	byDigest := map[[sha256.Size]byte]Caller{}
 	for token, caller := range callers {
 		switch {
 		case caller.Role.rank() < 0:
-			// The role is not quoted, as a slip in a file can put the token there.
+			// The role is not quoted, because a typo in a file can put the token there.
 			return nil, fmt.Errorf("console: the role of %q is not viewer, service or operator", caller.Name)
 		case len(token) < minToken:
 			return nil, fmt.Errorf("console: the token of %q has %d characters, and needs at least %d", caller.Name, len(token), minToken)

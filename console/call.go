@@ -29,12 +29,12 @@ type call struct {
 	w      http.ResponseWriter
 	r      *http.Request
 	caller Caller
-	// ctx names the caller as actor, and plain does not.
-	ctx, plain context.Context
-	query      url.Values
+	// ctx names the caller as actor, and anonymous does not.
+	ctx, anonymous context.Context
+	query          url.Values
 	// err is the first bad parameter. A handler reads all of them, then checks it.
 	err error
-	// oldest is when the oldest shared read behind the answer began.
+	// oldest is when the oldest cached read in the answer began.
 	oldest time.Time
 }
 
@@ -148,10 +148,11 @@ func decode[T any](c *call) (body T, _ error) {
 		return body, fmt.Errorf("body: %w", err)
 	}
 	if decoder.InputOffset() < int64(len(data)) {
-		return body, errors.New("body: goes on after its JSON value")
+		return body, errors.New("body: has more text after its JSON value")
 	}
-	// To the client no shards means all, which a caller whose list came out empty does not want.
-	// So does no task or prefix, and an empty idempotency key would protect nothing.
+	// The client treats an empty list of shards as all shards, which a caller whose list came out
+	// empty does not want. An empty task ID or prefix also means all, and an empty idempotency key
+	// would protect nothing.
 	var chosen struct {
 		Shards                         []int
 		TaskID, Prefix, IdempotencyKey *string

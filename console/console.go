@@ -1,14 +1,14 @@
 // Package console is Rota's web console and its JSON API, as an http.Handler over a
 // rota.Client. Its pages are embedded, and load nothing from elsewhere.
 //
-// It is closed by default: New needs an Authorizer, which gives each request a Role.
-// The pages themselves hold no data, and are served to anyone. Writes from other
-// origins are refused. TLS is the business of the server that mounts it.
+// It is not public by default: New needs an Authorizer, which gives each request a Role. The pages
+// themselves hold no data, and are served to anyone. Writes from other origins are refused. The
+// server that mounts it is responsible for TLS.
 //
-// It starts no goroutine, and reads etcd only for a request. Callers share those
-// reads, and a costly one is repeated less often, so an answer can be some seconds
-// old; a header says how old. Charts and shard moves are kept in memory, and cover
-// the time in which somebody looked. See docs/console.md and docs/api.md.
+// It starts no goroutine, and reads etcd only for a request. Callers share those reads, and a
+// costly one is repeated less often, so an answer can be some seconds old; a header says how old.
+// Charts and shard moves are kept in memory, and cover only the time in which the console was open.
+// See docs/console.md and docs/api.md.
 package console
 
 import (
@@ -36,26 +36,26 @@ type server struct {
 	origins   http.CrossOriginProtection
 	mux       http.ServeMux
 
-	// clock paces reads. It is not the client's, which a test cluster makes leap.
+	// clock times the cache. It is not the client's clock, which jumps in a test cluster.
 	clock func() time.Time
-	// edits counts operators' actions. Each outdates all that was read before it.
+	// edits counts operators' actions. Each one expires everything that was cached before it.
 	edits atomic.Int64
-	// answered is when the latest pulse that etcd answered began.
+	// answered is when the latest ping that etcd answered began.
 	answered atomic.Pointer[time.Time]
 
-	pulses      shared[struct{}, struct{}]
-	surveys     shared[struct{}, *survey]
-	trails      shared[struct{}, []rota.AuditEntry]
-	statuses    shared[string, rota.JobStatus]
-	timelines   shared[string, timeline]
-	histories   shared[runsKey, []rota.RunRecord]
-	openWindows shared[windowsKey, []rota.OpenRange]
-	answers     shared[whyKey, rota.Explanation]
-	counts      shared[string, map[string]rota.TaskCounts]
-	taskPages   shared[tasksKey, rota.TaskPage]
+	pings        readCache[struct{}, struct{}]
+	clusterViews readCache[struct{}, *clusterView]
+	auditLogs    readCache[struct{}, []rota.AuditEntry]
+	statuses     readCache[string, rota.JobStatus]
+	timelines    readCache[string, timeline]
+	histories    readCache[runsKey, []rota.RunRecord]
+	openWindows  readCache[windowsKey, []rota.OpenRange]
+	explanations readCache[whyKey, rota.Explanation]
+	counts       readCache[string, map[string]rota.TaskCounts]
+	taskPages    readCache[tasksKey, rota.TaskPage]
 
-	// latest is the survey that the next is compared with.
-	latest   atomic.Pointer[survey]
+	// latest is the view that the next is compared with.
+	latest   atomic.Pointer[clusterView]
 	activity activity
 }
 
@@ -73,7 +73,7 @@ func New(client *rota.Client, authorize Authorizer) (http.Handler, error) {
 		return nil, err
 	}
 	s := &server{client: client, authorize: authorize, clock: time.Now}
-	s.pulses.steady = true
+	s.pings.alwaysRefresh = true
 	s.mux.Handle("/", http.FileServerFS(files))
 	s.mux.HandleFunc(apiPath+"/", s.serveAPI(s.routes()))
 	return s, nil

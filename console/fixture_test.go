@@ -102,7 +102,7 @@ func parse[T any](t *testing.T, r response) (value T) {
 	return value
 }
 
-// get reads the present, and not a shared reading.
+// get reads current data, bypassing the cache.
 func get[T any](s *site, path string) T {
 	s.t.Helper()
 	s.console.edits.Add(1)

@@ -16,7 +16,7 @@ type graphReply struct {
 }
 
 func (s *server) graph(c *call) (reply graphReply, _ error) {
-	v, err := s.survey(c)
+	v, err := s.clusterView(c)
 	if err != nil {
 		return reply, err
 	}
@@ -29,7 +29,7 @@ func (s *server) graph(c *call) (reply graphReply, _ error) {
 		up   bool
 	}
 	var queue []step
-	visit := func(j *surveyed, up bool) {
+	visit := func(j *viewedJob, up bool) {
 		next := j.Followers
 		if up {
 			next = j.Spec.After
@@ -46,7 +46,8 @@ func (s *server) graph(c *call) (reply graphReply, _ error) {
 		if j == nil || seen[j.Spec.Name] {
 			continue
 		}
-		if reply.Cut = len(reply.Jobs) == maxVertices; !reply.Cut {
+		reply.Cut = len(reply.Jobs) == maxVertices
+		if !reply.Cut {
 			seen[j.Spec.Name], reply.Jobs = true, append(reply.Jobs, j.summary)
 			visit(j, queue[0].up)
 		}

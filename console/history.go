@@ -44,7 +44,7 @@ type whyKey struct {
 
 type whyReply struct {
 	rota.Explanation
-	// More counts the findings that were left out, which are the mildest.
+	// More counts the findings that were left out, which are the least severe.
 	More int `json:"more,omitempty"`
 }
 
@@ -53,7 +53,7 @@ func (s *server) why(c *call) (whyReply, error) {
 	if c.err != nil {
 		return whyReply{}, c.err
 	}
-	e, err := s.answers.get(s, c, key, func(ctx context.Context) (rota.Explanation, error) {
+	e, err := s.explanations.get(s, c, key, func(ctx context.Context) (rota.Explanation, error) {
 		return s.client.Why(ctx, key.job, rota.Question{At: key.at, Shard: shardFilter(key.shard)})
 	})
 	all := len(e.Findings)
@@ -69,7 +69,7 @@ func (c *call) requestID() (int64, error) {
 	return id, nil
 }
 
-// progress is not shared: no page asks for it, and a service wants the present.
+// progress is not cached: no page polls it, and a service needs the current value.
 func (s *server) progress(c *call) (rota.Progress, error) {
 	id, err := c.requestID()
 	if err != nil {

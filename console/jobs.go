@@ -16,7 +16,7 @@ import (
 type jobsReply struct {
 	Total int          `json:"total"`
 	Jobs  []jobSummary `json:"jobs"`
-	// Healths counts by what the health parameter takes, before that filter.
+	// Healths holds the number of jobs that each value of the health parameter would match.
 	Healths map[string]int `json:"healths"`
 }
 
@@ -43,7 +43,7 @@ func (s *server) jobs(c *call) (jobsReply, error) {
 	if c.err != nil {
 		return jobsReply{}, c.err
 	}
-	v, err := s.survey(c)
+	v, err := s.clusterView(c)
 	if err != nil {
 		return jobsReply{}, err
 	}
@@ -51,7 +51,7 @@ func (s *server) jobs(c *call) (jobsReply, error) {
 	healths := map[string]int{}
 	for i := range v.jobs {
 		j := &v.jobs[i].summary
-		// Queues have a list of their own, but one in trouble belongs with the rest.
+		// Queues have a list of their own, but one that needs attention is listed here too.
 		listed := kind == j.Kind || kind == "" && (j.Kind != kindQueue || j.needsAttention())
 		if !listed || !matches(v.jobs[i].text) {
 			continue
@@ -83,15 +83,15 @@ func summaries(w window, jobs []*jobSummary) []jobSummary {
 
 type shardRow struct {
 	*rota.ShardStatus
-	Look  look   `json:"look"`
-	Param string `json:"param,omitempty"`
+	Look  displayStatus `json:"look"`
+	Param string        `json:"param,omitempty"`
 }
 
 type jobReply struct {
 	rota.JobStatus
-	Kind  string       `json:"kind"`
-	Looks map[look]int `json:"looks"`
-	Fires []time.Time  `json:"fires"`
+	Kind  string                `json:"kind"`
+	Looks map[displayStatus]int `json:"looks"`
+	Fires []time.Time           `json:"fires"`
 	// Shards is a page of the Total that match.
 	Total  int        `json:"total"`
 	Shards []shardRow `json:"shards"`
@@ -103,7 +103,7 @@ func (s *server) jobStatus(c *call) (rota.JobStatus, error) {
 }
 
 func (s *server) job(c *call) (jobReply, error) {
-	wanted, only, window := look(c.choice("look", looks...)), c.shard(), c.window()
+	wanted, only, window := displayStatus(c.choice("look", displayStatuses...)), c.shard(), c.window()
 	if c.err != nil {
 		return jobReply{}, c.err
 	}
@@ -111,10 +111,10 @@ func (s *server) job(c *call) (jobReply, error) {
 	if err != nil {
 		return jobReply{}, err
 	}
-	var troubled, calm []shardRow
+	var troubled, healthy []shardRow
 	for i := range status.Shards {
 		shard := &status.Shards[i]
-		row := shardRow{ShardStatus: shard, Look: lookOf(shard)}
+		row := shardRow{ShardStatus: shard, Look: displayStatusOf(shard)}
 		if shard.Shard < len(status.Spec.ShardParams) {
 			row.Param = status.Spec.ShardParams[shard.Shard]
 		}
@@ -123,25 +123,25 @@ func (s *server) job(c *call) (jobReply, error) {
 		case row.Look.troubled() && len(status.Shards) > window.limit:
 			troubled = append(troubled, row)
 		default:
-			calm = append(calm, row)
+			healthy = append(healthy, row)
 		}
 	}
-	rows, summary := append(troubled, calm...), summarise(&status)
-	fires, _ := comingFires(status.Spec, s.client.Now()) // A spec that cannot be read has Invalid set.
+	rows, summary := append(troubled, healthy...), summarise(&status)
+	fires, _ := nextTimes(status.Spec, s.client.Now()) // A spec that cannot be read has Invalid set.
 	if isDelay(status.Spec) {
 		fires = []time.Time{}
 	}
 	return jobReply{status, summary.Kind, summary.Looks, fires, len(rows), within(window, rows)}, nil
 }
 
-// isDelay reports whether the job's fires depend on when its runs end.
+// isDelay reports whether the job's scheduled times depend on when its runs end.
 func isDelay(spec job.Spec) bool {
 	times, err := spec.FireTimes()
 	return err == nil && times.Kind() == schedule.Delay
 }
 
-// comingFires are in the job's zone.
-func comingFires(spec job.Spec, now time.Time) ([]time.Time, error) {
+// nextTimes returns up to five scheduled times, in the job's zone.
+func nextTimes(spec job.Spec, now time.Time) ([]time.Time, error) {
 	fires := []time.Time{}
 	times, err := spec.FireTimes()
 	if err != nil {
@@ -155,11 +155,12 @@ func comingFires(spec job.Spec, now time.Time) ([]time.Time, error) {
 
 type firesReply struct {
 	Fires []time.Time `json:"fires"`
-	// Invalid says what is wrong with the schedule. While one is typed, that is no failure.
+	// Invalid says what is wrong with the schedule. That is not an HTTP error, because the user may
+	// still be typing.
 	Invalid string `json:"invalid,omitempty"`
 }
 
-// preview tells when the job would fire under another schedule or zone.
+// preview tells when the job would run under another schedule or zone.
 func (s *server) preview(c *call) (firesReply, error) {
 	status, err := s.jobStatus(c)
 	if err != nil {
@@ -167,7 +168,7 @@ func (s *server) preview(c *call) (firesReply, error) {
 	}
 	spec := status.Spec
 	spec.Schedule, spec.TimeZone = cmp.Or(c.text("schedule"), spec.Schedule), cmp.Or(c.text("timeZone"), spec.TimeZone)
-	fires, err := comingFires(spec, s.client.Now())
+	fires, err := nextTimes(spec, s.client.Now())
 	if err != nil {
 		return firesReply{fires, strings.TrimPrefix(err.Error(), fmt.Sprintf("job %q: ", spec.Name))}, nil
 	}

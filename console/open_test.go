@@ -39,7 +39,7 @@ func TestOpenWindowsInTheAPI(t *testing.T) {
 	assert.Equal(t, 2, parse[dismissReply](t, s.post(Operator, "/job/dismiss?name=settle", `{"shards": [1], "reason": "by hand"}`)).Dismissed)
 	assert.Equal(t, http.StatusNotFound, s.send(Operator, http.MethodPost, "/job/dismiss?name=settle", `{"shards": [1]}`).status)
 	assert.Equal(t, []string{"failed", "closed", "failed"}, get[timeline](s, "/job/timeline?name=settle").Fires[0].Cells)
-	assert.Equal(t, map[look]int{"failed": 2, "idle": 1}, get[jobReply](s, "/job?name=settle").Looks)
+	assert.Equal(t, map[displayStatus]int{"failed": 2, "idle": 1}, get[jobReply](s, "/job?name=settle").Looks)
 
 	assert.Equal(t, 4, parse[rota.Request](t, s.post(Operator, "/job/rerun?name=settle", `{"failed": true}`)).Runs)
 	s.WaitEnded(10)

@@ -20,12 +20,12 @@ type statusReply struct {
 	Etcd string `json:"etcd,omitempty"`
 }
 
-// pulseTimeout is how soon a page learns that etcd is unreachable.
-const pulseTimeout = 3 * time.Second
+// pingTimeout is how soon a page learns that etcd is unreachable.
+const pingTimeout = 3 * time.Second
 
 func (s *server) status(c *call) (statusReply, error) {
-	_, err := s.pulses.get(s, c, struct{}{}, func(ctx context.Context) (struct{}, error) {
-		ctx, cancel := context.WithTimeout(ctx, pulseTimeout)
+	_, err := s.pings.get(s, c, struct{}{}, func(ctx context.Context) (struct{}, error) {
+		ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 		defer cancel()
 		// No job has this name, so it is the cheapest read that needs a quorum.
 		began := s.clock()
@@ -43,12 +43,12 @@ func (s *server) status(c *call) (statusReply, error) {
 }
 
 type overviewReply struct {
-	Jobs   int          `json:"jobs"`
-	Queues int          `json:"queues"`
-	Nodes  int          `json:"nodes"`
-	Paused int          `json:"paused"`
-	Looks  map[look]int `json:"looks"`
-	// Attention is the worst few of the Troubled jobs and queues.
+	Jobs   int                   `json:"jobs"`
+	Queues int                   `json:"queues"`
+	Nodes  int                   `json:"nodes"`
+	Paused int                   `json:"paused"`
+	Looks  map[displayStatus]int `json:"looks"`
+	// Troubled counts the jobs and queues that need attention, and Attention lists the worst few.
 	Troubled  int          `json:"troubled"`
 	Attention []jobSummary `json:"attention"`
 	Coming    []jobSummary `json:"coming"`
@@ -56,11 +56,11 @@ type overviewReply struct {
 }
 
 func (s *server) overview(c *call) (reply overviewReply, _ error) {
-	v, err := s.survey(c)
+	v, err := s.clusterView(c)
 	if err != nil {
 		return reply, err
 	}
-	reply.Looks = map[look]int{}
+	reply.Looks = map[displayStatus]int{}
 	var troubled, coming []*jobSummary
 	for i := range v.jobs {
 		j := &v.jobs[i].summary
@@ -77,8 +77,8 @@ func (s *server) overview(c *call) (reply overviewReply, _ error) {
 		if j.needsAttention() {
 			troubled = append(troubled, j)
 		}
-		for look, n := range j.Looks {
-			reply.Looks[look] += n
+		for shown, n := range j.Looks {
+			reply.Looks[shown] += n
 		}
 	}
 	for _, n := range v.nodes {
@@ -99,7 +99,7 @@ type bar struct {
 	Failed    float64       `json:"failed"`
 	LateMean  time.Duration `json:"lateMean,omitempty"`
 	LateMax   time.Duration `json:"lateMax,omitempty"`
-	// Partial means that more runs may have closed than are counted.
+	// Partial means that more runs may have ended than are counted.
 	Partial bool `json:"partial,omitempty"`
 }
 
@@ -108,27 +108,27 @@ type chartReply struct {
 	Bars  []bar         `json:"bars"`
 }
 
-// maxSeeded is the most shards whose whole history is read for the chart's past.
-const maxSeeded = 1000
+// maxHistoryShards is the most shards whose whole history is read for the chart's past.
+const maxHistoryShards = 1000
 
 func (s *server) chart(c *call) (chartReply, error) {
 	span := spans[cmp.Or(c.choice("span", "5m", "1h", "24h"), "5m")]
 	if c.err != nil {
 		return chartReply{}, c.err
 	}
-	v, err := s.survey(c)
+	v, err := s.clusterView(c)
 	if err != nil {
 		return chartReply{}, err
 	}
 	a := &s.activity
-	if v.shards <= maxSeeded && a.seeding.TryLock() {
-		defer a.seeding.Unlock()
+	if v.shards <= maxHistoryShards && a.filling.TryLock() {
+		defer a.filling.Unlock()
 		if a.hasGaps() {
-			runs, err := s.client.Runs(c.plain, rota.RunFilter{Limit: 1000 * maxSeeded})
+			runs, err := s.client.Runs(c.anonymous, rota.RunFilter{Limit: 1000 * maxHistoryShards})
 			if err != nil {
 				return chartReply{}, err
 			}
-			a.seed(v, runs)
+			a.fillFromHistory(v, runs)
 		}
 	}
 	return a.chart(v.at, span), nil
@@ -160,7 +160,7 @@ type nodesReply struct {
 }
 
 func (s *server) nodes(c *call) (nodesReply, error) {
-	v, err := s.survey(c)
+	v, err := s.clusterView(c)
 	if err != nil {
 		return nodesReply{}, err
 	}
@@ -177,7 +177,7 @@ func (s *server) audit(c *call) (auditReply, error) {
 	if c.err != nil {
 		return auditReply{}, c.err
 	}
-	trail, err := s.trails.get(s, c, struct{}{}, s.client.Audit)
+	trail, err := s.auditLogs.get(s, c, struct{}{}, s.client.Audit)
 	trail = slices.DeleteFunc(slices.Clone(trail), func(e rota.AuditEntry) bool {
 		return !matches(strings.ToLower(strings.Join([]string{e.Actor, e.Action, e.Target, e.Detail}, "\n")))
 	})

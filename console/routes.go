@@ -100,7 +100,7 @@ func (s *server) serveAPI(routes map[string]map[string]route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
 		defer cancel()
-		c := &call{w: w, r: r, ctx: ctx, plain: ctx, caller: s.authorize(r)}
+		c := &call{w: w, r: r, ctx: ctx, anonymous: ctx, caller: s.authorize(r)}
 		body, err := s.dispatch(c, routes[strings.TrimPrefix(r.URL.Path, apiPath)])
 
 		header := w.Header()
@@ -113,7 +113,7 @@ func (s *server) serveAPI(routes map[string]map[string]route) http.HandlerFunc {
 		} else if !c.oldest.IsZero() {
 			header.Set("Rota-Age", formatSeconds(s.clock().Sub(c.oldest)))
 		}
-		_, _ = w.Write(append(body, '\n')) // The caller has gone.
+		_, _ = w.Write(append(body, '\n')) // An error means that the caller has gone.
 	}
 }
 
@@ -139,7 +139,8 @@ func (s *server) dispatch(c *call, methods map[string]route) ([]byte, error) {
 	}
 	c.caller.Name = cmp.Or(c.caller.Name, string(c.caller.Role))
 	c.ctx = rota.WithActor(c.ctx, c.caller.Name)
-	// A service's steady writes must not undo the pacing of reads.
+	// Only an operator's writes expire the cache. A service writes so often that nothing would stay
+	// cached.
 	if c.r.Method != http.MethodGet && c.caller.Role == Operator {
 		defer s.edits.Add(1)
 	}

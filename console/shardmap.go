@@ -12,13 +12,13 @@ const maxCells = 4000
 type mapReply struct {
 	Nodes []nodeLoad `json:"nodes"`
 	// Total counts the shards that match. Those in [From, To) are shown, PerColumn to a column.
-	Total     int          `json:"total"`
-	From      int          `json:"from"`
-	To        int          `json:"to"`
-	PerColumn int          `json:"perColumn"`
-	Columns   []mapColumn  `json:"columns"`
-	Looks     map[look]int `json:"looks"`
-	Events    []event      `json:"events"`
+	Total     int                   `json:"total"`
+	From      int                   `json:"from"`
+	To        int                   `json:"to"`
+	PerColumn int                   `json:"perColumn"`
+	Columns   []mapColumn           `json:"columns"`
+	Looks     map[displayStatus]int `json:"looks"`
+	Events    []event               `json:"events"`
 }
 
 // mapColumn is named after its first shard.
@@ -32,10 +32,10 @@ type mapColumn struct {
 
 // mapCell is a column's shards on one node, with the worst Look among them.
 type mapCell struct {
-	Row    int  `json:"row"`
-	Shards int  `json:"shards"`
-	Look   look `json:"look"`
-	Moved  bool `json:"moved,omitempty"`
+	Row    int           `json:"row"`
+	Shards int           `json:"shards"`
+	Look   displayStatus `json:"look"`
+	Moved  bool          `json:"moved,omitempty"`
 }
 
 func (s *server) shardMap(c *call) (mapReply, error) {
@@ -45,11 +45,11 @@ func (s *server) shardMap(c *call) (mapReply, error) {
 	if c.err != nil {
 		return mapReply{}, c.err
 	}
-	v, err := s.survey(c)
+	v, err := s.clusterView(c)
 	if err != nil {
 		return mapReply{}, err
 	}
-	var jobs []*surveyed
+	var jobs []*viewedJob
 	for i := range v.jobs {
 		if j := &v.jobs[i]; (name == "" || name == j.Spec.Name) && matches(j.text) {
 			jobs = append(jobs, j)
@@ -58,9 +58,10 @@ func (s *server) shardMap(c *call) (mapReply, error) {
 	return v.draw(jobs, from, to, columns), nil
 }
 
-// draw lines the jobs' shards up, and folds those in [from, to) into at most so many columns.
-func (v *survey) draw(jobs []*surveyed, from, to, columns int) mapReply {
-	m := mapReply{Nodes: v.nodes, Columns: []mapColumn{}, Looks: map[look]int{}, Events: within(window{0, maxEvents}, v.events)}
+// draw numbers the jobs' shards in one sequence, and groups those in [from, to) into at most the
+// given number of columns.
+func (v *clusterView) draw(jobs []*viewedJob, from, to, columns int) mapReply {
+	m := mapReply{Nodes: v.nodes, Columns: []mapColumn{}, Looks: map[displayStatus]int{}, Events: within(window{0, maxEvents}, v.events)}
 	for _, j := range jobs {
 		m.Total += len(j.Shards)
 	}
@@ -88,9 +89,9 @@ func (v *survey) draw(jobs []*surveyed, from, to, columns int) mapReply {
 				if !owned {
 					row = len(v.nodes)
 				}
-				look := lookOf(shard)
-				m.Looks[look]++
-				m.Columns[len(m.Columns)-1].add(row, look, recently(j.homes[i].moved, v.at))
+				shown := displayStatusOf(shard)
+				m.Looks[shown]++
+				m.Columns[len(m.Columns)-1].add(row, shown, recently(j.owners[i].moved, v.at))
 			}
 			place++
 		}
@@ -100,14 +101,15 @@ func (v *survey) draw(jobs []*surveyed, from, to, columns int) mapReply {
 
 func recently(moved, now time.Time) bool { return !moved.IsZero() && now.Sub(moved) < movedFor }
 
-func (c *mapColumn) add(row int, look look, moved bool) {
+func (c *mapColumn) add(row int, shown displayStatus, moved bool) {
 	for i := range c.Cells {
 		if cell := &c.Cells[i]; cell.Row == row {
-			if cell.Shards, cell.Moved = cell.Shards+1, cell.Moved || moved; look.severity() > cell.Look.severity() {
-				cell.Look = look
+			cell.Shards, cell.Moved = cell.Shards+1, cell.Moved || moved
+			if shown.severity() > cell.Look.severity() {
+				cell.Look = shown
 			}
 			return
 		}
 	}
-	c.Cells = append(c.Cells, mapCell{row, 1, look, moved})
+	c.Cells = append(c.Cells, mapCell{row, 1, shown, moved})
 }

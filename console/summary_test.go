@@ -14,7 +14,7 @@ import (
 	"github.com/rota/rota/rotatest"
 )
 
-func TestAFoldedMapKeepsEveryShardAndItsWorstLook(t *testing.T) {
+func TestAZoomedOutMapKeepsEveryShardAndItsWorstStatus(t *testing.T) {
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		nodes := make([]rota.NodeStatus, random.IntN(60))
@@ -23,16 +23,16 @@ func TestAFoldedMapKeepsEveryShardAndItsWorstLook(t *testing.T) {
 		}
 		jobs := make([]rota.JobStatus, random.IntN(6))
 		var rows []int
-		var states []look
+		var states []displayStatus
 		for i := range jobs {
 			for shard := range random.IntN(300) {
-				row, state := random.IntN(len(nodes)+1), looks[random.IntN(len(looks))]
-				rows, states = append(rows, row), append(states, look(state))
+				row, state := random.IntN(len(nodes)+1), displayStatuses[random.IntN(len(displayStatuses))]
+				rows, states = append(rows, row), append(states, displayStatus(state))
 				jobs[i].Shards = append(jobs[i].Shards, rota.ShardStatus{Shard: shard, Lease: fmt.Sprint(row), State: rota.ShardState(state)})
 			}
 		}
-		v := newSurvey(time.Now(), jobs, nodes)
-		var all []*surveyed
+		v := newClusterView(time.Now(), jobs, nodes)
+		var all []*viewedJob
 		for i := range v.jobs {
 			all = append(all, &v.jobs[i])
 		}
@@ -59,14 +59,14 @@ func TestAFoldedMapKeepsEveryShardAndItsWorstLook(t *testing.T) {
 	}
 }
 
-func TestTheChartFollowsCountersAndOwnsUpToGaps(t *testing.T) {
+func TestTheChartFollowsCountersAndMarksGaps(t *testing.T) {
 	start := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 	var a activity
-	var before *survey
-	// Each step is the second of a survey, and the one shard's counters then.
+	var before *clusterView
+	// Each step is the second of a view, and the one shard's counters then.
 	for _, step := range [][3]int{{0, 100, 7}, {10, 110, 7}, {15, 3, 1}, {200, 500, 1}, {205, 501, 1}} {
 		shard := rota.ShardStatus{Successes: step[1], Failures: step[2], LastLate: time.Duration(step[0])}
-		v := newSurvey(start.Add(time.Duration(step[0])*time.Second), []rota.JobStatus{{Shards: []rota.ShardStatus{shard}}}, nil)
+		v := newClusterView(start.Add(time.Duration(step[0])*time.Second), []rota.JobStatus{{Shards: []rota.ShardStatus{shard}}}, nil)
 		a.observe(before, v)
 		before = v
 	}
@@ -99,7 +99,7 @@ func TestListsChartsAndTimelinesOfACluster(t *testing.T) {
 	s.WaitEnded(1, rotatest.Job("audit"))
 	s.WaitEnded(1, rotatest.Job("timeouts"))
 	succeeded, _ = totals()
-	assert.InDelta(t, 56, succeeded, 0.02, "counters carry it on")
+	assert.InDelta(t, 56, succeeded, 0.02, "counters continue it")
 
 	for query, want := range map[string]string{
 		"": "[audit report settle]", "q=payments+CARD": "[settle]", "health=attention": "[settle report]", "kind=follow-up": "[report]",

@@ -26,7 +26,7 @@ func (s *server) queues(c *call) (queuesReply, error) {
 	if c.err != nil {
 		return queuesReply{}, c.err
 	}
-	v, err := s.survey(c)
+	v, err := s.clusterView(c)
 	if err != nil {
 		return queuesReply{}, err
 	}
@@ -52,7 +52,8 @@ func (s *server) queue(c *call) (queueSummary, error) {
 	return queues[0], err
 }
 
-// count shares one read for the whole page, so that its queues do not take turns.
+// count caches the whole page under one key. With a key for each queue, each would be refreshed
+// less often.
 func (s *server) count(c *call, page []jobSummary) ([]queueSummary, error) {
 	names := make([]string, len(page))
 	for i := range page {
@@ -61,7 +62,7 @@ func (s *server) count(c *call, page []jobSummary) ([]queueSummary, error) {
 	counts, err := s.counts.get(s, c, strings.Join(names, "\n"), func(ctx context.Context) (_ map[string]rota.TaskCounts, err error) {
 		counts := map[string]rota.TaskCounts{}
 		for _, name := range names {
-			// A queue that is being deleted has no tasks to speak of.
+			// A queue that is being deleted counts as empty.
 			if counts[name], err = s.client.CountTasks(ctx, name); err != nil && !errors.Is(err, rota.ErrNotFound) {
 				return nil, err
 			}
@@ -94,15 +95,15 @@ func (s *server) tasks(c *call) (rota.TaskPage, error) {
 	return page, err
 }
 
-// task is not shared: no page asks for it, and a service wants the present.
+// task is not cached: no page polls it, and a service needs the current value.
 func (s *server) task(c *call) (rota.TaskStatus, error) {
 	return s.client.GetTask(c.ctx, c.text("queue"), c.text("id"))
 }
 
-// taskContext keeps a service's daily work out of the audit trail.
+// taskContext keeps a service's routine task calls out of the audit trail.
 func (c *call) taskContext() context.Context {
 	if c.caller.Role == Service {
-		return c.plain
+		return c.anonymous
 	}
 	return c.ctx
 }
@@ -119,7 +120,7 @@ type tasksBody struct {
 
 func (s *server) putTasks(c *call, body tasksBody) error {
 	if n := len(body.Tasks); n == 0 || n > maxBatch {
-		return fmt.Errorf("tasks: holds %d, and takes from 1 to %d", n, maxBatch)
+		return fmt.Errorf("tasks: has %d entries; it must have from 1 to %d", n, maxBatch)
 	}
 	return s.client.PutTasks(c.taskContext(), c.text("queue"), body.Tasks)
 }

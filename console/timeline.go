@@ -10,36 +10,37 @@ import (
 )
 
 const (
-	timelineRows  = 24
-	timelineFires = 48
-	// timelineRuns holds at least one fire of the largest job.
+	timelineRows    = 24
+	timelineColumns = 48
+	// timelineRuns holds the runs of at least one scheduled time of the largest job.
 	timelineRuns = job.MaxShards + 1
 	maxFailures  = 20
 )
 
-// timeline is a job's latest fires against its shards.
+// timeline is a job's latest runs, with a column for each scheduled time and a row for each group
+// of shards.
 type timeline struct {
-	// Rows holds each row's first shard, or a broadcast's Nodes name them.
+	// Rows holds each row's first shard. For a broadcast, Nodes names the rows.
 	Rows   []int    `json:"rows"`
 	Nodes  []string `json:"nodes,omitempty"`
 	Shards int      `json:"shards"`
 	PerRow int      `json:"perRow"`
 	// Fires are newest first, as are Failures.
-	Fires    []fire    `json:"fires"`
-	Failures []failure `json:"failures"`
+	Fires    []timelineColumn `json:"fires"`
+	Failures []failure        `json:"failures"`
 }
 
-type fire struct {
+type timelineColumn struct {
 	At    time.Time `json:"at"`
 	Cause job.Cause `json:"cause,omitempty"`
-	// Cells go with the rows. Each is the worst of its runs, or "" if history has none.
+	// Cells has an entry for each row. Each is the worst of its runs, or "" if history has none.
 	Cells []string `json:"cells"`
 }
 
-// cellOrder runs from calm to alarming.
+// cellOrder is ordered from best to worst.
 var cellOrder = []string{"", "succeeded", "mended", "closed", "skipped", "failed"}
 
-// failure is the shards that failed a fire in the same way.
+// failure is the shards that failed in the same way for one scheduled time.
 type failure struct {
 	At      time.Time   `json:"at"`
 	Outcome job.Outcome `json:"outcome"`
@@ -62,7 +63,7 @@ func (s *server) timeline(c *call) (timeline, error) {
 		}
 		failed := runs
 		if len(runs) == timelineRuns {
-			// The oldest fire may have been cut in two, and older failures still matter.
+			// The limit may have cut off some runs of the oldest time, and older failures still matter.
 			cut := slices.IndexFunc(runs, func(r rota.RunRecord) bool { return r.ScheduledAt.Equal(runs[len(runs)-1].ScheduledAt) })
 			if cut > 0 {
 				runs = runs[:cut]
@@ -77,15 +78,17 @@ func (s *server) timeline(c *call) (timeline, error) {
 
 // drawTimeline takes runs newest first.
 func drawTimeline(spec job.Spec, runs []rota.RunRecord) timeline {
-	t := timeline{Shards: spec.Shards, Rows: []int{}, Fires: []fire{}}
-	for i, fires := 0, 0; i < len(runs); i++ {
+	t := timeline{Shards: spec.Shards, Rows: []int{}, Fires: []timelineColumn{}}
+	for i, columns := 0, 0; i < len(runs); i++ {
 		if i == 0 || !runs[i].ScheduledAt.Equal(runs[i-1].ScheduledAt) {
-			if fires++; fires > timelineFires {
+			columns++
+			if columns > timelineColumns {
 				runs = runs[:i]
 				break
 			}
 		}
-		if t.Shards = max(t.Shards, runs[i].Shard+1); spec.Broadcast {
+		t.Shards = max(t.Shards, runs[i].Shard+1)
+		if spec.Broadcast {
 			t.Nodes = append(t.Nodes, runs[i].Node)
 		}
 	}
@@ -99,7 +102,7 @@ func drawTimeline(spec job.Spec, runs []rota.RunRecord) timeline {
 	}
 	for _, run := range runs {
 		if len(t.Fires) == 0 || !t.Fires[len(t.Fires)-1].At.Equal(run.ScheduledAt) {
-			t.Fires = append(t.Fires, fire{At: run.ScheduledAt, Cells: make([]string, len(t.Rows))})
+			t.Fires = append(t.Fires, timelineColumn{At: run.ScheduledAt, Cells: make([]string, len(t.Rows))})
 		}
 		f, row := &t.Fires[len(t.Fires)-1], run.Shard
 		if spec.Broadcast {

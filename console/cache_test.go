@@ -82,14 +82,14 @@ func TestTenBrowsersCostEtcdWhatOneDoes(t *testing.T) {
 
 // poll has browsers ask each second for ten minutes, and returns how many reads that made.
 func poll(s *server, browsers int, read func() error) int {
-	var g shared[none, none]
+	var g readCache[none, none]
 	var reads atomic.Int64
 	var all sync.WaitGroup
 	for browser := range browsers {
 		all.Go(func() {
 			time.Sleep(time.Duration(browser) * 99 * time.Millisecond)
-			for end, tick := time.Now().Add(10*time.Minute), time.Tick(beat); time.Now().Before(end); <-tick {
-				c := &call{ctx: context.Background(), plain: context.Background()}
+			for end, tick := time.Now().Add(10*time.Minute), time.Tick(pollInterval); time.Now().Before(end); <-tick {
+				c := &call{ctx: context.Background(), anonymous: context.Background()}
 				_, _ = g.get(s, c, none{}, func(context.Context) (none, error) { reads.Add(1); return none{}, read() })
 			}
 		})
@@ -108,7 +108,7 @@ func TestReadsArePacedByTheirCost(t *testing.T) {
 	}
 }
 
-func TestAReadThatTimesOutRestsOnlyIfEtcdAnswers(t *testing.T) {
+func TestATimedOutReadIsCachedLongerOnlyIfEtcdAnswers(t *testing.T) {
 	for etcdAnswers, reads := range map[bool]int{true: 10, false: 38} {
 		synctest.Test(t, func(t *testing.T) {
 			s := &server{clock: time.Now}
