@@ -139,7 +139,8 @@ func truncate(text string, limit int) string {
 	words := strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), func(r rune) bool {
 		return unicode.IsSpace(r) || unicode.In(r, unicode.Cc, unicode.Bidi_Control)
 	})
-	if text = escapeMentions(strings.Join(words, " ")); len(text) > limit {
+	text = escapeMentions(strings.Join(words, " "))
+	if len(text) > limit {
 		return strings.ToValidUTF8(text[:limit], "") + "…"
 	}
 	return text

@@ -135,7 +135,8 @@ func decode[T any](c *call) (body T, _ error) {
 	} else if err != nil {
 		return body, fmt.Errorf("body: %w", err)
 	}
-	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF"))); len(data) == 0 {
+	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	if len(data) == 0 {
 		return body, nil
 	}
 	// The decoder would replace such bytes, and so change an ID or a parameter.
@@ -148,7 +149,7 @@ func decode[T any](c *call) (body T, _ error) {
 		return body, fmt.Errorf("body: %w", err)
 	}
 	if decoder.InputOffset() < int64(len(data)) {
-		return body, errors.New("body: has more text after its JSON value")
+		return body, errors.New("body: goes on after its JSON value")
 	}
 	// The client treats an empty list of shards as all shards, which a caller whose list came out
 	// empty does not want. An empty task ID or prefix also means all, and an empty idempotency key

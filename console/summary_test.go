@@ -43,7 +43,8 @@ func TestAZoomedOutMapKeepsEveryShardAndItsWorstStatus(t *testing.T) {
 		for i := from; i < min(to, len(rows)); i++ {
 			key := [2]int{(i - from) / m.PerColumn, rows[i]}
 			cell := want[key]
-			if cell.Row, cell.Shards = rows[i], cell.Shards+1; states[i].severity() > cell.Look.severity() {
+			cell.Row, cell.Shards = rows[i], cell.Shards+1
+			if states[i].severity() > cell.Look.severity() {
 				cell.Look = states[i]
 			}
 			want[key] = cell

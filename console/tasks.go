@@ -120,7 +120,7 @@ type tasksBody struct {
 
 func (s *server) putTasks(c *call, body tasksBody) error {
 	if n := len(body.Tasks); n == 0 || n > maxBatch {
-		return fmt.Errorf("tasks: has %d entries; it must have from 1 to %d", n, maxBatch)
+		return fmt.Errorf("tasks: holds %d entries; it must have from 1 to %d", n, maxBatch)
 	}
 	return s.client.PutTasks(c.taskContext(), c.text("queue"), body.Tasks)
 }

@@ -16,7 +16,8 @@ func ParseShardParams(text string) ([]string, error) {
 	var params []string
 	seen := map[int]bool{}
 	for item := range strings.SplitSeq(strings.TrimPrefix(text, "\uFEFF"), ",") {
-		if item = strings.TrimSpace(item); item == "" {
+		item = strings.TrimSpace(item)
+		if item == "" {
 			continue
 		}
 		shard, value, err := parseItem(item)

@@ -47,7 +47,8 @@ func TestWhenRunsStart(t *testing.T) {
 					var got []int
 					start := time.Now()
 					mustRepeat(t, w, repeat, 10*s, func(r *Repeater) {
-						if got = append(got, int(time.Since(start)/s)); len(got) == 1 {
+						got = append(got, int(time.Since(start)/s))
+						if len(got) == 1 {
 							c.first(r)
 						}
 					})

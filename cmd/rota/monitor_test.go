@@ -36,7 +36,8 @@ func startChatRobot(t *testing.T, refusals int) *chatRobot {
 		body, _ := io.ReadAll(r.Body)
 		robot.mu.Lock()
 		defer robot.mu.Unlock()
-		if robot.refusals--; robot.refusals >= 0 {
+		robot.refusals--
+		if robot.refusals >= 0 {
 			_, _ = io.WriteString(w, `{"errcode": 130101, "errmsg": "too fast for `+r.URL.RawQuery+`"}`)
 			return
 		}

@@ -94,7 +94,8 @@ func describeSchedule(times *schedule.Schedule, after time.Time) string {
 	}
 	var days, runs int
 	for _, days = range []int{1, 7, 365} {
-		if runs = times.Count(after, after.AddDate(0, 0, days)); runs > 1 {
+		runs = times.Count(after, after.AddDate(0, 0, days))
+		if runs > 1 {
 			break
 		}
 	}

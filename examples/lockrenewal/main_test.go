@@ -62,7 +62,8 @@ func TestHolderStopsBeforeAHungLockExpires(t *testing.T) {
 func TestLockOutlivesFailedRenewals(t *testing.T) {
 	calls := 0
 	twoInThree := func(context.Context) error {
-		if calls++; calls%3 != 0 {
+		calls++
+		if calls%3 != 0 {
 			return errors.New("connection reset")
 		}
 		return nil

@@ -43,7 +43,7 @@ func TestEachChunkCountsOnceThroughACrash(t *testing.T) {
 	})
 	_, err := cluster.Client.Trigger(t.Context(), "split", rota.Trigger{})
 	require.NoError(t, err)
-	cluster.WaitUntil("some tasks are done, and some in hand", func() bool { return tasks.Load() > 5 })
+	cluster.WaitUntil("some tasks are done, and some in progress", func() bool { return tasks.Load() > 5 })
 	doomed.Crash()
 	cluster.Add()
 	cluster.Add()
