@@ -37,17 +37,23 @@ type Usage struct {
 	// Compacts means that there is a leader that can compact.
 	Compacts bool
 
-	rewrite bool
+	kind Kind
 }
 
 // ForRewrite returns the usage by which to judge a write that replaces a value and adds no
 // work. Only what is in use keeps that out. It always waits for a leader that compacts,
 // as the leader's count of history lags behind a fast client.
 func (u Usage) ForRewrite() Usage {
-	u.Reserved, u.rewrite = 0, true
+	u.Reserved, u.kind = 0, Rewrite
 	if u.Compacts {
 		u.History = u.InUse
 	}
+	return u
+}
+
+// WithoutHistory returns the usage as it will be once Rota's own history has been compacted.
+func (u Usage) WithoutHistory() Usage {
+	u.InUse, u.History = max(u.InUse-u.History, 0), 0
 	return u
 }
 
@@ -98,50 +104,81 @@ const (
 	Refused
 )
 
+// Kind says how work is judged.
+type Kind int
+
+const (
+	// NewWork adds live data.
+	NewWork Kind = iota
+	// Rewrite replaces values. See Usage.ForRewrite.
+	Rewrite
+)
+
 // Admission is one process's account of what it has admitted.
 type Admission struct {
 	unseen unseen
-	// allowance may be admitted before expiry without another look.
-	allowance int64
-	expiry    time.Time
+	// newWork is the part of unseen.sent that is not rewrites.
+	newWork int64
+	// allowances is by Kind. Room that was found for a rewrite may be reserved, so it cannot serve new work.
+	allowances [2]allowance
 }
 
-// Spend admits work if the last look left room for it. Landed must follow.
-func (a *Admission) Spend(now time.Time, bytes int64) bool {
-	if bytes > a.allowance || now.After(a.expiry) {
+// allowance is what may be admitted before it expires, without another reading.
+type allowance struct {
+	bytes  int64
+	expiry time.Time
+}
+
+// Spend admits work if the last decision on its kind left room for it. Landed must follow.
+func (a *Admission) Spend(now time.Time, kind Kind, bytes int64) bool {
+	if bytes > a.allowances[kind].bytes || now.After(a.allowances[kind].expiry) {
 		return false
 	}
-	a.allowance -= bytes
-	a.unseen.sent += bytes
+	a.admit(kind, bytes)
 	return true
 }
 
-// Look must come before the reading that Decide gets.
-func (a *Admission) Look(now time.Time) Look { return a.unseen.look(now) }
+func (a *Admission) admit(kind Kind, bytes int64) {
+	a.allowances[NewWork].bytes -= bytes
+	a.allowances[Rewrite].bytes -= bytes
+	a.unseen.sent += bytes
+	if kind == NewWork {
+		a.newWork += bytes
+	}
+}
+
+// StartReading must come before the reading that Decide gets.
+func (a *Admission) StartReading(now time.Time) ReadingStart { return a.unseen.startReading(now) }
 
 // Decide judges work by a new reading. If it is admitted, Landed must follow.
-func (a *Admission) Decide(now time.Time, look Look, u Usage, l Level, bytes int64) Verdict {
+func (a *Admission) Decide(now time.Time, start ReadingStart, u Usage, l Level, bytes int64) Verdict {
 	room := func(l Level) int64 { return min(u.Limit(l)-u.Committed(), u.At(max(l, Small))-u.InUse) }
-	unseen := a.unseen.after(look)
-	a.allowance = 0
+	unseen, rewrite := a.unseen.after(start), u.kind == Rewrite
+	if rewrite {
+		// A batch of new work can hold rewrites, and lands only after them. So they must not wait for it.
+		unseen -= a.newWork
+	}
+	a.allowances[u.kind] = allowance{}
 	switch {
 	case bytes > u.Limit(l)-u.Committed() && !u.Compacting:
 		return Refused
-	case bytes > room(l), u.rewrite && u.Compacting && u.InUse > u.At(Tasks):
+	case bytes > room(l), rewrite && u.Compacting && u.InUse > u.At(Tasks):
 		return AfterCompaction
 	case bytes > room(l)-unseen:
 		return Unsure
-	case u.rewrite && !u.Takes(2*unseen):
+	case rewrite && !u.Takes(2*unseen):
 		return Unsure // Rewrites scatter the free pages, so the file can grow faster than its use.
 	}
-	a.unseen.sent += bytes
-	// A small allowance keeps many processes from overshooting together.
-	a.allowance, a.expiry = min(room(Tasks)-unseen-bytes, u.Step()), now.Add(time.Second)
+	a.admit(u.kind, bytes)
+	// A small allowance keeps many processes from passing the limit together.
+	a.allowances[u.kind] = allowance{min(room(Tasks)-unseen-bytes, u.Step()), now.Add(time.Second)}
 	return Admitted
 }
 
 // Landed says that admitted work has been stored, or never will be.
-func (a *Admission) Landed(now time.Time, bytes int64) { a.unseen.landed(now, bytes) }
-
-// Total returns how many bytes have landed so far.
-func (a *Admission) Total() int64 { return a.unseen.total }
+func (a *Admission) Landed(now time.Time, kind Kind, bytes int64) {
+	a.unseen.landed(now, bytes)
+	if kind == NewWork {
+		a.newWork -= bytes
+	}
+}

@@ -13,11 +13,6 @@ const Keep = 5 * time.Minute
 // turned into history by a later put or a removal.
 type Writes struct{ Added, Replaced int64 }
 
-// Plus returns the sum.
-func (w Writes) Plus(other Writes) Writes {
-	return Writes{w.Added + other.Added, w.Replaced + other.Replaced}
-}
-
 // Own is what a namespace takes in etcd, as of a revision.
 type Own struct {
 	Live     int64 `json:"live"`

@@ -172,10 +172,10 @@ func TestWorkThatWaitsForACompactionGetsOne(t *testing.T) {
 		}
 		var a Admission
 		bytes := r.Int64N(w.space().At(Tasks) - w.live)
-		verdict := a.Decide(w.now, a.Look(w.now), w.usage(), Tasks, bytes)
+		verdict := a.Decide(w.now, a.StartReading(w.now), w.usage(), Tasks, bytes)
 		if verdict == AfterCompaction {
 			w.second(0, 0, bytes)
-			verdict = a.Decide(w.now, a.Look(w.now), w.usage(), Tasks, bytes)
+			verdict = a.Decide(w.now, a.StartReading(w.now), w.usage(), Tasks, bytes)
 		}
 		require.Equal(t, Admitted, verdict, "seed %d", seed)
 	}
@@ -245,14 +245,14 @@ func TestAdmittedWorkNeverPassesTheLimit(t *testing.T) {
 				w := &writes[i]
 				if !w.done && !w.lands.After(now) {
 					w.done = true
-					a.Landed(now, w.bytes)
+					a.Landed(now, NewWork, w.bytes)
 				}
 				if now.Sub(w.lands) > 200*time.Millisecond {
 					shown += w.bytes
 				}
 			}
 			bytes := r.Int64N(4<<20) >> r.IntN(8)
-			if a.Spend(now, bytes) || a.Decide(now, a.Look(now), Usage{Space: Measured(0, shown, 64<<20)}, Tasks, bytes) == Admitted {
+			if a.Spend(now, NewWork, bytes) || a.Decide(now, a.StartReading(now), Usage{Space: Measured(0, shown, 64<<20)}, Tasks, bytes) == Admitted {
 				admitted += bytes
 				writes = append(writes, write{bytes: bytes, lands: now.Add(time.Duration(r.IntN(2000)) * time.Millisecond)})
 			}
@@ -281,7 +281,7 @@ func TestVerdicts(t *testing.T) {
 		"reserves":                      {Usage{Space: at(20, 20), Reserved: gib * 56 / 100}, Tasks, Refused},
 		"a checkpoint beside them":      {Usage{Space: at(20, 20), Reserved: gib * 56 / 100}, Progress, Admitted},
 	} {
-		require.Equal(t, test.want, new(Admission).Decide(time.Time{}, Look{}, test.usage, test.level, 1000), name)
+		require.Equal(t, test.want, new(Admission).Decide(time.Time{}, ReadingStart{}, test.usage, test.level, 1000), name)
 	}
 	require.True(t, at(99, 1).Takes(LargestWrite))
 	require.False(t, at(100, 1).Takes(1000))
@@ -291,7 +291,7 @@ func TestThrottle(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	seeing := func(s Space) *Throttle {
 		throttle := NewThrottle(gib)
-		throttle.Saw(throttle.Look(now), s)
+		throttle.Observe(throttle.StartReading(now), s)
 		return &throttle
 	}
 	require.Zero(t, seeing(Measured(0, gib*79/100, gib)).Spend(pace))
@@ -305,10 +305,10 @@ func TestThrottle(t *testing.T) {
 	for ; blind.Fits(pace); written += pace {
 		now = now.Add(time.Second)
 		if blind.Due(pace) {
-			blind.Look(now)
+			blind.StartReading(now)
 		}
 		blind.Spend(pace)
-		blind.Landed(now, pace, 1)
+		blind.Landed(now, pace)
 		require.Less(t, written, int64(gib/2))
 	}
 	require.Greater(t, written, int64(gib*4/10))

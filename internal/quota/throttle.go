@@ -1,7 +1,6 @@
 package quota
 
 import (
-	"slices"
 	"time"
 )
 
@@ -14,16 +13,11 @@ const pace = 256 << 10
 type Throttle struct {
 	// space is the last reading. Until there is one it has only the configured quota.
 	space  Space
-	seen   Look
+	seen   ReadingStart
 	unseen unseen
 	// sinceTry counts the bytes since the last try at a look.
 	sinceTry int64
-	// uncounted are the writes that the leader's account may lack. An etcd that tells its size needs none.
-	uncounted []landing
 }
-
-// landing is so many bytes that were stored at a revision.
-type landing struct{ revision, bytes int64 }
 
 // NewThrottle takes the configured quota, or 0.
 func NewThrottle(quota int64) Throttle { return Throttle{space: Measured(0, 0, quota)} }
@@ -40,24 +34,14 @@ func (t *Throttle) Due(bytes int64) bool {
 	return t.sinceTry+bytes > step
 }
 
-// Look must come before the reading that Saw gets.
-func (t *Throttle) Look(now time.Time) Look {
+// StartReading must come before the reading that Observe gets.
+func (t *Throttle) StartReading(now time.Time) ReadingStart {
 	t.sinceTry = 0
-	return t.unseen.look(now)
+	return t.unseen.startReading(now)
 }
 
-// Saw takes a reading.
-func (t *Throttle) Saw(look Look, s Space) { t.space, t.seen, t.uncounted = s, look, nil }
-
-// SawEstimate takes a reading from the account that the leader has kept up to a revision.
-// The node's later writes count on top of it.
-func (t *Throttle) SawEstimate(s Space, counted int64) {
-	t.uncounted = slices.DeleteFunc(t.uncounted, func(l landing) bool { return l.revision <= counted })
-	t.space, t.seen = s, Look{t.unseen.total}
-	for _, l := range t.uncounted {
-		t.seen.settled -= l.bytes
-	}
-}
+// Observe takes a reading.
+func (t *Throttle) Observe(start ReadingStart, s Space) { t.space, t.seen = s, start }
 
 // Fits reports whether a write may be made. None is held back for a quota that is only
 // assumed, nor once etcd gives a better reason itself.
@@ -75,10 +59,15 @@ func (t *Throttle) Spend(bytes int64) time.Duration {
 	return time.Duration(share * float64(min(bytes, pace)) / pace * float64(longest))
 }
 
-// Landed says that a write has been stored by a revision, or never will be.
-func (t *Throttle) Landed(now time.Time, bytes, revision int64) {
-	t.unseen.landed(now, bytes)
-	if t.space.Estimated || t.space.InUse == 0 {
-		t.uncounted = append(t.uncounted, landing{revision, bytes})
+// TrySpend is Spend for a write that fits and needs neither a reading nor a delay. It reports
+// false for any other, and does not count that.
+func (t *Throttle) TrySpend(bytes int64) bool {
+	if t.space.InUse > t.space.At(compactEarly) || t.Due(bytes) || !t.Fits(bytes) {
+		return false
 	}
+	t.Spend(bytes)
+	return true
 }
+
+// Landed says that a write has been stored, or never will be.
+func (t *Throttle) Landed(now time.Time, bytes int64) { t.unseen.landed(now, bytes) }

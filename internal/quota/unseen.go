@@ -29,13 +29,13 @@ func (u *unseen) age(now time.Time) {
 	}
 }
 
-// Look marks the start of a look at etcd. Whatever had not settled by then counts on top
+// ReadingStart marks the start of a look at etcd. Whatever had not settled by then counts on top
 // of the answer, however late that comes.
-type Look struct{ settled int64 }
+type ReadingStart struct{ settled int64 }
 
-func (u *unseen) look(now time.Time) Look {
+func (u *unseen) startReading(now time.Time) ReadingStart {
 	u.age(now)
-	return Look{u.settled}
+	return ReadingStart{u.settled}
 }
 
-func (u *unseen) after(l Look) int64 { return u.sent + u.total - l.settled }
+func (u *unseen) after(l ReadingStart) int64 { return u.sent + u.total - l.settled }

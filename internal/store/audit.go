@@ -7,9 +7,8 @@ import (
 	"strings"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/registry"
 )
 
 // AuditKept is how many entries each part of the audit trail holds.
@@ -24,8 +23,6 @@ const (
 	RetryTaskAction      = "retry task"
 	DeleteTaskAction     = "delete task"
 )
-
-const taskAuditDir = "audit-tasks/"
 
 var taskActions = []string{PutTaskAction, RescheduleTaskAction, CancelTaskAction, RetryTaskAction, DeleteTaskAction}
 
@@ -50,37 +47,31 @@ type AuditEntry struct {
 // PutAudit adds an entry. TrimAudit should follow.
 func PutAudit(entry AuditEntry) Edit {
 	key := auditDirOf(entry.Action) + entry.At.Format(jobstate.FineTime) + "-" + rand.Text()[:6]
-	return Edit{change{ops: []op{{put, key, encode(entry)}}}}
+	return edit(put(key, entry))
 }
 
 // TrimAudit removes the entries beyond the newest AuditKept from each part of the trail.
 func (s *Store) TrimAudit(ctx context.Context) error {
-	dirs := []string{s.prefix + auditDir}
+	counts := []registry.Query{countOf(auditDir)}
 	for _, action := range taskActions {
-		dirs = append(dirs, s.prefix+auditDirOf(action))
+		counts = append(counts, countOf(auditDirOf(action)))
 	}
-	counts := make([]clientv3.Op, len(dirs))
-	for i, dir := range dirs {
-		counts[i] = clientv3.OpGet(dir, clientv3.WithPrefix(), clientv3.WithCountOnly())
-	}
-	resp, err := s.txn(ctx, listing, counts...)
-	for i := 0; err == nil && i < len(dirs); i++ {
-		if n := int(resp.Responses[i].GetResponseRange().Count); n > AuditKept {
-			err = s.trimAuditDir(ctx, dirs[i], n)
+	pages, err := s.conn.Query(ctx, counts...)
+	for i := 0; err == nil && i < len(counts); i++ {
+		if pages[i].Count > AuditKept {
+			err = s.trimAuditPart(ctx, counts[i].Range, pages[i].Count-AuditKept)
 		}
 	}
 	return err
 }
 
-func (s *Store) trimAuditDir(ctx context.Context, dir string, n int) error {
-	page, err := s.page(ctx, dir, clientv3.GetPrefixRangeEnd(dir), 0, n-AuditKept)
+func (s *Store) trimAuditPart(ctx context.Context, part registry.Range, surplus int) error {
+	page, err := s.conn.Page(ctx, part, 0, surplus)
 	// Another client may have trimmed meanwhile.
 	if err != nil || page.Count <= AuditKept {
 		return err
 	}
-	page.Kvs = page.Kvs[:min(len(page.Kvs), int(page.Count)-AuditKept)]
-	_, err = s.txn(ctx, writing, clientv3.OpDelete(dir, clientv3.WithRange(after(page))))
-	return err
+	return s.conn.DeleteRange(ctx, part.From, page.After(min(page.Len(), page.Count-AuditKept)))
 }
 
 // Audit reads the trail, oldest first. It leaves corrupt entries out.

@@ -4,72 +4,53 @@ import (
 	"context"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"github.com/rota/rota/registry"
 )
 
-// timeRequestKey asks the nodes that show their clocks to do so now. It sorts among the
-// keys that every node watches.
-const timeRequestKey = "pulse"
-
-// Pulse is a reading of a node's wall clock.
+// Pulse is a sample of a node's wall clock.
 type Pulse struct {
 	Wall time.Time `json:"wall"`
-	// MaxAge is how old the reading can get: by then the node has replaced it, or its
+	// MaxAge is how old the sample can get: by then the node has replaced it, or its
 	// lease has ended. Nodes of format 1 leave it out, and answer no request.
 	MaxAge time.Duration `json:"maxAge,omitempty"`
 	// Distrusted means that the node takes no work, as its clock disagrees with its peers'.
 	Distrusted bool `json:"distrusted,omitempty"`
 
-	// Seen is when a watch delivered it, and Revision is set by Store.Pulses.
+	// Seen is when a watch delivered it. Revision is set only by a read.
 	Seen     time.Time `json:"-"`
 	Revision int64     `json:"-"`
 }
 
-// Pulse shows the node's wall clock. It makes one try, since a reading that arrives late is wrong.
-func (s *Session) Pulse(ctx context.Context, pulse Pulse) error {
-	return s.tryOnce(ctx, op{putLeased, pulseDir + s.id, encode(pulse)})
+// Pulse stores a sample of the node's clock. It makes one try, since a sample that arrives late is wrong.
+func (s *Session) Pulse(ctx context.Context, sample Pulse) error {
+	return s.WriteOnce(ctx, putLeased(clockSamplesDir+s.ID(), sample))
 }
 
-// RemovePulse withdraws a reading that the node will not keep up to date. It makes one
+// RemovePulse removes a sample that the node will not keep up to date. It makes one
 // try, since a repeat could remove a later one.
 func (s *Session) RemovePulse(ctx context.Context) error {
-	return s.tryOnce(ctx, op{kind: remove, key: pulseDir + s.id})
+	return s.WriteOnce(ctx, registry.Delete(clockSamplesDir+s.ID()))
 }
 
-func (s *Session) tryOnce(ctx context.Context, o op) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	return s.store.do(ctx, o, s.lease())
-}
-
-// do makes one write, and does not repeat it unless a learner refused it.
-func (s *Store) do(ctx context.Context, o op, lease clientv3.LeaseID) error {
-	_, err := pastLearner(s.client, func() (clientv3.OpResponse, error) { return s.client.Do(ctx, o.etcd(s.prefix, lease)) })
-	return err
-}
-
-// Pulses reads the latest clock readings of the working nodes that answer requests.
-func (s *Store) Pulses(ctx context.Context) (pulses []Pulse, _ error) {
-	err := s.scan(ctx, pulseDir, func(key string, e Entry) {
-		if pulse, err := decode[Pulse](key, e); err == nil && pulse.MaxAge > 0 && !pulse.Distrusted {
-			pulse.Revision = e.Revision
-			pulses = append(pulses, pulse)
+// Pulses reads the latest clock samples of the working nodes that answer requests.
+func (s *Store) Pulses(ctx context.Context) (samples []Pulse, _ error) {
+	err := s.scan(ctx, clockSamplesDir, func(key string, e Entry) {
+		if sample, err := decode[Pulse](key, e); err == nil && sample.MaxAge > 0 && !sample.Distrusted {
+			sample.Revision = e.Revision
+			samples = append(samples, sample)
 		}
 	})
-	return pulses, err
+	return samples, err
 }
 
-func timeRequest() change { return change{ops: []op{{putLeased, timeRequestKey, []byte("{}")}}} }
+func timeRequest() registry.Op { return putLeased(timeRequestKey, struct{}{}) }
 
-// RequestTime asks for new pulses.
-func (s *Session) RequestTime(ctx context.Context) error {
-	_, err := s.apply(ctx, timeRequest())
-	return err
-}
+// RequestTime asks the nodes that store clock samples to store new ones now.
+func (s *Session) RequestTime(ctx context.Context) error { return s.apply(ctx, timeRequest()) }
 
-// RequestTime asks for new pulses, and returns the revision at which it did.
-func (g *Guest) RequestTime(ctx context.Context) (int64, error) {
-	revisions, err := g.apply(ctx, 1, func(int) change { return timeRequest() })
+// RequestTime is Session.RequestTime, and returns the revision at which it asked.
+func (c *Guest) RequestTime(ctx context.Context) (int64, error) {
+	revisions, err := c.ApplyEach(ctx, []Edit{edit(timeRequest())})
 	if err != nil {
 		return 0, err
 	}

@@ -1,14 +1,27 @@
-// Package store is the only part of Rota that speaks etcd. It is exported for
-// tools; services use package rota, and this API may change in any release.
+// Package store is what Rota keeps in etcd: the keys, the encoding of their values, and typed
+// reads and writes. docs/keys.md lists the keys. Package registry does the I/O, and the pure
+// packages decide what to write.
 //
-// A [Store] is one namespace. [Store.Join] opens a [Session]: a lease with its
-// own keep-alive loop, through which a node reads and writes in batches. A
-// [Cache] follows the keys that every node needs.
+// A [Store] is one namespace, and reads it. Writes take one of these paths:
 //
-// Every call has a deadline and is repeated until it is answered or its context
-// ends, because a frozen etcd member accepts requests and never replies. All
-// keys lie under the namespace's prefix, so a user with rights to that prefix
-// alone can do everything but compact.
+//   - A node's [Session] writes its shards through [Records], and its tasks as a [TaskWrite].
+//   - The leader's [Term] applies an [Edit] for as long as it leads.
+//   - A client's [Guest] applies edits and task writes.
+//   - [Store.Apply] applies an edit whose own conditions keep it from landing twice.
 //
-// The server must allow etcd's default transaction: 128 operations and 1.5 MiB.
+// # Contract
+//
+//   - An edit is atomic, and lands only if the keys that it was made from are unchanged.
+//   - Every write of a shard requires the revision of its job. So a pause or an edit also
+//     binds a node whose watch has stalled.
+//   - A shard's record reads the same whether it is in the shard's own key or packed with others.
+//   - A corrupt value affects only what it describes. Each decoder says what it makes of one.
+//   - New work asks [Store.Admit] for room first. A node's other writes are slowed, and then
+//     held back, when etcd is nearly full.
+//
+// # Limits
+//
+//   - A read of many keys, such as [Store.Survey], is not at one revision unless it says so.
+//   - The space that a write takes is an estimate. See package quota.
+//   - A node joins only a namespace in the current [Format]. Package migrate converts older ones.
 package store

@@ -11,6 +11,7 @@ import (
 	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/registry"
 )
 
 // ReceiptID names a run. It is comparable, as its time is in UTC.
@@ -70,29 +71,21 @@ const stateName = "state"
 
 func stateKey(job string) string { return jobDir(flowDir, job) + stateName }
 
-func (u *Update) noteFlow(key string, e Entry) {
-	if name, rest, _ := strings.Cut(key, "/"); rest == stateName {
-		set(&u.States, names.Unescape(name), e)
-	} else if id, ok := splitReceipt(key); ok {
-		set(&u.Receipts, id, e)
-	}
-}
-
-func receiptOps(job string, r *scheduler.Receipt) (ops []op) {
+func receiptOps(job string, r *scheduler.Receipt) (ops []registry.Op) {
 	id := ReceiptID{job, r.Fire, r.Shard, r.Request}
 	if !r.Unwanted {
-		ops = append(ops, op{put, id.key(), encode(r)})
+		ops = append(ops, put(id.key(), r))
 	}
 	// A failed run keeps its marks, so that its rerun submits only what is missing.
 	if len(r.Queues) == 0 || r.Failed {
 		return ops
 	}
 	if r.Unwanted {
-		return append(ops, op{kind: removeDir, key: fannedDir + id.path() + "/"}, op{kind: removeDir, key: resultsDir + id.path() + "."})
+		return append(ops, registry.DeleteDir(fannedDir+id.path()+"/"), registry.DeleteDir(resultsDir+id.path()+"."))
 	}
 	// Only an attempt in format 1 left marks there. The others stay with the receipt.
 	if r.Repeat != "" {
-		ops = append(ops, op{kind: removeDir, key: fannedDir + id.path() + "/"})
+		ops = append(ops, registry.DeleteDir(fannedDir+id.path()+"/"))
 	}
 	return ops
 }
@@ -116,17 +109,13 @@ func DecodeState(e Entry) StoredState {
 
 // PutState replaces the state that was stored at a revision; nil removes it.
 func PutState(name string, of Entry, revision int64, state *flow.State) Edit {
-	o := op{kind: remove, key: stateKey(name)}
-	if state != nil {
-		o = op{put, o.key, encode(state)}
-	}
-	return Edit{change{guards: []guard{{jobKey(name), of.Revision}, {o.key, revision}}, ops: []op{o}}}
+	return edit(putOrDelete(stateKey(name), state, state != nil)).ifAt(JobKey(name), of.Revision).ifAt(stateKey(name), revision)
 }
 
 // Flow reads a job's receipts and, if it is a follow-up, its state.
 func (s *Store) Flow(ctx context.Context, name string) (*flow.Ledger, StoredState, error) {
-	var update Update
-	err := s.scan(ctx, jobDir(flowDir, name), update.note)
+	var update collector
+	err := s.scan(ctx, jobDir(flowDir, name), update.Changed)
 	ledger, now := &flow.Ledger{}, time.Now()
 	for id, e := range update.Receipts {
 		File(ledger, id, e, now)
@@ -152,6 +141,6 @@ func (s *Store) Upstreams(ctx context.Context, after []string) ([]flow.Upstream,
 
 // State reads a follow-up's state.
 func (s *Store) State(ctx context.Context, name string) (StoredState, error) {
-	entries, err := s.get(ctx, stateKey(name))
-	return DecodeState(entries[0]), err
+	entry, err := s.conn.Get(ctx, stateKey(name))
+	return DecodeState(entry), err
 }

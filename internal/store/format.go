@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/registry"
 )
 
 const (
@@ -44,11 +43,11 @@ func (f StoredFormat) Current() bool { return f.Version == Format && f.Migrating
 // ReadFormat returns the namespace's format, or ErrFormat if this build can neither use
 // nor migrate it. An unused namespace is in the current format.
 func (s *Store) ReadFormat(ctx context.Context) (StoredFormat, error) {
-	entries, err := s.get(ctx, formatKey)
+	entry, err := s.conn.Get(ctx, formatKey)
 	if err != nil {
 		return StoredFormat{}, err
 	}
-	return s.decodeFormat(entries[0])
+	return s.decodeFormat(entry)
 }
 
 func (s *Store) decodeFormat(e Entry) (StoredFormat, error) {
@@ -57,13 +56,29 @@ func (s *Store) decodeFormat(e Entry) (StoredFormat, error) {
 	}
 	stored := StoredFormat{revision: e.Revision}
 	if err := json.Unmarshal(e.Value, &stored); err != nil {
-		return stored, fmt.Errorf("%w: %s%s: %w", ErrFormat, s.prefix, formatKey, err)
+		return stored, fmt.Errorf("%w: %s%s: %w", ErrFormat, s.conn.Prefix(), formatKey, err)
 	}
 	if stored.Version < oldestFormat || stored.Version > Format {
 		return stored, fmt.Errorf("%w: %s is in format %d and this build knows format %d; upgrade Rota",
-			ErrFormat, s.prefix, stored.Version, Format)
+			ErrFormat, s.conn.Prefix(), stored.Version, Format)
 	}
 	return stored, nil
+}
+
+// formatPrecondition lets a session register only while the format is one that it has read and
+// can work in. The first session of a namespace stores the format.
+func (s *Store) formatPrecondition(allowOlder bool) func(context.Context) (registry.Change, error) {
+	return func(ctx context.Context) (registry.Change, error) {
+		format, err := s.ReadFormat(ctx)
+		if err == nil && !format.Current() && !allowOlder {
+			err = ErrNotMigrated
+		}
+		e := edit().ifAt(formatKey, format.revision)
+		if format.revision == 0 {
+			e = e.And(edit(put(formatKey, format)))
+		}
+		return e.change, err
+	}
 }
 
 // BeginMigration makes a standby the one that migrates. It returns nil if the format is
@@ -74,7 +89,7 @@ func (s *Store) decodeFormat(e Entry) (StoredFormat, error) {
 // afterwards. It cannot lead, as the leader key is permanent from here on, and no new leader
 // gives it work.
 func (s *Session) BeginMigration(ctx context.Context) (*Term, error) {
-	entries, err := s.store.get(ctx, formatKey, leaderKey)
+	entries, err := s.store.conn.GetAll(ctx, formatKey, registry.LeaderKey)
 	if err != nil {
 		return nil, err
 	}
@@ -83,42 +98,25 @@ func (s *Session) BeginMigration(ctx context.Context) (*Term, error) {
 	case err != nil || format.Current():
 		return nil, err
 	case format.Version < Format:
-		err = s.raiseFormat(ctx, format)
+		raise := edit(put(formatKey, StoredFormat{Version: Format, MigratingFrom: format.Version}))
+		err = s.LeadIfEmpty(ctx, nodesDir, raise.ifAt(formatKey, format.revision).change)
 	case s.Term(leader) == nil:
-		err = s.takeLeader(ctx, leader, guard{formatKey, format.revision})
+		err = s.TakeOver(ctx, leader, registry.At(formatKey, format.revision))
 	}
 	if err != nil {
 		return nil, err
 	}
-	entries, err = s.store.get(ctx, leaderKey)
-	return s.Term(entries[0]), err
-}
-
-func (s *Session) raiseFormat(ctx context.Context, from StoredFormat) error {
-	prefix := s.store.prefix
-	_, err := s.store.txnIf(ctx, writing, []clientv3.Cmp{
-		guard{formatKey, from.revision}.compare(prefix),
-		clientv3.Compare(clientv3.CreateRevision(prefix+nodesDir), "=", 0).WithPrefix(),
-		clientv3.Compare(clientv3.CreateRevision(prefix+s.registration(s.id)), ">", 0),
-	}, []clientv3.Op{
-		op{put, formatKey, encode(StoredFormat{Version: Format, MigratingFrom: from.Version})}.etcd(prefix, 0),
-		permanentLeader(s.id).etcd(prefix, 0),
-	})
-	return err
+	leader, err := s.store.conn.Get(ctx, registry.LeaderKey)
+	return s.Term(leader), err
 }
 
 // FinishMigration lets nodes join, and ends the term. It reports false if the term had ended.
 func (t *Term) FinishMigration(ctx context.Context, now time.Time) (bool, error) {
-	revisions, err := t.Apply(ctx, []Edit{{change{ops: []op{
-		{put, formatKey, encode(StoredFormat{Version: Format, Migrated: now})}, permanentLeader(""),
-	}}}})
-	return err == nil && revisions[0] != 0, err
+	return t.term.Resign(ctx, put(formatKey, StoredFormat{Version: Format, Migrated: now}))
 }
 
 // ForgetMigration stores that nothing of the last migration is left to do.
-func ForgetMigration() Edit {
-	return Edit{change{ops: []op{{put, formatKey, encode(StoredFormat{Version: Format})}}}}
-}
+func ForgetMigration() Edit { return edit(put(formatKey, StoredFormat{Version: Format})) }
 
 // Outdated reports whether a registration is that of a build with an older format.
 func Outdated(registration Entry) bool {
@@ -129,17 +127,11 @@ func Outdated(registration Entry) bool {
 // Evict removes an outdated node's registration. That node then reads the format
 // again, and stops with an error.
 func (s *Session) Evict(ctx context.Context, node string) error {
-	_, err := s.apply(ctx, change{ops: []op{{kind: remove, key: nodesDir + node}}})
-	return err
+	return s.apply(ctx, registry.Delete(NodeKey(node)))
 }
 
-// CreateQueue stores a declared queue in the leader's place, unless the name is taken.
+// CreateQueue lets a standby store a declared queue, as the leader would, unless the name is taken.
 func (s *Session) CreateQueue(ctx context.Context, name string, spec json.RawMessage, now time.Time) error {
-	_, err := s.apply(ctx, CreateJob(name, spec, jobstate.NewTimeline(false, now)).change)
+	_, err := s.Apply(ctx, CreateJob(name, spec, jobstate.NewTimeline(false, now)).change)
 	return err
-}
-
-// Standbys reads the registrations of the nodes that wait for a migration, by ID.
-func (s *Store) Standbys(ctx context.Context) (map[string]NodeInfo, error) {
-	return s.registrations(ctx, standbyDir)
 }

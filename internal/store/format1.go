@@ -2,9 +2,6 @@ package store
 
 import (
 	"context"
-	"strings"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/internal/window"
@@ -40,11 +37,7 @@ type StoredIrregular struct {
 
 // Edit stores the windows as they now are, if nobody has changed them since they were read.
 func (w StoredIrregular) Edit(id WindowsID) Edit {
-	o := op{kind: remove, key: id.irregularKey()}
-	if len(w.Ranges) > 0 {
-		o = op{put, o.key, encode(w.Ranges)}
-	}
-	return Edit{change{guards: []guard{{o.key, w.Revision}}, ops: []op{o}}}
+	return edit(putOrDelete(id.irregularKey(), w.Ranges, len(w.Ranges) > 0)).ifAt(id.irregularKey(), w.Revision)
 }
 
 // AllIrregular reads the irregular windows of all jobs.
@@ -58,29 +51,8 @@ func (s *Store) AllIrregular(ctx context.Context) (map[WindowsID]StoredIrregular
 	})
 }
 
-// RevokeOldSessions ends the sessions of format 1, whose writes then cannot land. Only
-// those have a lane 0.
-func (s *Store) RevokeOldSessions(ctx context.Context) error {
-	from, to := s.prefix+seqDir, clientv3.GetPrefixRangeEnd(s.prefix+seqDir)
-	for {
-		page, err := s.page(ctx, from, to, 0, pageKeys)
-		if err != nil {
-			return err
-		}
-		for _, kv := range page.Kvs {
-			if kv.Lease == 0 || !strings.HasSuffix(string(kv.Key), "/0") {
-				continue
-			}
-			if err := s.revoke(ctx, clientv3.LeaseID(kv.Lease)); err != nil {
-				return err
-			}
-		}
-		if !page.More {
-			return nil
-		}
-		from = after(page)
-	}
-}
+// RevokeOldSessions ends the sessions of format 1, whose writes then cannot land.
+func (s *Store) RevokeOldSessions(ctx context.Context) error { return s.conn.RevokeOldSessions(ctx) }
 
 // WindowsReader stands in for Store.Windows.
 type WindowsReader func(ctx context.Context, job string, each func(StoredWindows)) error
@@ -88,7 +60,7 @@ type WindowsReader func(ctx context.Context, job string, each func(StoredWindows
 // WithWindows returns a store of the same namespace that reads all open windows through another
 // function. A client uses that until the migration, as format 1 has no records of them.
 func (s *Store) WithWindows(read WindowsReader) *Store {
-	other := &Store{client: s.client, prefix: s.prefix, report: s.report, patient: s.patient, windows: read}
-	other.epoch.Store(newEpoch())
+	other := newStore(s.conn, s.namespace)
+	other.windows = read
 	return other
 }

@@ -8,29 +8,28 @@ import (
 	"strings"
 
 	"github.com/rota/rota/internal/jobstate"
-	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/internal/window"
+	"github.com/rota/rota/registry"
 )
 
 // SaveRecords returns the edits that keep what only the records of a generation hold, as
 // its end removes them: their latest successes and their irregular windows. The records
 // must have no owner. The edits are safe to make again.
 func (s *Store) SaveRecords(ctx context.Context, name string, of Entry, records []StoredShard) (edits []Edit, _ error) {
-	namespace := names.Unescape(strings.TrimSuffix(s.prefix[len(root):], "/"))
-	rules, err := jobstate.Parse(namespace, of.Value, of.Revision)
+	parsed, err := jobstate.Parse(s.namespace, of.Value, of.Revision)
 	if err != nil {
 		return nil, err
 	}
-	history, err := s.listDir(ctx, jobDir(historyDir, name))
+	history, err := s.list(ctx, jobDir(historyDir, name))
 	if err != nil {
 		return nil, err
 	}
 	for i := range records {
 		r := &records[i]
 		edit := IfJob(name, of)
-		if irregular := scheduler.UnsavedWindows(rules, &r.Record); len(irregular) > 0 {
-			subject := window.Subject{Generation: rules.Generation, Shard: r.Index}
+		if irregular := scheduler.UnsavedWindows(parsed, &r.Record); len(irregular) > 0 {
+			subject := window.Subject{Generation: parsed.Generation, Shard: r.Index}
 			remember, err := s.ApplyChanges(ctx, name, window.Change{Subject: subject, Irregular: irregular})
 			if err != nil {
 				return nil, err
@@ -38,12 +37,12 @@ func (s *Store) SaveRecords(ctx context.Context, name string, of Entry, records 
 			edit = edit.And(remember)
 		}
 		if r.Recent != "" {
-			note := scheduler.RecentEntry(rules, r.Index, &r.Record)
-			if key, value := noteKey(ShardID{name, r.Index}, &note), encode(note); !bytes.Equal(history[key].Value, value) {
-				edit.ops = append(edit.ops, op{put, key, value})
+			note := scheduler.RecentEntry(parsed, r.Index, &r.Record)
+			if key, value := historyKey(ShardID{name, r.Index}, &note), encode(note); !bytes.Equal(history[key].Value, value) {
+				edit.change.Then = append(edit.change.Then, registry.Put(key, value))
 			}
 		}
-		if len(edit.ops) > 0 {
+		if len(edit.change.Then) > 0 {
 			edits = append(edits, edit)
 		}
 	}

@@ -3,13 +3,12 @@ package store
 import (
 	"bytes"
 	"context"
+	"iter"
 	"sync"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/rota/rota/internal/task"
+	"github.com/rota/rota/registry"
 )
 
 // Hint says when to look at a task, and leaves its payload in etcd.
@@ -34,76 +33,58 @@ type HintSink interface {
 // FollowTasks feeds sink until ctx ends. The watch starts after the first page, so
 // that a long load neither delays new tasks nor falls behind a compaction.
 func (s *Session) FollowTasks(ctx context.Context, queue string, partition int, sink HintSink) {
-	from := partitionDir(queue, partition)
-	to := clientv3.GetPrefixRangeEnd(from)
-	f := follower{store: s.store, sink: sink, dir: s.store.prefix + from, end: s.store.prefix + to}
-	mine := []byte(`{"state":"running","owner":"` + s.id + `"`)
+	conn, dir := s.store.conn, partitionDir(queue, partition)
+	// load reads one page, after which it resets the sink if asked to.
+	load := func(ctx context.Context, from string, limit int, reset bool) (*registry.Page, error) {
+		page, err := conn.Page(ctx, registry.Range{From: from, To: registry.Dir(dir).To}, 0, limit)
+		if err != nil {
+			return nil, err
+		}
+		hints := make([]Hint, 0, page.Len())
+		for id, e := range page.All(dir) {
+			hints = append(hints, Hint{id, DueOf(e.Value)})
+		}
+		if reset {
+			sink.Reset()
+		}
+		sink.Loaded(hints)
+		return page, nil
+	}
 
 	var loading sync.WaitGroup
 	stopLoading := func() {}
 	defer loading.Wait()
-	s.store.follow(ctx, from, to, func() (int64, error) {
+	claimedHere := []byte(`{"state":"running","owner":"` + s.ID() + `"`)
+	conn.Follow(ctx, dir, func() (int64, error) {
 		stopLoading()
 		loading.Wait()
-		next, limit, revision, err := f.page(ctx, f.dir, firstPage, sink.Reset)
+		first, err := load(ctx, dir, firstPage, true)
+		if err != nil {
+			return 0, err
+		}
 		var loadCtx context.Context
 		loadCtx, stopLoading = context.WithCancel(ctx)
 		loading.Go(func() {
-			for next != "" {
-				next, limit, _, _ = f.page(loadCtx, next, limit, func() {})
+			for page := first; page != nil && page.More; {
+				page, _ = load(loadCtx, page.After(page.Len()), nextPageLimit(page), false)
 			}
 		})
-		return revision, err
-	}, func(events []*clientv3.Event) {
-		hints := make([]Hint, 0, len(events))
-		for _, event := range events {
-			if !bytes.HasPrefix(event.Kv.Value, mine) {
-				hints = append(hints, f.hint(event.Kv))
+		return first.Revision, nil
+	}, func(changes iter.Seq2[[]byte, Entry]) {
+		var hints []Hint
+		for id, e := range changes {
+			if !bytes.HasPrefix(e.Value, claimedHere) {
+				hints = append(hints, Hint{string(id), DueOf(e.Value)})
 			}
 		}
 		sink.Changed(hints)
 	})
 }
 
-type follower struct {
-	store    *Store
-	sink     HintSink
-	dir, end string
-}
-
-// A page aims at pageBytes, going by the one before it.
-const (
-	firstPage = 128
-	maxPage   = 8192
-	pageBytes = 2 << 20
-)
-
-// page loads one page, and returns where the next begins, or "" after the last or an error.
-func (f follower) page(ctx context.Context, from string, limit int, before func()) (next string, nextLimit int, revision int64, err error) {
-	resp, err := f.store.page(ctx, from, f.end, 0, limit)
-	if err != nil {
-		return "", 0, 0, err
-	}
-	hints, size := make([]Hint, len(resp.Kvs)), 1
-	for i, kv := range resp.Kvs {
-		hints[i], size = f.hint(kv), size+len(kv.Key)+len(kv.Value)
-	}
-	before()
-	f.sink.Loaded(hints)
-	if resp.More {
-		next = after(resp)
-	}
-	return next, min(max(len(hints)*pageBytes/size, 1), maxPage), resp.Header.Revision, nil
-}
-
-func (f follower) hint(kv *mvccpb.KeyValue) Hint {
-	return Hint{string(kv.Key[len(f.dir):]), dueOf(kv.Value)}
-}
-
-// dueOf reads only the front of a task: a new owner has hundreds of thousands to
+// DueOf reads only the front of a task: a new owner has hundreds of thousands to
 // get through. A task that is running, or is not as Rota writes it, is due for a
 // full read at once.
-func dueOf(value []byte) int64 {
+func DueOf(value []byte) int64 {
 	if len(value) == 0 || bytes.HasPrefix(value, []byte(`{"state":"`+task.Failed+`"`)) {
 		return Never
 	}

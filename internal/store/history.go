@@ -22,9 +22,9 @@ const (
 	FailureAge = 90 * 24 * time.Hour
 )
 
-// noteKey is a slot in one of the shard's rings, so that a stream of skips or
+// historyKey is a slot in one of the shard's rings, so that a stream of skips or
 // successes cannot push a failure out.
-func noteKey(id ShardID, note *scheduler.HistoryEntry) string {
+func historyKey(id ShardID, note *scheduler.HistoryEntry) string {
 	dir := strconv.Itoa(id.Index)
 	if note.ForAll() {
 		dir = forAll
@@ -59,7 +59,7 @@ const forAll = "all"
 
 // PutNote adds a note that no shard's owner has written.
 func PutNote(name string, note scheduler.HistoryEntry) Edit {
-	return Edit{change{ops: []op{{put, noteKey(ShardID{Job: name}, &note), encode(note)}}}}
+	return edit(put(historyKey(ShardID{Job: name}, &note), note))
 }
 
 // History calls each with the notes of a job, or of all jobs if the name is empty, in

@@ -12,14 +12,6 @@ import (
 	"github.com/rota/rota/job"
 )
 
-func (f *fixture) lead() *Term {
-	session := f.join()
-	require.NoError(f, session.Campaign(f.ctx))
-	entries, err := f.get(f.ctx, leaderKey)
-	require.NoError(f, err)
-	return session.Term(entries[0])
-}
-
 func TestSweepRemovesByAgeAndThenSuccessesFirst(t *testing.T) {
 	f := newFixture(t)
 	term, now := f.lead(), time.Now().UTC()

@@ -9,11 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/etcdserverpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/internal/task"
+	"github.com/rota/rota/registry"
 )
 
 // QueueReport is what one node says of its work on one queue.
@@ -45,14 +43,14 @@ func decodeQueueReport(value []byte) (report QueueReport) {
 // ReportQueues stores this node's reports, by queue. A zero report removes the key.
 func (s *Session) ReportQueues(reports map[string]QueueReport) error {
 	queues := slices.Collect(maps.Keys(reports))
-	p := s.submit(0, len(queues), func(i int) change {
-		key, report := jobDir(workingDir, queues[i])+s.id, reports[queues[i]]
+	_, err := s.ApplyEach(s.Context(), 0, len(queues), func(i int) registry.Change {
+		key, report := jobDir(workingDir, queues[i])+s.ID(), reports[queues[i]]
 		if report == (QueueReport{}) {
-			return change{ops: []op{{kind: remove, key: key}}}
+			return edit(registry.Delete(key)).change
 		}
-		return change{ops: []op{{putLeased, key, encode(report)}}}
+		return edit(putLeased(key, report)).change
 	})
-	return s.wait(s.ctx, p.done)
+	return err
 }
 
 // QueueState is what can be learnt of a queue without reading all of a large one.
@@ -83,7 +81,7 @@ type SampledTask struct {
 const (
 	// sampleSize is the most tasks that are read of a queue's first partition, and of all its others.
 	sampleSize = 100
-	// queuesPerRead bounds the size of an answer, and keeps a read within maxOps.
+	// queuesPerRead bounds the size of an answer, and keeps a read within registry.MaxOps.
 	queuesPerRead = 32
 )
 
@@ -127,15 +125,13 @@ func (s *Store) confirmHeldBack(ctx context.Context, queue string, state *QueueS
 		if held.Due.IsZero() {
 			continue
 		}
-		resp, err := s.txn(ctx, listing, clientv3.OpGet(s.prefix+TaskID{Queue: queue, Partition: held.Partition, ID: held.ID}.key()))
+		stored, err := s.Task(ctx, TaskID{queue, held.Partition, held.ID})
 		if err != nil {
 			return err
 		}
-		for _, kv := range resp.Responses[0].GetResponseRange().Kvs {
-			if task, err := decode[task.Record](held.ID, entryOf(kv)); err == nil && task.Owner == node {
-				held.Due = task.HeldBack(held.Due.Add(-1))
-				state.HeldBack = append(state.HeldBack, held)
-			}
+		if stored.Task != nil && stored.Task.Owner == node {
+			held.Due = stored.Task.HeldBack(held.Due.Add(-1))
+			state.HeldBack = append(state.HeldBack, held)
 		}
 	}
 	return nil
@@ -144,65 +140,63 @@ func (s *Store) confirmHeldBack(ctx context.Context, queue string, state *QueueS
 // sampleQueues reads past a queue's first partition only if that is small. Whatever
 // the limit, etcd walks its index over all of a range, and holds up writes meanwhile.
 func (s *Store) sampleQueues(ctx context.Context, queues []string, states map[string]*QueueState) error {
-	var ops []clientv3.Op
+	var queries []registry.Query
 	for _, name := range queues {
-		ops = append(ops,
-			clientv3.OpGet(s.prefix+jobDir(failedDir, name), clientv3.WithPrefix(), clientv3.WithCountOnly()),
-			clientv3.OpGet(s.prefix+jobDir(retryingDir, name), clientv3.WithPrefix(), clientv3.WithLimit(1)),
-			clientv3.OpGet(s.prefix+jobDir(stoppedDir, name), clientv3.WithPrefix()),
-			clientv3.OpGet(s.prefix+partitionDir(name, 0), clientv3.WithPrefix(), clientv3.WithLimit(sampleSize)))
+		queries = append(queries,
+			countOf(jobDir(failedDir, name)),
+			registry.Query{Range: registry.Dir(jobDir(retryingDir, name)), Limit: 1},
+			registry.Query{Range: registry.Dir(jobDir(stoppedDir, name))},
+			registry.Query{Range: registry.Dir(partitionDir(name, 0)), Limit: sampleSize})
 	}
-	resp, err := s.txn(ctx, listing, ops...)
+	pages, err := s.conn.Query(ctx, queries...)
 	if err != nil {
 		return err
 	}
 	var small []string
-	ops = nil
+	queries = nil
 	for i, name := range queues {
-		dir := s.prefix + jobDir(tasksDir, name)
-		answer := func(n int) *etcdserverpb.RangeResponse { return resp.Responses[4*i+n].GetResponseRange() }
-		state := &QueueState{Failed: int(answer(0).Count), Retrying: int(answer(1).Count)}
-		for _, kv := range answer(1).Kvs {
-			state.FirstRetrying = string(kv.Key[len(s.prefix+jobDir(retryingDir, name)):])
+		failed, retrying, stopped, first := pages[4*i], pages[4*i+1], pages[4*i+2], pages[4*i+3]
+		state := &QueueState{Failed: failed.Count, Retrying: retrying.Count}
+		for id := range retrying.All(jobDir(retryingDir, name)) {
+			state.FirstRetrying = id
 		}
-		for _, kv := range answer(2).Kvs {
-			state.Stopped = append(state.Stopped, string(kv.Key[len(s.prefix+jobDir(stoppedDir, name)):]))
+		for id := range stopped.All(jobDir(stoppedDir, name)) {
+			state.Stopped = append(state.Stopped, id)
 		}
 		states[name] = state
-		if state.add(dir, answer(3)) {
-			small = append(small, name)
-			ops = append(ops, clientv3.OpGet(dir+"1", clientv3.WithRange(clientv3.GetPrefixRangeEnd(dir)), clientv3.WithLimit(sampleSize)))
+		if state.addSample(name, first) {
+			others := registry.Dir(jobDir(tasksDir, name))
+			others.From += "1"
+			small, queries = append(small, name), append(queries, registry.Query{Range: others, Limit: sampleSize})
 		}
 	}
 	if len(small) == 0 {
 		return nil
 	}
-	if resp, err = s.txn(ctx, listing, ops...); err != nil {
-		return err
-	}
+	pages, err = s.conn.Query(ctx, queries...)
 	for i, name := range small {
-		states[name].Whole = states[name].add(s.prefix+jobDir(tasksDir, name), resp.Responses[i].GetResponseRange())
+		states[name].Whole = states[name].addSample(name, pages[i])
 	}
-	return nil
+	return err
 }
 
-// add takes tasks from the queue's directory into the sample, and reports whether they were all of their range.
-func (q *QueueState) add(dir string, answer *etcdserverpb.RangeResponse) (all bool) {
-	for _, kv := range answer.Kvs {
-		due := dueOf(kv.Value)
+// addSample adds a page of a queue's tasks, and reports whether they were all of their range.
+func (q *QueueState) addSample(queue string, page registry.Page) (all bool) {
+	for key, e := range page.All(jobDir(tasksDir, queue)) {
+		due := DueOf(e.Value)
 		if due == Never {
 			continue
 		}
-		partition, id, _ := strings.Cut(string(kv.Key[len(dir):]), "/")
+		partition, id, _ := strings.Cut(key, "/")
 		t := SampledTask{TaskDue: TaskDue{ID: id, Due: time.UnixMilli(due).UTC()}}
 		t.Partition, _ = strconv.Atoi(partition)
 		if due == 0 { // The front of the task does not tell.
-			stored, err := decode[task.Record](id, entryOf(kv))
+			stored, err := decode[task.Record](id, e)
 			t.Due, t.Owner, t.Corrupt = stored.Due(), stored.Owner, err != nil
 		}
 		q.Sample = append(q.Sample, t)
 	}
-	return !answer.More
+	return !page.More
 }
 
 // Running counts the running tasks, by node.

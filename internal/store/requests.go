@@ -7,6 +7,7 @@ import (
 
 	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/registry"
 )
 
 // RequestID names a request.
@@ -15,36 +16,31 @@ type RequestID struct {
 	ID  int64
 }
 
-func (id RequestID) key() string { return jobDir(pendingDir, id.Job) + strconv.FormatInt(id.ID, 10) }
+func (id RequestID) key() string { return jobDir(requestsDir, id.Job) + strconv.FormatInt(id.ID, 10) }
 
 // PutRequest stores a request, if the job is as it was read. An operator's must go
 // through a Guest, or a late copy could land again once it has been served.
 func PutRequest(name string, of Entry, q *scheduler.Request) Edit {
 	key := RequestID{name, q.ID}.key()
-	return Edit{change{guards: []guard{{jobKey(name), of.Revision}, {key: key}}, ops: []op{{put, key, encode(q)}}}}
+	return edit(put(key, q)).ifAt(JobKey(name), of.Revision).ifAt(key, 0)
 }
 
 // RemoveRequest removes a request that every shard has served.
 func RemoveRequest(name string, q *scheduler.Request) Edit {
 	key := RequestID{name, q.ID}.key()
-	return Edit{change{guards: []guard{{key, q.Revision}}, ops: []op{{kind: remove, key: key}}}}
+	return edit(registry.Delete(key)).ifAt(key, q.Revision)
 }
 
 // ReplaceRequest stores a changed copy of a request that no shard has begun, and so puts it last in line.
 func ReplaceRequest(name string, q *scheduler.Request) Edit {
 	key := RequestID{name, q.ID}.key()
-	return Edit{change{guards: []guard{{key, q.Revision}}, ops: []op{{put, key, encode(q)}}}}
+	return edit(put(key, q)).ifAt(key, q.Revision)
 }
 
 // CancelRequest removes any request. It stores the job again, so that an owner
 // with a stale watch cannot go on serving it.
 func CancelRequest(name string, of Entry, q *scheduler.Request) Edit {
 	return RemoveRequest(name, q).And(TouchJob(name, of))
-}
-
-// TouchJob stores a job as it was read, which refuses all that others have decided on that reading.
-func TouchJob(name string, of Entry) Edit {
-	return Edit{change{guards: []guard{{jobKey(name), of.Revision}}, ops: []op{{put, jobKey(name), of.Value}}}}
 }
 
 // DecodeRequest reads a request, and returns nil for an absent key. A corrupt one
@@ -63,14 +59,14 @@ func DecodeRequest(id int64, e Entry) *scheduler.Request {
 
 // Requests reads a job's requests.
 func (s *Store) Requests(ctx context.Context, name string) (scheduler.Requests, error) {
-	entries, err := s.listDir(ctx, jobDir(pendingDir, name))
+	entries, err := s.list(ctx, jobDir(requestsDir, name))
 	return requestsIn(entries)[name], err
 }
 
 func requestsIn(entries map[string]Entry) map[string]scheduler.Requests {
 	all := map[string]scheduler.Requests{}
 	for key, e := range entries {
-		if job, id, ok := splitNumber[int64](key[len(pendingDir):]); ok {
+		if job, id, ok := splitNumber[int64](key[len(requestsDir):]); ok {
 			all[job] = all[job].With(id, DecodeRequest(id, e))
 		}
 	}
@@ -79,7 +75,7 @@ func requestsIn(entries map[string]Entry) map[string]scheduler.Requests {
 
 // CountRequests returns how many requests a job has.
 func (s *Store) CountRequests(ctx context.Context, name string) (int, error) {
-	return s.count(ctx, jobDir(pendingDir, name))
+	return s.conn.Count(ctx, jobDir(requestsDir, name))
 }
 
 // layoutsKept is how many former layouts a job's history holds.
@@ -97,14 +93,14 @@ type FormerLayout struct {
 // KeepLayout adds a layout to a job's history.
 func KeepLayout(name string, l FormerLayout) Edit {
 	key := layoutDir(name) + strconv.FormatInt(l.Generation%layoutsKept, 10)
-	return Edit{change{ops: []op{{put, key, encode(l)}}}}
+	return edit(put(key, l))
 }
 
 func layoutDir(name string) string { return jobDir(historyDir, name) + "layout/" }
 
 // Layouts reads a job's former layouts, in no order. Corrupt ones are left out.
 func (s *Store) Layouts(ctx context.Context, name string) (layouts []FormerLayout, _ error) {
-	entries, err := s.listDir(ctx, layoutDir(name))
+	entries, err := s.list(ctx, layoutDir(name))
 	for key, e := range entries {
 		if l, err := decode[FormerLayout](key, e); err == nil {
 			layouts = append(layouts, l)

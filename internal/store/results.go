@@ -7,11 +7,10 @@ import (
 	"strings"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/rota/rota/internal/flow"
 	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
 )
 
 // Results reads what the upstreams' runs and sub-tasks left for a follow-up's window, in
@@ -46,8 +45,7 @@ func (s *Store) Results(ctx context.Context, follower string, after []string, wi
 // so a removal in between shows as a missing run.
 func (s *Store) readOutput(ctx context.Context, o *flow.Output) error {
 	var corrupt error
-	from, to := s.fireRange(resultsDir, o.Job, o.Window)
-	err := s.scanRange(ctx, from, to, func(key string, e Entry) {
+	err := s.conn.Scan(ctx, spanRange(resultsDir, o.Job, o.Window), func(key string, e Entry) {
 		switch id, kind, ok := splitSubTaskKey(strings.TrimPrefix(key, resultsDir)); {
 		case !ok || !o.Window.Holds(id.Fire):
 		case kind == submittedKind:
@@ -68,27 +66,21 @@ func (s *Store) readOutput(ctx context.Context, o *flow.Output) error {
 			}
 		}
 	}
-	from, to = s.fireRange(flowDir, o.Job, o.Window)
-	if err = s.scanRange(ctx, from, to, add); err != nil || o.EndsEvenly() {
+	inWindow := spanRange(flowDir, o.Job, o.Window)
+	if err := s.conn.Scan(ctx, inWindow, add); err != nil || o.EndsEvenly() {
 		return err
 	}
-	return s.scanRange(ctx, to, clientv3.GetPrefixRangeEnd(s.prefix+jobDir(flowDir, o.Job)), add)
+	return s.conn.Scan(ctx, registry.Range{From: inWindow.To, To: registry.Dir(jobDir(flowDir, o.Job)).To}, add)
 }
 
-// fireRange bounds the keys of a job's fires from the start of a span to its end.
-func (s *Store) fireRange(dir, job string, span flow.Span) (from, to string) {
-	return s.prefix + dir + FirePrefix(job, span.Since), s.prefix + dir + FirePrefix(job, span.At) + "~"
+// spanRange returns a job's keys for the scheduled times from the start of a span to its end.
+func spanRange(dir, job string, span flow.Span) registry.Range {
+	return registry.Range{From: dir + FirePrefix(job, span.Since), To: dir + FirePrefix(job, span.At) + "~"}
 }
 
 // LastReceipt returns what flow.Ledger.Revision does for a ledger that is up to date.
 func (s *Store) LastReceipt(ctx context.Context, job string, span flow.Span) (int64, error) {
-	from, to := s.fireRange(flowDir, job, span)
-	resp, err := s.txn(ctx, listing, clientv3.OpGet(from, clientv3.WithRange(to), clientv3.WithKeysOnly(),
-		clientv3.WithSort(clientv3.SortByModRevision, clientv3.SortDescend), clientv3.WithLimit(1)))
-	if err != nil {
-		return 0, err
-	}
-	return entryAt(resp, 0).Revision, nil
+	return s.conn.LastRevision(ctx, spanRange(flowDir, job, span))
 }
 
 // decodeReceipt reports false for a receipt that is absent or corrupt.

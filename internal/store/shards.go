@@ -2,27 +2,13 @@ package store
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
 	"strconv"
 	"strings"
 
 	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/job"
 )
-
-// ErrCorrupt means that a stored value cannot be read.
-var ErrCorrupt = errors.New("corrupt record")
-
-// decode reads the value stored under key.
-func decode[T any](key string, e Entry) (v T, err error) {
-	if err = json.Unmarshal(e.Value, &v); err != nil {
-		err = fmt.Errorf("%w: %s: %w", ErrCorrupt, key, err)
-	}
-	return v, err
-}
 
 // StoredShard is a shard's record as read.
 type StoredShard struct {
@@ -41,39 +27,49 @@ func storedShard(key string, e Entry) StoredShard {
 	}
 	record, err := decode[scheduler.Record](key, e)
 	if err == nil && record.Since.IsZero() && record.After.IsZero() {
-		err = fmt.Errorf("%w: %s: it does not say where the shard stands", ErrCorrupt, key)
+		err = fmt.Errorf("%w: %s: it does not say how far the shard has run", ErrCorrupt, key)
 	}
 	index, _ := strconv.Atoi(key[strings.LastIndexByte(key, '/')+1:])
 	return StoredShard{record, index, e.Revision, err}
 }
 
+// DecodeShards returns the records in the entries of a job's ShardsDir, in no order.
+func DecodeShards(entries map[string]Entry) []StoredShard {
+	var packs unpacker
+	own := make([]string, 0, len(entries))
+	for key, e := range entries {
+		if !packs.addPack(key, e) {
+			own = append(own, key)
+		}
+	}
+	shards := make([]StoredShard, len(own))
+	for i, key := range own {
+		shards[i] = packs.record(key, entries[key])
+	}
+	return shards
+}
+
 // Shards reads a job's records at one revision, in no order. Only one generation has any.
 func (s *Store) Shards(ctx context.Context, job string) ([]StoredShard, error) {
-	entries, err := s.listDir(ctx, jobDir(shardsDir, job))
-	var sheets overlay
-	maps.DeleteFunc(entries, sheets.sheet)
-	shards := make([]StoredShard, 0, len(entries))
-	for key, e := range entries {
-		shards = append(shards, sheets.record(key, e))
-	}
-	return shards, err
+	entries, err := s.list(ctx, ShardsDir(job))
+	return DecodeShards(entries), err
 }
 
 // Shard reads one record.
 func (s *Store) Shard(ctx context.Context, id ShardID, generation int64) (StoredShard, error) {
 	key := shardKey(id, generation)
-	own, err := s.get(ctx, key)
+	own, err := s.conn.Get(ctx, key)
 	if err != nil {
 		return StoredShard{}, err
 	}
-	var sheets overlay
-	sheet := sheetKey(id, generation, storedShard(key, own[0]).Owner)
-	both, err := s.get(ctx, sheet, key)
-	sheets.sheet(sheet, both[0])
-	return sheets.record(key, both[1]), err
+	var packs unpacker
+	pack := packKey(id, generation, storedShard(key, own).Owner)
+	both, err := s.conn.GetAll(ctx, pack, key)
+	packs.addPack(pack, both[0])
+	return packs.record(key, both[1]), err
 }
 
-// ByIndex returns one record for each of so many shards; an absent one has no Revision.
+// ByIndex returns one record for each of a job's shards; an absent one has no Revision.
 func ByIndex(stored []StoredShard, shards int) []StoredShard {
 	all := make([]StoredShard, min(max(shards, 0), job.MaxShards))
 	for i := range all {
@@ -85,4 +81,25 @@ func ByIndex(stored []StoredShard, shards int) []StoredShard {
 		}
 	}
 	return all
+}
+
+// ReplaceShard overwrites a corrupt record, which nobody can acquire.
+func ReplaceShard(id ShardID, generation, revision int64, record scheduler.Record) Edit {
+	key := shardKey(id, generation)
+	e := edit(put(key, record)).ifAt(key, revision)
+	e.change.Signal = encode(id)
+	return e
+}
+
+// PutOrder stores an operator command for a shard's owner, in place of any earlier one.
+// Its condition still holds once it has landed, so it must go through a client session.
+func PutOrder(id ShardID, of Entry, command scheduler.Command) Edit {
+	return edit(put(CommandKey(id), command)).ifAt(JobKey(id.Job), of.Revision)
+}
+
+// DecodeOrder reads an operator command. A corrupt one asks for nothing, and is removed like any other.
+func DecodeOrder(e Entry) scheduler.Command {
+	command, _ := decode[scheduler.Command]("", e)
+	command.Revision = e.Revision
+	return command
 }

@@ -4,26 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota/internal/quota"
+	"github.com/rota/rota/registry"
 )
 
-// These keys sort outside the range that nodes watch.
-const (
-	spaceKey = "space"
-	// wantedKey holds the size of the latest work that had to wait for a compaction.
-	wantedKey = "space-wanted"
-)
-
-// SpaceRecord is the leader's account of etcd's space. It is stored when it has changed by
-// enough to matter, so a small namespace has none.
+// SpaceRecord is the leader's count of the namespace's space. It is stored when it has changed
+// by enough to matter, so a small namespace has none.
 type SpaceRecord struct {
 	quota.Own
 	// Quota is the leader's Config.EtcdQuota.
@@ -40,7 +30,7 @@ type SpaceRecord struct {
 	LastAt time.Time        `json:"lastAt,omitzero"`
 }
 
-// Space is how full etcd is, with the leader's account.
+// Space is how full etcd is, with the leader's count.
 type Space struct {
 	quota.Space
 	Record SpaceRecord
@@ -48,7 +38,8 @@ type Space struct {
 	Revision int64
 	Led      bool
 
-	stored, wanted Entry
+	// wanted holds the size of the latest work that had to wait for a compaction.
+	wanted Entry
 }
 
 // Usage returns what admission goes by, given what is reserved for tasks.
@@ -64,52 +55,47 @@ func (s Space) Usage(reserved int64) quota.Usage {
 	return u
 }
 
-// Space asks one member. If that tells no quota, the configured one is used, or else the
-// leader's. If it tells its size only to root, that is estimated.
+// Space asks one member, with one try. If that tells no quota, the configured one is used, or
+// else the leader's. If it tells its size only to root, the size is estimated from the
+// leader's count and from what this store has written since.
 func (s *Store) Space(ctx context.Context, configured int64) (Space, error) {
-	resp, err := s.client.Txn(ctx).Then(
-		clientv3.OpGet(s.prefix+spaceKey), clientv3.OpGet(s.prefix+wantedKey), clientv3.OpGet(s.prefix+leaderKey)).Commit()
+	var reached int64
+	s.meter.withOwn(func(own *quota.OwnSize) { reached = own.Newest() })
+	entries, revision, err := s.conn.GetOnce(ctx, spaceKey, wantedKey, registry.LeaderKey)
 	if err != nil {
 		return Space{}, err
 	}
-	space := Space{Revision: resp.Header.Revision, stored: entryAt(resp, 0), wanted: entryAt(resp, 1)}
-	leader, _ := decode[leaderValue](leaderKey, entryAt(resp, 2))
-	space.Led = leader.Node != ""
-	space.Record, _ = decode[SpaceRecord](spaceKey, space.stored) // The leader writes a corrupt one anew.
+	if revision < reached { // etcd has been restored from a backup.
+		s.meter.withOwn(func(own *quota.OwnSize) { *own = quota.OwnSize{} })
+	}
+	space := Space{Revision: revision, wanted: entries[1], Led: registry.Leader(entries[2]) != ""}
+	space.Record, _ = decode[SpaceRecord](spaceKey, entries[0]) // The leader replaces a corrupt one.
 	configured = cmp.Or(configured, space.Record.Quota)
 
-	switch status, err := s.status(ctx); {
+	switch size, err := s.conn.Size(ctx); {
 	case errors.Is(err, rpctypes.ErrPermissionDenied):
-		space.Space = quota.Estimate(space.Record.Live+space.Record.History, configured)
+		// A record that was copied from another etcd can name a revision that is yet to come.
+		space.Space = s.meter.estimate(space.Record.Live+space.Record.History, min(space.Record.Revision, entries[0].Revision), configured)
 	case err != nil:
 		return Space{}, err
 	default:
-		space.Space = quota.Measured(status.DbSize, status.DbSizeInUse, cmp.Or(toldQuota(status), configured))
+		space.Space = quota.Measured(size.File, size.InUse, cmp.Or(size.Quota, configured))
+		space.Alarm = size.Alarm
 		if !space.Assumed {
-			s.headroom.Store(max(space.Headroom(), 1))
-			s.perRevision.Store(space.PerRevision())
+			s.meter.maxSent.Store(max(space.Headroom()/2, 1)) // etcd counts more for each operation than a batch does.
+			s.meter.maxReplaced.Store(space.PerRevision())
 		}
-		space.Alarm = slices.ContainsFunc(status.Errors, func(e string) bool { return strings.Contains(e, "NOSPACE") })
 	}
+	s.meter.measured.Store(!space.Estimated)
 	return space, nil
-}
-
-func (s *Store) status(ctx context.Context) (*etcdserverpb.StatusResponse, error) {
-	conn := s.client.ActiveConnection()
-	if conn == nil {
-		return nil, errors.New("the etcd client has no connection")
-	}
-	// The client's own Status dials anew for each call.
-	status, err := clientv3.RetryMaintenanceClient(s.client, conn).Status(ctx, &etcdserverpb.StatusRequest{})
-	return status, rpctypes.Error(err)
 }
 
 // awaitSpace is Space, repeated until it succeeds or ctx ends.
 func (s *Store) awaitSpace(ctx context.Context, configured int64) (Space, error) {
-	return persist(ctx, s, reading, func(ctx context.Context) (Space, error) { return s.Space(ctx, configured) })
+	return s.conn.RetryRead(ctx, func(ctx context.Context) (Space, error) { return s.Space(ctx, configured) })
 }
 
-// Usage reads all that admission goes by. It walks every task's key.
+// Usage reads all that admission goes by. etcd walks every task's key for it.
 func (s *Store) Usage(ctx context.Context, configured int64) (quota.Usage, error) {
 	space, err := s.awaitSpace(ctx, configured)
 	if err != nil {
@@ -119,25 +105,18 @@ func (s *Store) Usage(ctx context.Context, configured int64) (quota.Usage, error
 	return space.Usage(reserved), err
 }
 
-// reserved returns the sum of all tasks' reserves. One that has failed has used its own.
+// reserved returns the sum of all tasks' reserves. A task that has failed has used its reserve.
 func (s *Store) reserved(ctx context.Context) (int64, error) {
-	count := func(dir string) clientv3.Op {
-		return clientv3.OpGet(s.prefix+dir, clientv3.WithPrefix(), clientv3.WithCountOnly())
-	}
-	resp, err := s.txn(ctx, listing, count(tasksDir), count(failedDir), count(recurringDir))
-	if err != nil {
-		return 0, err
-	}
-	counted := func(i int) int64 { return resp.Responses[i].GetResponseRange().Count }
-	return max(counted(0)-counted(1), 0)*quota.TaskReserve + counted(2)*quota.RecurringReserve, nil
+	pages, err := s.conn.Query(ctx, countOf(tasksDir), countOf(failedDir), countOf(recurringDir))
+	return int64(max(pages[0].Count-pages[1].Count, 0))*quota.TaskReserve + int64(pages[2].Count)*quota.RecurringReserve, err
 }
 
-// weigh returns the space that a directory's keys take, without their history. It reads
-// at the revision for as long as etcd has that, and stops once it is past the most.
-func (s *Store) weigh(ctx context.Context, dir string, revision, most int64) (weight int64, _ error) {
-	from, to, limit := s.prefix+dir, clientv3.GetPrefixRangeEnd(s.prefix+dir), firstPage/4
-	for weight <= most {
-		page, err := s.page(ctx, from, to, revision, limit)
+// sizeOf returns the space that a directory's keys take, without their history. It reads at
+// the revision for as long as etcd has that, and stops once the size is over most.
+func (s *Store) sizeOf(ctx context.Context, dir string, revision, most int64) (size int64, _ error) {
+	rest, limit := registry.Dir(dir), firstPage/4
+	for size <= most {
+		page, err := s.conn.Page(ctx, rest, revision, limit)
 		if err != nil {
 			return 0, err
 		}
@@ -145,46 +124,26 @@ func (s *Store) weigh(ctx context.Context, dir string, revision, most int64) (we
 			revision = 0
 			continue
 		}
-		bytes := 1
-		for _, kv := range page.Kvs {
-			bytes += len(kv.Key) + len(kv.Value)
-			weight += quota.Stored(len(kv.Key) + len(kv.Value))
+		for key, e := range page.All("") {
+			size += s.meter.stored(key, len(e.Value))
 		}
 		if !page.More {
 			break
 		}
-		// Small values say little of those after them, so pages grow by steps.
-		from, limit = after(page), min(max(len(page.Kvs)*pageBytes/bytes, 1), 2*limit, maxPage)
+		// Small values say little about those after them, so pages grow by steps.
+		rest.From, limit = page.After(page.Len()), min(nextPageLimit(page), 2*limit)
 	}
-	return weight, nil
+	return size, nil
 }
 
-// Stored returns the space that a key of the namespace takes with a value of so many bytes.
-func (s *Store) Stored(key string, value int) int64 {
-	return quota.Stored(len(s.prefix) + len(key) + value)
-}
+// These bound the pages in which values of unknown size are read.
+const (
+	firstPage = 128
+	maxPage   = 8192
+	pageBytes = 2 << 20
+)
 
-// writes returns what the change does to etcd's space.
-func (c *change) writes(s *Store) (w quota.Writes) {
-	for _, o := range c.ops {
-		stored := s.Stored(o.key, len(o.value))
-		w.Added += stored
-		if o.key == c.former.key {
-			w.Replaced += s.Stored(o.key, c.former.bytes)
-		} else if !slices.Contains(c.guards, guard{key: o.key}) {
-			w.Replaced += stored // Most values replace one of their own size.
-		}
-		if o.kind == remove || o.kind == removeDir {
-			w.Replaced += stored // What marks the removal is history too.
-		}
-	}
-	return w
-}
-
-// toldQuota returns the quota in a member's status, or 0. Before 3.6 the client's type has no such field.
-func toldQuota(status *etcdserverpb.StatusResponse) int64 {
-	if told, ok := any(status).(interface{ GetDbSizeQuota() int64 }); ok {
-		return max(told.GetDbSizeQuota(), 0)
-	}
-	return 0
+// nextPageLimit returns how many keys make about pageBytes, going by the page before.
+func nextPageLimit(page *registry.Page) int {
+	return min(max(page.Len()*pageBytes/(page.Bytes()+1), 1), maxPage)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/internal/task"
 	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
 )
 
 // A sub-task's keys are results/<job>/<fire>/<shard>.<kind>/<queue>/<ID>. A success with
@@ -64,13 +65,13 @@ type SubResult struct {
 	Noted  time.Time       `json:"noted"`
 }
 
-func (r *SubResult) op(id TaskID) op {
+func (r *SubResult) op(id TaskID) registry.Op {
 	run, task, _ := splitRun(id.ID)
 	kind := resultKind
 	if r.Result == nil {
 		kind = doneKind
 	}
-	return op{put, run.subTaskKey(kind, id.Queue, task), encode(r)}
+	return put(run.subTaskKey(kind, id.Queue, task), r)
 }
 
 // ErrQueueChanged means that a fan-out must read its queue again.
@@ -102,29 +103,29 @@ func (s *Session) FanOut(f FanOut) error {
 		keys = append(keys, fannedDir+f.Run.SubTaskID(f.IDs[i])) // The mark of format 1.
 	}
 	// Reading first spares a repeated run a refusal for each task.
-	marks, err := s.load(s.ctx, keys)
+	marks, err := s.Load(s.Context(), keys)
 	if err != nil {
 		return err
 	}
-	var changes []change
+	var changes []registry.Change
 	mark := encode(SubResult{Noted: f.Now})
 	for i, id := range f.IDs {
 		if marks[i].Revision > f.Succeeded || f.Repeat && marks[len(f.IDs)+i].Exists() {
 			continue
 		}
-		c := (&TaskWrite{ID: f.Queue.Task(f.Run.SubTaskID(id)), Task: f.Tasks[i], IfQueue: f.Queue.Revision}).change()
-		c.guards, c.ops = append(c.guards, guard{keys[i], marks[i].Revision}), append(c.ops, op{put, keys[i], mark})
+		c := (&TaskWrite{ID: f.Queue.Task(f.Run.SubTaskID(id)), Task: f.Tasks[i], IfQueue: f.Queue.Revision}).Change()
+		c.If, c.Then = append(c.If, registry.At(keys[i], marks[i].Revision)), append(c.Then, registry.Put(keys[i], mark))
 		changes = append(changes, c)
 	}
-	p := s.submit(0, len(changes), func(i int) change { return changes[i] })
-	if err := s.wait(s.ctx, p.done); err != nil {
+	results, err := s.ApplyEach(s.Context(), 0, len(changes), func(i int) registry.Change { return changes[i] })
+	if err != nil {
 		return err
 	}
-	if slices.Contains(p.tooLarge, true) {
+	if results.AnyTooLarge() {
 		return job.Permanent(ErrTooLarge)
 	}
 	// Any other refusal means that the task is there already.
-	entry, err := s.store.Job(s.ctx, f.Queue.Spec.Name)
+	entry, err := s.store.Job(s.Context(), f.Queue.Spec.Name)
 	if err == nil && entry.Revision != f.Queue.Revision {
 		return ErrQueueChanged
 	}
@@ -133,8 +134,8 @@ func (s *Session) FanOut(f FanOut) error {
 
 // LastSuccess returns the revision of a run's newest receipt of a success, or 0.
 func (s *Store) LastSuccess(ctx context.Context, run ReceiptID) (revision int64, _ error) {
-	key := s.prefix + flowDir + run.path()
-	err := s.scanRange(ctx, key, key+"0", func(key string, e Entry) {
+	key := flowDir + run.path()
+	err := s.conn.Scan(ctx, registry.Range{From: key, To: key + "0"}, func(key string, e Entry) {
 		if r, err := decode[scheduler.Receipt](key, e); err == nil && !r.Failed {
 			revision = max(revision, e.Revision)
 		}
@@ -144,7 +145,7 @@ func (s *Store) LastSuccess(ctx context.Context, run ReceiptID) (revision int64,
 
 // WeighSubTasks returns how many bytes the sub-tasks of a fire have left.
 func (s *Store) WeighSubTasks(ctx context.Context, job string, fire time.Time) (bytes int, _ error) {
-	err := s.scan(ctx, resultsDir+FirePrefix(job, fire), func(key string, e Entry) { bytes += len(s.prefix) + len(key) + len(e.Value) })
+	err := s.scan(ctx, resultsDir+FirePrefix(job, fire), func(key string, e Entry) { bytes += s.meter.prefixLen + len(key) + len(e.Value) })
 	return bytes, err
 }
 
@@ -187,11 +188,11 @@ func (t *Term) sweepSubTasks(ctx context.Context, now time.Time) error {
 // that are still going keep their marks.
 func RemoveFire(name string, of Entry, fire *flow.Fire) []Edit {
 	removal := func(dirs ...string) Edit {
-		c := change{guards: []guard{{jobKey(name), of.Revision}}}
+		e := IfJob(name, of)
 		for _, dir := range dirs {
-			c.ops = append(c.ops, op{kind: removeDir, key: dir})
+			e.change.Then = append(e.change.Then, registry.DeleteDir(dir))
 		}
-		return Edit{c}
+		return e
 	}
 	prefix := FirePrefix(name, fire.At)
 	if fire.Closed() {
@@ -203,7 +204,7 @@ func RemoveFire(name string, of Entry, fire *flow.Fire) []Edit {
 		dirs = append(dirs, resultsDir+prefix+strconv.Itoa(shard)+".", resultsDir+prefix+strconv.Itoa(shard)+"/")
 	}
 	var edits []Edit
-	for dirs := range slices.Chunk(dirs, maxOps/2) {
+	for dirs := range slices.Chunk(dirs, registry.MaxOps/2) {
 		edits = append(edits, removal(dirs...))
 	}
 	return edits

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/rota/rota/registry"
 )
 
 func TestSweepKeepsTheSubTaskKeysThatMayBeRead(t *testing.T) {
@@ -13,7 +15,7 @@ func TestSweepKeepsTheSubTaskKeysThatMayBeRead(t *testing.T) {
 	run := func(job string) ReceiptID { return ReceiptID{Job: job, Fire: now} }
 	const old = FailureAge + time.Hour
 	var want []string
-	var edit Edit
+	var ops []registry.Op
 	for _, k := range []struct {
 		job, kind string
 		age       time.Duration
@@ -29,13 +31,13 @@ func TestSweepKeepsTheSubTaskKeysThatMayBeRead(t *testing.T) {
 		{"just ended", doneKind, 0, true},
 	} {
 		key := run(k.job).subTaskKey(k.kind, "queue", "id")
-		edit.ops = append(edit.ops, op{put, key, encode(SubResult{Noted: now.Add(-k.age)})})
+		ops = append(ops, put(key, SubResult{Noted: now.Add(-k.age)}))
 		if k.kept {
 			want = append(want, key)
 		}
 	}
-	edit.ops = append(edit.ops, op{put, run("has receipts").key(), []byte("{}")})
-	_, err := term.Apply(f.ctx, []Edit{edit})
+	ops = append(ops, putMarker(run("has receipts").key()))
+	_, err := term.Apply(f.ctx, []Edit{edit(ops...)})
 	require.NoError(t, err)
 
 	require.NoError(t, term.Sweep(f.ctx, now, 1<<20))

@@ -2,15 +2,13 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"strings"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota/internal/flow"
 	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/registry"
 )
 
 // StoredJob is what operators need to see of a job.
@@ -36,7 +34,7 @@ func (s *Store) Survey(ctx context.Context) (map[string]*StoredJob, error) {
 	if err != nil {
 		return nil, err
 	}
-	pending, err := s.listDir(ctx, pendingDir)
+	pending, err := s.list(ctx, requestsDir)
 	if err != nil {
 		return nil, err
 	}
@@ -56,16 +54,16 @@ func (s *Store) Survey(ctx context.Context) (map[string]*StoredJob, error) {
 	if err != nil {
 		return nil, err
 	}
-	var sheets overlay
+	var packs unpacker
 	var last *StoredJob
 	err = s.scan(ctx, shardsDir, func(key string, e Entry) {
 		name, _, _ := strings.Cut(key[len(shardsDir):], "/")
 		j := jobs[names.Unescape(name)]
 		if j != last {
-			last, sheets = j, overlay{}
+			last, packs = j, unpacker{}
 		}
-		if j != nil && !sheets.sheet(key, e) {
-			j.Shards = append(j.Shards, sheets.record(key, e))
+		if j != nil && !packs.addPack(key, e) {
+			j.Shards = append(j.Shards, packs.record(key, e))
 		}
 	})
 	if err != nil {
@@ -105,8 +103,8 @@ func (s *Store) readBlocked(ctx context.Context, jobs map[string]*StoredJob) err
 			keys, flowing = append(keys, stateKey(name)), append(flowing, j)
 		}
 	}
-	for keys := range slices.Chunk(keys, maxOps) {
-		entries, err := s.get(ctx, keys...)
+	for keys := range slices.Chunk(keys, registry.MaxOps) {
+		entries, err := s.conn.GetAll(ctx, keys...)
 		if err != nil {
 			return err
 		}
@@ -119,52 +117,22 @@ func (s *Store) readBlocked(ctx context.Context, jobs map[string]*StoredJob) err
 	return nil
 }
 
-// Jobs calls each with every job's entry, in the order of their keys.
-func (s *Store) Jobs(ctx context.Context, each func(name string, e Entry)) error {
-	return s.scan(ctx, jobsDir, func(key string, e Entry) { each(names.Unescape(key[len(jobsDir):]), e) })
-}
-
-// Declared reads the live nodes' declarations: by job, the nodes that declare each
-// distinct spec. With a name, it keeps only that job's.
-func (s *Store) Declared(ctx context.Context, only string) (map[string]map[string][]string, error) {
-	nodesOf := map[string][]string{}
-	quoted := string(encode(only))
-	err := s.scan(ctx, declaredDir, func(key string, e Entry) {
-		if page := string(e.Value); only == "" || strings.Contains(page, quoted) {
-			node, _, _ := splitNumber[int](key[len(declaredDir):])
-			nodesOf[page] = append(nodesOf[page], node)
-		}
-	})
-	declared := map[string]map[string][]string{}
-	for page, nodes := range nodesOf {
-		var specs map[string]json.RawMessage
-		_ = json.Unmarshal([]byte(page), &specs) // A corrupt page declares nothing.
-		for name, spec := range specs {
-			if only == "" || name == only {
-				variants := declared[name]
-				set(&variants, string(spec), append(variants[string(spec)], nodes...))
-				declared[name] = variants
-			}
-		}
-	}
-	return declared, err
-}
-
 // Dump calls each with every whole key of the namespace, in order.
 func (s *Store) Dump(ctx context.Context, each func(key string, value []byte)) error {
-	return s.scan(ctx, "", func(key string, e Entry) { each(s.prefix+key, e.Value) })
+	return s.scan(ctx, "", func(key string, e Entry) { each(s.conn.Prefix()+key, e.Value) })
 }
 
-// Namespaces returns the namespaces in this etcd, leaping from each to the next.
+// Namespaces returns the namespaces in this etcd. It reads one key of each.
 func (s *Store) Namespaces(ctx context.Context) (all []string, _ error) {
-	for from := root; ; {
-		page, err := s.page(ctx, from, clientv3.GetPrefixRangeEnd(root), 0, 1)
-		if err != nil || len(page.Kvs) == 0 {
+	conn := s.conn.WithPrefix(root)
+	for rest := (registry.Range{}); ; {
+		page, err := conn.Page(ctx, rest, 0, 1)
+		if err != nil || page.Len() == 0 {
 			return all, err
 		}
-		name, _, inside := strings.Cut(string(page.Kvs[0].Key[len(root):]), "/")
-		if from = after(page); inside {
-			all, from = append(all, names.Unescape(name)), clientv3.GetPrefixRangeEnd(root+name+"/")
+		rest.From = page.After(1)
+		if name, _, inside := strings.Cut(rest.From, "/"); inside {
+			all, rest.From = append(all, names.Unescape(name)), registry.Dir(name+"/").To
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
 )
 
 // dated is what the sweep reads of a value.
@@ -81,7 +82,7 @@ func (t *Term) removeIf(ctx context.Context, dir string, doomed func(key string,
 		if doomed(key, e) {
 			edits = append(edits, removal(key, e))
 		}
-		if len(edits) == maxOps {
+		if len(edits) == registry.MaxOps {
 			_ = flush() // It fails only with the context, which ends the scan too.
 		}
 	})
@@ -91,35 +92,32 @@ func (t *Term) removeIf(ctx context.Context, dir string, doomed func(key string,
 	return flush()
 }
 
-// RemoveVoidSheets removes the sheets in which no entry counts any more. An entry
-// never comes to count again, so it is enough that the sheet has not changed.
+// RemoveVoidSheets removes the packs in which every record has been superseded. A superseded
+// record never counts again, so it is enough that the pack has not changed.
 func (t *Term) RemoveVoidSheets(ctx context.Context) error {
-	void, holder, corrupt := map[string]Edit{}, map[guard]string{}, map[string]bool{}
+	unused, packWith, corrupt := map[string]Edit{}, map[registry.Condition]string{}, map[string]bool{}
 	err := t.session.store.scan(ctx, shardsDir, func(key string, e Entry) {
-		var o overlay
-		if o.sheet(key, e) {
-			if void[key] = removal(key, e); len(o.bad) > 0 {
+		var pack unpacker
+		if pack.addPack(key, e) {
+			unused[key] = removal(key, e)
+			if len(pack.corrupt) > 0 {
 				corrupt[key] = true
 			}
-			for own := range o.entries {
-				holder[own] = key
+			for own := range pack.records {
+				packWith[own] = key
 			}
 			return
 		}
-		delete(void, holder[guard{key, e.Revision}])
-		// A corrupt sheet stays while a record points at it, so that nobody takes that for the latest.
+		delete(unused, packWith[registry.At(key, e.Revision)])
+		// A corrupt pack stays while a shard's own key points at it, or that key would pass for the latest record.
 		if len(corrupt) > 0 {
-			if sheet := sheetOf(key, new(storedShard(key, e))); corrupt[sheet] {
-				delete(void, sheet)
+			if pack := packOf(key, new(storedShard(key, e))); corrupt[pack] {
+				delete(unused, pack)
 			}
 		}
 	})
 	if err == nil {
-		_, err = t.Apply(ctx, slices.Collect(maps.Values(void)))
+		_, err = t.Apply(ctx, slices.Collect(maps.Values(unused)))
 	}
 	return err
-}
-
-func removal(key string, e Entry) Edit {
-	return Edit{change{guards: []guard{{key, e.Revision}}, ops: []op{{kind: remove, key: key}}}}
 }

@@ -10,17 +10,20 @@ import (
 )
 
 // Edit returns the write as an edit, which can be joined to others.
-func (w *TaskWrite) Edit() Edit { return Edit{w.change()} }
+func (w *TaskWrite) Edit() Edit {
+	t, was := w.Task, w.Was.Task
+	return Edit{w.Change(), t != nil && was != nil && t.Open >= was.Open && (t.Schedule != "" || was.Schedule == "")}
+}
 
 func (id TaskID) windows() WindowsID { return WindowsID{Job: id.Queue, Task: id.ID} }
 
 // BeginTaskWrites reads tasks, and returns a write for each that would change nothing.
-func (g *Guest) BeginTaskWrites(ctx context.Context, q *Queue, ids ...string) ([]TaskWrite, error) {
+func (c *Guest) BeginTaskWrites(ctx context.Context, q *Queue, ids ...string) ([]TaskWrite, error) {
 	tasks := make([]TaskID, len(ids))
 	for i, id := range ids {
 		tasks[i] = q.Task(id)
 	}
-	stored, err := g.LoadTasks(ctx, tasks)
+	stored, err := c.LoadTasks(ctx, tasks)
 	writes := make([]TaskWrite, len(stored))
 	for i, was := range stored {
 		writes[i] = TaskWrite{ID: tasks[i], Was: was, Task: was.Task, IfQueue: q.Revision}
@@ -29,16 +32,11 @@ func (g *Guest) BeginTaskWrites(ctx context.Context, q *Queue, ids ...string) ([
 }
 
 // LoadTaskWindows reads the Windows of each write.
-func (g *Guest) LoadTaskWindows(ctx context.Context, writes []TaskWrite) error {
-	session, err := g.enter(ctx)
-	if err != nil {
-		return err
-	}
-	defer g.leave()
-	return session.loadWindows(ctx, writes, func(*TaskWrite) bool { return true })
+func (c *Guest) LoadTaskWindows(ctx context.Context, writes []TaskWrite) error {
+	return loadWindows(ctx, c.session, writes, func(*TaskWrite) bool { return true })
 }
 
-func (s *Session) loadWindows(ctx context.Context, writes []TaskWrite, wanted func(*TaskWrite) bool) error {
+func loadWindows(ctx context.Context, from loader, writes []TaskWrite, wanted func(*TaskWrite) bool) error {
 	var picked []*TaskWrite
 	var keys []string
 	for i := range writes {
@@ -49,7 +47,7 @@ func (s *Session) loadWindows(ctx context.Context, writes []TaskWrite, wanted fu
 	if len(keys) == 0 {
 		return nil
 	}
-	entries, err := s.load(ctx, keys)
+	entries, err := from.Load(ctx, keys)
 	if err != nil {
 		return err
 	}
@@ -62,7 +60,7 @@ func (s *Session) loadWindows(ctx context.Context, writes []TaskWrite, wanted fu
 // joinWindows reads and changes the open windows of the tasks whose runs call for that.
 func (s *Session) joinWindows(writes []TaskWrite) error {
 	changes := func(w *TaskWrite) bool { return w.Task != nil && w.Task.ChangesWindows() }
-	if err := s.loadWindows(s.ctx, writes, changes); err != nil {
+	if err := loadWindows(s.Context(), s, writes, changes); err != nil {
 		return err
 	}
 	for i := range writes {
@@ -85,7 +83,7 @@ func (s *Store) RecurringTasksWithErrors(ctx context.Context, each func(TaskWrit
 		digits, task, _ := strings.Cut(rest, "/")
 		partition, _ := strconv.Atoi(digits) // A malformed key fails the comparison below.
 		id := TaskID{names.Unescape(queue), partition, task}
-		if stored := storedTask(id, e); stored.Task != nil && id.key() == key {
+		if stored := DecodeTask(id.ID, e); stored.Task != nil && id.Key() == key {
 			each(TaskWrite{ID: id, Was: stored, Task: stored.Task, Windows: &StoredWindows{ID: id.windows()}})
 		}
 	})

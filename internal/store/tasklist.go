@@ -5,58 +5,51 @@ import (
 	"context"
 	"slices"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"github.com/rota/rota/registry"
 )
 
 // CountTasks returns how many tasks a queue holds, how many of those have failed,
 // and how many its nodes say are running.
-func (s *Store) CountTasks(ctx context.Context, queue string) (all, failed, running int, err error) {
-	resp, err := s.txn(ctx, listing,
-		clientv3.OpGet(s.prefix+jobDir(tasksDir, queue), clientv3.WithPrefix(), clientv3.WithCountOnly()),
-		clientv3.OpGet(s.prefix+jobDir(failedDir, queue), clientv3.WithPrefix(), clientv3.WithCountOnly()),
-		clientv3.OpGet(s.prefix+jobDir(workingDir, queue), clientv3.WithPrefix()))
-	if err != nil {
-		return 0, 0, 0, err
+func (s *Store) CountTasks(ctx context.Context, queue string) (all, failed, running int, _ error) {
+	pages, err := s.conn.Query(ctx, countOf(jobDir(tasksDir, queue)), countOf(jobDir(failedDir, queue)),
+		registry.Query{Range: registry.Dir(jobDir(workingDir, queue))})
+	for _, e := range pages[2].All("") {
+		running += decodeQueueReport(e.Value).Running
 	}
-	for _, kv := range resp.Responses[2].GetResponseRange().Kvs {
-		running += decodeQueueReport(kv.Value).Running
-	}
-	all, failed = int(resp.Responses[0].GetResponseRange().Count), int(resp.Responses[1].GetResponseRange().Count)
-	return all, failed, min(running, all-failed), nil
+	all, failed = pages[0].Count, pages[1].Count
+	return all, failed, min(running, all-failed), err
 }
 
 // TaskRange is the tasks whose ID starts with Prefix and sorts after After.
 type TaskRange struct{ Prefix, After string }
 
-func (s *Store) rangeOp(dir string, r TaskRange, limit int, options ...clientv3.OpOption) clientv3.Op {
-	dir = s.prefix + dir
-	from := r.Prefix
+// in returns the keys of the range in a directory of task IDs.
+func (r TaskRange) in(dir string) registry.Range {
+	keys := registry.Dir(dir + r.Prefix)
 	if r.After != "" {
-		from = max(from, r.After+"\x00")
+		keys.From = max(keys.From, dir+r.After+"\x00")
 	}
-	return clientv3.OpGet(dir+from,
-		append(options, clientv3.WithRange(clientv3.GetPrefixRangeEnd(dir+r.Prefix)), clientv3.WithLimit(int64(limit)))...)
+	return keys
 }
 
 // Tasks returns the first tasks of a range in ID order, about as many as asked
 // for, and whether there are more.
 func (s *Store) Tasks(ctx context.Context, q *Queue, r TaskRange, about int) (tasks []StoredTask, more bool, _ error) {
-	ops := make([]clientv3.Op, q.Spec.Shards)
-	for p := range ops {
-		ops[p] = s.rangeOp(partitionDir(q.Spec.Name, p), r, 2*about/len(ops)+4)
+	queries := make([]registry.Query, q.Spec.Shards)
+	for p := range queries {
+		queries[p] = registry.Query{Range: r.in(partitionDir(q.Spec.Name, p)), Limit: 2*about/len(queries) + 4}
 	}
-	resp, err := s.txn(ctx, listing, ops...)
+	pages, err := s.conn.Query(ctx, queries...)
 	if err != nil {
 		return nil, false, err
 	}
-	// Past the end of a partition's answer, the merge would have holes.
+	// Past the end of a partition's page, the merged list would miss tasks.
 	var through string
-	for p, op := range resp.Responses {
-		answer, dir := op.GetResponseRange(), s.prefix+partitionDir(q.Spec.Name, p)
-		for _, kv := range answer.Kvs {
-			tasks = append(tasks, storedTask(TaskID{ID: string(kv.Key[len(dir):])}, entryOf(kv)))
+	for p, page := range pages {
+		for id, e := range page.All(partitionDir(q.Spec.Name, p)) {
+			tasks = append(tasks, DecodeTask(id, e))
 		}
-		if answer.More && (!more || tasks[len(tasks)-1].ID < through) {
+		if page.More && (!more || tasks[len(tasks)-1].ID < through) {
 			through, more = tasks[len(tasks)-1].ID, true
 		}
 	}
@@ -68,33 +61,28 @@ func (s *Store) Tasks(ctx context.Context, q *Queue, r TaskRange, about int) (ta
 // FailedTaskIDs returns the first IDs of a range that are marked as failed, and whether there are more.
 func (s *Store) FailedTaskIDs(ctx context.Context, queue string, r TaskRange, limit int) (ids []string, more bool, _ error) {
 	dir := jobDir(failedDir, queue)
-	resp, err := s.txn(ctx, listing, s.rangeOp(dir, r, limit, clientv3.WithKeysOnly()))
-	if err != nil {
-		return nil, false, err
+	pages, err := s.conn.Query(ctx, registry.Query{Range: r.in(dir), Limit: limit, KeysOnly: true})
+	for id := range pages[0].All(dir) {
+		ids = append(ids, id)
 	}
-	markers := resp.Responses[0].GetResponseRange()
-	for _, kv := range markers.Kvs {
-		ids = append(ids, string(kv.Key[len(s.prefix+dir):]))
-	}
-	return ids, markers.More, nil
+	return ids, pages[0].More, err
 }
 
 // FailedTasks is Tasks for those marked as failed. One that was retried or
 // removed meanwhile comes back as it now is.
 func (s *Store) FailedTasks(ctx context.Context, q *Queue, r TaskRange, about int) ([]StoredTask, bool, error) {
-	marked, more, err := s.FailedTaskIDs(ctx, q.Spec.Name, r, min(about, maxOps))
+	marked, more, err := s.FailedTaskIDs(ctx, q.Spec.Name, r, min(about, registry.MaxOps))
 	if err != nil {
 		return nil, false, err
 	}
-	ids, keys := make([]TaskID, len(marked)), make([]string, len(marked))
+	keys := make([]string, len(marked))
 	for i, id := range marked {
-		ids[i] = q.Task(id)
-		keys[i] = ids[i].key()
+		keys[i] = q.Task(id).Key()
 	}
-	entries, err := s.get(ctx, keys...)
-	tasks := make([]StoredTask, len(ids))
-	for i, id := range ids {
-		tasks[i] = storedTask(id, entries[i])
+	entries, err := s.conn.GetAll(ctx, keys...)
+	tasks := make([]StoredTask, len(marked))
+	for i, id := range marked {
+		tasks[i] = DecodeTask(id, entries[i])
 	}
 	return tasks, more, err
 }

@@ -6,11 +6,7 @@ import (
 	"strings"
 
 	"github.com/rota/rota/internal/task"
-)
-
-const (
-	retryingDir = "retrying/"
-	stoppedDir  = "stopped/"
+	"github.com/rota/rota/registry"
 )
 
 // taskMarkers are keys that exist while a task is in some state, so that such tasks can be
@@ -24,14 +20,16 @@ var taskMarkers = []struct {
 	{stoppedDir, func(t *task.Record) bool { return t.Stopped }},
 }
 
+func putMarker(key string) registry.Op { return registry.Put(key, []byte("{}")) }
+
 // markerOps brings the markers of the write's task up to date.
-func (w *TaskWrite) markerOps() (ops []op) {
+func (w *TaskWrite) markerOps() (ops []registry.Op) {
 	for _, marker := range taskMarkers {
 		switch {
 		case w.Task != nil && marker.applies(w.Task):
-			ops = append(ops, op{put, jobDir(marker.dir, w.ID.Queue) + w.ID.ID, []byte("{}")})
+			ops = append(ops, putMarker(jobDir(marker.dir, w.ID.Queue)+w.ID.ID))
 		case w.Was.Err != nil, w.Was.Task != nil && marker.applies(w.Was.Task):
-			ops = append(ops, op{kind: remove, key: jobDir(marker.dir, w.ID.Queue) + w.ID.ID})
+			ops = append(ops, registry.Delete(jobDir(marker.dir, w.ID.Queue)+w.ID.ID))
 		}
 	}
 	return ops
@@ -63,12 +61,12 @@ func (t *Term) repairMarkers(ctx context.Context, dir, field string, applies fun
 		if task, err := decode[task.Record](key, e); err == nil && applies(&task) && len(parts) == 3 {
 			marker := dir + parts[0] + "/" + parts[2]
 			delete(stale, marker)
-			c := change{ops: []op{{put, marker, []byte("{}")}}}
+			mark := edit(putMarker(marker))
 			// A recurring task's runs do not write its marker, and a spare one only reserves room.
 			if dir != recurringDir {
-				c.guards = []guard{{key, e.Revision}}
+				mark = mark.ifAt(key, e.Revision)
 			}
-			edits = append(edits, Edit{c})
+			edits = append(edits, mark)
 		}
 	})
 	if err != nil {
@@ -80,3 +78,6 @@ func (t *Term) repairMarkers(ctx context.Context, dir, field string, applies fun
 	_, err = t.Apply(ctx, edits)
 	return err
 }
+
+// recurringKey marks a recurring task, so that admission can count those without reading any.
+func (id TaskID) recurringKey() string { return jobDir(recurringDir, id.Queue) + id.ID }

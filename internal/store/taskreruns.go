@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/rota/rota/internal/task"
+	"github.com/rota/rota/registry"
 )
 
 // taskRerunsDir lies in a queue's history, which bounds its age and size.
@@ -12,14 +13,14 @@ const taskRerunsDir = "reruns/"
 
 // rerunOps records a requested rerun that the write ends without a success. The task may
 // be gone by the time that somebody asks how the request went.
-func (w *TaskWrite) rerunOps() []op {
+func (w *TaskWrite) rerunOps() []registry.Op {
 	end := task.UnsuccessfulRerun(w.Was.Task, w.Task)
 	if end == nil {
 		return nil
 	}
 	end.Task, end.Partition = w.ID.ID, w.ID.Partition
 	key := fmt.Sprintf("%s%s%d/%s/%s", jobDir(historyDir, w.ID.Queue), taskRerunsDir, end.Request, end.Outcome, w.ID.ID)
-	return []op{{put, key, encode(end)}}
+	return []registry.Op{put(key, end)}
 }
 
 // UnsuccessfulReruns returns those that a request asked of a queue's tasks.

@@ -10,6 +10,7 @@ import (
 	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/task"
 	"github.com/rota/rota/job"
+	"github.com/rota/rota/registry"
 )
 
 // Queue is a stored queue. It is also how a job is told from a queue.
@@ -51,8 +52,8 @@ func partitionDir(queue string, partition int) string {
 	return jobDir(tasksDir, queue) + strconv.Itoa(partition) + "/"
 }
 
-// A task's ID ends its keys, so it needs no escaping and keeps its order.
-func (id TaskID) key() string { return partitionDir(id.Queue, id.Partition) + id.ID }
+// Key returns the task's key. Its ID ends that, so it needs no escaping and keeps its order.
+func (id TaskID) Key() string { return partitionDir(id.Queue, id.Partition) + id.ID }
 
 // StoredTask is a task as read.
 type StoredTask struct {
@@ -63,36 +64,51 @@ type StoredTask struct {
 	Err      error
 }
 
-func storedTask(id TaskID, e Entry) StoredTask {
-	stored := StoredTask{ID: id.ID, Revision: e.Revision}
-	if e.Exists() {
-		task, err := decode[task.Record]("task "+id.ID, e)
-		if stored.Err = err; err == nil {
-			stored.Task = &task
-		}
+// DecodeTask reads a task's entry.
+func DecodeTask(id string, e Entry) StoredTask {
+	if !e.Exists() {
+		return StoredTask{ID: id}
 	}
-	return stored
+	record, err := decode[task.Record]("task "+id, e)
+	if err != nil {
+		return StoredTask{ID: id, Revision: e.Revision, Err: err}
+	}
+	return StoredTask{ID: id, Task: &record, Revision: e.Revision}
 }
 
 // Task reads one task.
 func (s *Store) Task(ctx context.Context, id TaskID) (StoredTask, error) {
-	entries, err := s.get(ctx, id.key())
-	return storedTask(id, entries[0]), err
+	entry, err := s.conn.Get(ctx, id.Key())
+	return DecodeTask(id.ID, entry), err
 }
 
 // LoadTasks reads tasks, in batches shared with other callers.
 func (s *Session) LoadTasks(ctx context.Context, ids ...TaskID) ([]StoredTask, error) {
+	return loadTasks(ctx, s, ids)
+}
+
+// LoadTasks reads tasks, once the writes of earlier calls have landed or never will.
+func (c *Guest) LoadTasks(ctx context.Context, ids []TaskID) ([]StoredTask, error) {
+	return loadTasks(ctx, c.session, ids)
+}
+
+// loader is a node's or a client's session.
+type loader interface {
+	Load(ctx context.Context, keys []string) ([]Entry, error)
+}
+
+func loadTasks(ctx context.Context, from loader, ids []TaskID) ([]StoredTask, error) {
 	keys := make([]string, len(ids))
 	for i, id := range ids {
-		keys[i] = id.key()
+		keys[i] = id.Key()
 	}
-	entries, err := s.load(ctx, keys)
+	entries, err := from.Load(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
 	tasks := make([]StoredTask, len(ids))
 	for i, id := range ids {
-		tasks[i] = storedTask(id, entries[i])
+		tasks[i] = DecodeTask(id.ID, entries[i])
 	}
 	return tasks, nil
 }
@@ -115,55 +131,53 @@ type TaskWrite struct {
 	TooLarge bool
 }
 
-func (w *TaskWrite) change() change {
-	key := w.ID.key()
-	c := change{guards: append(make([]guard, 0, 2), guard{key, w.Was.Revision}), ops: []op{{kind: remove, key: key}}}
-	if w.Task != nil {
-		c.ops[0] = op{put, key, encode(w.Task)}
+// Change returns the write as keys and bytes.
+func (w *TaskWrite) Change() registry.Change {
+	key := w.ID.Key()
+	c := registry.Change{
+		If:   append(make([]registry.Condition, 0, 2), registry.At(key, w.Was.Revision)),
+		Then: []registry.Op{putOrDelete(key, w.Task, w.Task != nil)},
 	}
 	if was := w.Was.Task; was != nil {
-		c.former = former{key, taskBytes(was)}
+		c.ReplacedKey, c.ReplacedBytes = key, taskBytes(was)
 	}
 	if recurs(w.Task) && !recurs(w.Was.Task) {
-		c.ops = append(c.ops, op{put, w.ID.recurringKey(), []byte("{}")})
+		c.Then = append(c.Then, putMarker(w.ID.recurringKey()))
 	} else if !recurs(w.Task) && (recurs(w.Was.Task) || w.Was.Err != nil) {
-		c.ops = append(c.ops, op{kind: remove, key: w.ID.recurringKey()})
+		c.Then = append(c.Then, registry.Delete(w.ID.recurringKey()))
 	}
 	if w.IfQueue != 0 {
-		c.guards = append(c.guards, guard{jobKey(w.ID.Queue), w.IfQueue})
+		c.If = append(c.If, registry.At(JobKey(w.ID.Queue), w.IfQueue))
 	}
 	if w.IfGone != "" {
-		c.guards = append(c.guards, guard{key: nodesDir + w.IfGone})
+		c.If = append(c.If, registry.Absent(NodeKey(w.IfGone)))
 	}
 	if w.Result != nil && w.Task == nil {
-		c.ops = append(c.ops, w.Result.op(w.ID))
+		c.Then = append(c.Then, w.Result.op(w.ID))
 	}
 	if w.Windows != nil {
-		c = Edit{c}.And(w.Windows.Edit()).change
+		c = Edit{change: c}.And(w.Windows.Edit()).change
 	}
-	if t, was := w.Task, w.Was.Task; t != nil && was != nil {
-		c.renews = t.Open >= was.Open && (t.Schedule != "" || was.Schedule == "")
-	}
-	c.ops = append(append(c.ops, w.markerOps()...), w.rerunOps()...)
+	c.Then = append(append(c.Then, w.markerOps()...), w.rerunOps()...)
 	return c
 }
 
 func failed(t *task.Record) bool { return t != nil && (t.State == task.Failed || t.Open > 0) }
 
 // StoreTasks applies writes, each by itself, and returns the revision of each, or 0
-// where it was refused. They may wait so long to share a transaction. It waits for
+// where it was refused. They may wait maxWait to share a transaction. It waits for
 // the answers for as long as the session lasts. A write that changes its task's open
 // windows is completed in place.
-func (s *Session) StoreTasks(patience time.Duration, writes ...TaskWrite) ([]int64, error) {
+func (s *Session) StoreTasks(maxWait time.Duration, writes ...TaskWrite) ([]int64, error) {
 	if err := s.joinWindows(writes); err != nil {
 		return nil, err
 	}
-	p := s.submit(patience, len(writes), func(i int) change { return writes[i].change() })
-	if err := s.wait(s.ctx, p.done); err != nil {
+	results, err := s.ApplyEach(s.Context(), maxWait, len(writes), func(i int) registry.Change { return writes[i].Change() })
+	if err != nil {
 		return nil, err
 	}
 	for i := range writes {
-		writes[i].TooLarge = p.tooLarge[i]
+		writes[i].TooLarge = results.TooLarge[i]
 	}
-	return p.revisions, nil
+	return results.Revisions, nil
 }

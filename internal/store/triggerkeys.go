@@ -38,19 +38,19 @@ func triggerKey(job, key string) string { return jobDir(triggersDir, job) + name
 
 // TriggerKey reads one of a job's idempotency keys.
 func (s *Store) TriggerKey(ctx context.Context, job, key string) (TriggerKey, error) {
-	entries, err := s.get(ctx, triggerKey(job, key))
-	if err != nil || !entries[0].Exists() {
+	entry, err := s.conn.Get(ctx, triggerKey(job, key))
+	if err != nil || !entry.Exists() {
 		return TriggerKey{}, err
 	}
-	stored, err := decode[TriggerKey](triggerKey(job, key), entries[0])
-	stored.Revision = entries[0].Revision
+	stored, err := decode[TriggerKey](triggerKey(job, key), entry)
+	stored.Revision = entry.Revision
 	return stored, err
 }
 
 // PutTriggerKey stores a key, if it is still at the value's Revision.
 func PutTriggerKey(job, key string, value TriggerKey) Edit {
 	key = triggerKey(job, key)
-	return Edit{change{guards: []guard{{key, value.Revision}}, ops: []op{{put, key, encode(value)}}}}
+	return edit(put(key, value)).ifAt(key, value.Revision)
 }
 
 // SweepTriggerKeys removes the keys that have expired, and each job's beyond the newest so many.

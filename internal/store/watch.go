@@ -1,147 +1,120 @@
 package store
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"math/rand/v2"
-	"strconv"
-	"sync"
+	"strings"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"github.com/rota/rota/internal/names"
+	"github.com/rota/rota/registry"
 )
 
-const (
-	// A watch that has been quiet for probeEvery is asked for a sign of life, and
-	// given up after maxProbes go unanswered.
-	probeEvery = 500 * time.Millisecond
-	maxProbes  = 4
+// Cache is a registry.Cache whose feeds sort the keys by what they hold.
+type Cache struct{ *registry.Cache }
 
-	// A new watch gets no events until etcd's next catch-up pass, up to 100 ms away. The
-	// first answer shows that it has caught up, so it is asked early and often.
-	earlyProbeEvery = 10 * time.Millisecond
-	catchUp         = 110 * time.Millisecond
-	// askAgain is the time between progress requests while they go unanswered. A proxy logs each.
-	askAgain = time.Minute
-)
+// Cluster returns a cache of what every node follows: jobs, plans, operator commands,
+// requests, nodes, the leader and signals. Its traffic does not grow with scheduled runs.
+func (s *Store) Cluster() *Cache { return &Cache{s.conn.NewCache(watchedByAll)} }
 
-var (
-	errSilent = errors.New("the watch went silent")
-	errClosed = errors.New("the watch was closed")
-)
+// Declarations returns a cache of all nodes' declarations, which the leader follows.
+func (s *Store) Declarations() *Cache { return &Cache{s.conn.NewCache(registry.Dir(declaredDir))} }
 
-// patience is how long a watch may be silent.
-func (s *Store) patience() time.Duration {
-	return (maxProbes+1)*probeEvery + 4*time.Duration(s.usual.Load())
+// Flows returns a cache of receipts and follow-ups' states, which the leader follows.
+func (s *Store) Flows() *Cache { return &Cache{s.conn.NewCache(registry.Dir(flowDir))} }
+
+// Feed is a registry.Feed of updates, for one reader.
+type Feed struct {
+	*registry.Feed
+	pending *collector
 }
 
-// watch delivers a stream's events after the given revision, until the stream ends or
-// it can no longer vouch that it has missed nothing. The first delivery may be empty.
-//
-// The usual sign of life is the answer to a progress request, which also tells the client where
-// to resume. A grpc-proxy drops those requests, and some versions of etcd ignore them from time
-// to time. Then the sign of life is that etcd creates another watch on the same stream.
-func (s *Store) watch(stream *watchStream, seen int64, deliver func([]*clientv3.Event)) error {
-	var creating sync.WaitGroup
-	defer creating.Wait()
-	defer stream.close()
-	ctx, created := stream.ctx, make(chan struct{}, 1)
+// Subscribe returns a feed whose first update holds everything.
+func (c *Cache) Subscribe() *Feed {
+	first := new(collector)
+	return &Feed{c.Cache.Subscribe(first), first}
+}
 
-	// RequestProgress blocks for as long as a member is frozen, so silence is timed apart from it.
-	silence := time.AfterFunc(s.patience(), func() { stream.cancel(errSilent) })
-	defer silence.Stop()
-	probe := time.NewTicker(earlyProbeEvery)
-	defer probe.Stop()
+// Take returns what has changed since the last call.
+func (f *Feed) Take() Update {
+	taken := f.pending
+	f.pending = new(collector)
+	taken.FeedState = f.Swap(f.pending)
+	return Update(*taken)
+}
 
-	// unanswered is when the first progress request since the last answer was sent, and asked the latest.
-	var unanswered, asked time.Time
-	for live := false; ; {
-		var events []*clientv3.Event
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-probe.C:
-			ignored := !unanswered.IsZero() && time.Since(unanswered) > catchUp
-			if ignored {
-				probe.Reset(probeEvery)
-				creating.Go(func() { s.probeByWatch(stream, created) })
-			}
-			if !ignored || time.Since(asked) > askAgain {
-				asked = time.Now()
-				unanswered = cmp.Or(unanswered, asked)
-				if err := stream.watcher.RequestProgress(ctx); err != nil {
-					return cmp.Or(context.Cause(ctx), err)
-				}
-			}
-			continue
-		case <-created:
-		case resp, open := <-stream.responses:
-			if err := resp.Err(); err != nil || !open {
-				return cmp.Or(context.Cause(ctx), err, errClosed)
-			}
-			if resp.IsProgressNotify() {
-				unanswered = time.Time{}
-			}
-			events = resp.Events
+// Update holds the latest entry of each key that changed; a deleted key has the zero Entry.
+type Update struct {
+	registry.FeedState
+
+	Jobs, Plans, Nodes map[string]Entry
+	Orders             map[ShardID]Entry
+	Pages              map[PageID]Entry
+	Requests           map[RequestID]Entry
+	// Maintenance is by NodeID, and States by job.
+	Maintenance, States map[string]Entry
+	Receipts            map[ReceiptID]Entry
+	// Leader is nil if the key did not change.
+	Leader *Entry
+
+	// These are signals. Only a watch delivers them, so some may be missing if Relisted is set.
+	Released              map[ShardID]struct{}
+	Pulses                map[string]Pulse
+	Pinged, TimeRequested bool
+}
+
+// collector is an Update that is being filled, as a registry.Collector.
+type collector Update
+
+func (u *collector) Changed(key string, e Entry) {
+	rest := key[strings.IndexByte(key, '/')+1:]
+	switch key[:len(key)-len(rest)] {
+	case jobsDir:
+		set(&u.Jobs, names.Unescape(rest), e)
+	case planDir:
+		set(&u.Plans, names.Unescape(rest), e)
+	case nodesDir:
+		set(&u.Nodes, rest, e)
+	case commandsDir:
+		if job, index, ok := splitNumber[int](rest); ok {
+			set(&u.Orders, ShardID{job, index}, e)
 		}
-		silence.Stop()
-		for len(events) > 0 && events[0].Kv.ModRevision <= seen {
-			events = events[1:]
+	case declaredDir:
+		if node, page, ok := splitNumber[int](rest); ok {
+			set(&u.Pages, PageID{node, page}, e)
 		}
-		if len(events) > 0 {
-			raise(&stream.epoch.newest, events[len(events)-1].Kv.ModRevision)
+	case requestsDir:
+		if job, id, ok := splitNumber[int64](rest); ok {
+			set(&u.Requests, RequestID{job, id}, e)
 		}
-		if len(events) > 0 || !live {
-			deliver(events)
+	case maintenanceDir:
+		set(&u.Maintenance, names.Unescape(rest), e)
+	case flowDir:
+		if job, name, _ := strings.Cut(rest, "/"); name == stateName {
+			set(&u.States, names.Unescape(job), e)
+		} else if id, ok := splitReceipt(rest); ok {
+			set(&u.Receipts, id, e)
 		}
-		live = true
-		s.report(watching, nil)
-		silence.Reset(s.patience())
-		probe.Reset(probeEvery)
+	case "":
+		if key == registry.LeaderKey {
+			u.Leader = new(e)
+		}
 	}
 }
 
-// probeByWatch notifies created if etcd creates a watch on the stream, and then cancels that
-// watch. Its key is new each time, so that a proxy cannot answer in etcd's place.
-func (s *Store) probeByWatch(stream *watchStream, created chan struct{}) {
-	ctx, cancel := context.WithCancel(stream.ctx)
-	defer cancel()
-	key := s.prefix + "probe/" + strconv.FormatUint(rand.Uint64(), 36)
-	if resp := <-stream.watcher.Watch(ctx, key, clientv3.WithCreatedNotify()); resp.Created && resp.Err() == nil {
-		notify(created)
-	}
-}
-
-const watching = "watch etcd"
-
-// follow keeps a reader up to date with a range until ctx ends: it lists, watches
-// from there, and lists again whenever the watch fails.
-func (s *Store) follow(ctx context.Context, from, to string, list func() (int64, error), deliver func([]*clientv3.Event)) {
-	unopened := 0
-	for pause := time.Duration(0); sleep(ctx, pause); {
-		epoch := s.epoch.Load()
-		revision, err := list()
-		if err != nil {
-			return
+func (u *collector) Watched(key string, e Entry, at time.Time) {
+	switch node, isSample := strings.CutPrefix(key, clockSamplesDir); {
+	case key == pingKey:
+		u.Pinged = true
+	case key == timeRequestKey:
+		u.TimeRequested = u.TimeRequested || e.Exists()
+	case key == registry.SignalKey:
+		ids, _ := decode[[]ShardID](key, e) // A corrupt signal names no shard.
+		for _, id := range ids {
+			set(&u.Released, id, struct{}{})
 		}
-		raise(&epoch.newest, revision)
-		// Opening may need a login, which is slow while many nodes log in. Giving up would only add one.
-		stream, err := s.openWatch(ctx, watchRange{from, to, revision, epoch}, time.Duration(1+min(unopened, 3))*s.patience())
-		began := time.Now()
-		if err == nil {
-			unopened, err = 0, s.watch(stream, revision, deliver)
-		} else {
-			unopened++
+	case isSample:
+		if sample, err := decode[Pulse](key, e); err == nil {
+			sample.Seen = at
+			set(&u.Pulses, node, sample)
 		}
-		// One failure is routine, as after a compaction. More in a row are not.
-		if time.Since(began) > 10*time.Second {
-			pause = 0
-			continue
-		}
-		if pause > 0 && ctx.Err() == nil {
-			s.report(watching, err)
-		}
-		pause = min(2*pause+20*time.Millisecond, time.Second)
 	}
 }

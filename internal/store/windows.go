@@ -9,12 +9,7 @@ import (
 
 	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/internal/window"
-)
-
-// The directories of open windows and of irregular ones. Both sort outside the range that nodes watch.
-const (
-	irregularDir = "irregular/"
-	windowsDir   = "windows/"
+	"github.com/rota/rota/registry"
 )
 
 // WindowsID names a record of open windows: that of a recurring task if Task is set,
@@ -29,12 +24,8 @@ type WindowsID struct {
 // taskSubjects starts the rest of a task's key, where a shard's has its generation.
 const taskSubjects = "task/"
 
-func subjectDir(dir, job string, generation int64) string {
-	return jobDir(dir, job) + strconv.FormatInt(generation, 10) + "/"
-}
-
 func (id WindowsID) key() string {
-	switch shard := subjectDir(windowsDir, id.Job, id.Generation) + strconv.Itoa(id.Shard); {
+	switch shard := generationDir(windowsDir, id.Job, id.Generation) + strconv.Itoa(id.Shard); {
 	case id.Task != "":
 		return jobDir(windowsDir, id.Job) + taskSubjects + id.Task
 	case id.Trigger != 0:
@@ -45,7 +36,7 @@ func (id WindowsID) key() string {
 }
 
 func (id WindowsID) irregularKey() string {
-	return subjectDir(irregularDir, id.Job, id.Generation) + strconv.Itoa(id.Shard)
+	return generationDir(irregularDir, id.Job, id.Generation) + strconv.Itoa(id.Shard)
 }
 
 // parseWindowsID reads a key in windowsDir or irregularDir.
@@ -90,11 +81,7 @@ func storedWindows(id WindowsID, e Entry) StoredWindows {
 
 // Edit stores the record as it now is, if nobody has changed it since it was read.
 func (w *StoredWindows) Edit() Edit {
-	o := op{kind: remove, key: w.ID.key()}
-	if !w.Empty() {
-		o = op{put, o.key, encode(&w.Windows)}
-	}
-	return Edit{change{guards: []guard{{o.key, w.Revision}}, ops: []op{o}}}
+	return edit(putOrDelete(w.ID.key(), &w.Windows, !w.Empty())).ifAt(w.ID.key(), w.Revision)
 }
 
 // Windows calls each with the records of a job, or of all jobs if the name is empty.
@@ -116,11 +103,11 @@ func (s *Store) Windows(ctx context.Context, job string, each func(StoredWindows
 // ChangeWindows reads a record and returns the edit that stores it changed. If that is
 // refused, the caller starts over.
 func (s *Store) ChangeWindows(ctx context.Context, id WindowsID, change func(*window.Windows)) (Edit, error) {
-	entries, err := s.get(ctx, id.key())
+	entry, err := s.conn.Get(ctx, id.key())
 	if err != nil {
 		return Edit{}, err
 	}
-	stored := storedWindows(id, entries[0])
+	stored := storedWindows(id, entry)
 	change(&stored.Windows)
 	return stored.Edit(), nil
 }
@@ -128,7 +115,7 @@ func (s *Store) ChangeWindows(ctx context.Context, id WindowsID, change func(*wi
 // Irregular reads the irregular windows of a generation, by shard. See scheduler.Change.
 func (s *Store) Irregular(ctx context.Context, job string, generation int64) (map[int]window.Ranges, error) {
 	all := map[int]window.Ranges{}
-	return all, s.scan(ctx, subjectDir(irregularDir, job, generation), func(key string, e Entry) {
+	return all, s.scan(ctx, generationDir(irregularDir, job, generation), func(key string, e Entry) {
 		if id, ok := parseWindowsID(key); ok {
 			all[id.Shard], _ = decode[window.Ranges](key, e) // A corrupt one is written anew.
 		}
@@ -139,20 +126,10 @@ func (s *Store) Irregular(ctx context.Context, job string, generation int64) (ma
 // decoding to learn that.
 func MaySupersede(e Entry) bool { return bytes.Contains(e.Value, []byte(`"supersede":`)) }
 
-// IfJob is a condition that a job is still as it was read.
-func IfJob(name string, of Entry) Edit {
-	return Edit{change{guards: []guard{{jobKey(name), of.Revision}}}}
-}
-
-// IfShard is a condition that a shard's own key is still as it was read.
-func IfShard(job string, generation int64, shard *StoredShard) Edit {
-	return Edit{change{guards: []guard{{shardKey(ShardID{job, shard.Index}, generation), shard.Revision}}}}
-}
-
 // ApplyChanges reads what the changes concern, and returns the edit that makes them all.
 func (s *Store) ApplyChanges(ctx context.Context, job string, changes ...window.Change) (Edit, error) {
 	ids, keys := changedKeys(job, changes)
-	entries, err := s.get(ctx, keys...)
+	entries, err := s.conn.GetAll(ctx, keys...)
 	if err != nil {
 		return Edit{}, err
 	}
@@ -170,7 +147,7 @@ func changedKeys(job string, changes []window.Change) (ids []WindowsID, keys []s
 }
 
 // applyChanges takes the entries of changedKeys.
-func applyChanges(ids []WindowsID, entries []Entry, changes []window.Change) (edit Edit) {
+func applyChanges(ids []WindowsID, entries []Entry, changes []window.Change) (all Edit) {
 	for i, id := range ids {
 		open, remembered := entries[2*i], entries[2*i+1]
 		stored := storedWindows(id, open)
@@ -182,41 +159,18 @@ func applyChanges(ids []WindowsID, entries []Entry, changes []window.Change) (ed
 				remembers = remembers || len(c.Irregular) > 0
 			}
 		}
-		if next := stored.Edit(); !bytes.Equal(next.ops[0].value, open.Value) {
-			edit = edit.And(next)
+		if next := stored.Edit(); !bytes.Equal(next.change.Then[0].Value, open.Value) {
+			all = all.And(next)
 		}
 		if key := id.irregularKey(); remembers {
-			edit = edit.And(Edit{change{guards: []guard{{key, remembered.Revision}}, ops: []op{{put, key, encode(irregular)}}}})
+			all = all.And(edit(put(key, irregular)).ifAt(key, remembered.Revision))
 		}
 	}
 	// etcd refuses a put inside a range that it removes. The next success removes that range.
 	last := &changes[len(changes)-1]
 	triggers := WindowsID{Job: ids[0].Job, Subject: last.Subject}.key() + "/"
-	if last.Supersedes && !slices.ContainsFunc(edit.ops, func(o op) bool { return strings.HasPrefix(o.key, triggers) }) {
-		edit.ops = append(edit.ops, op{kind: removeDir, key: triggers})
+	if last.Supersedes && !slices.ContainsFunc(all.change.Then, func(o registry.Op) bool { return strings.HasPrefix(o.Key, triggers) }) {
+		all.change.Then = append(all.change.Then, registry.DeleteDir(triggers))
 	}
-	return edit
-}
-
-// storeWithWindows stores a shard's write together with its changes to open windows.
-// Operators and the leader change those too, so it reads them first, and again if they
-// have changed since.
-func (w *shardWrite) storeWithWindows() {
-	s := w.shard.session
-	ids, keys := changedKeys(w.shard.id.Job, w.Windows)
-	s.read(keys, func(entries []Entry) {
-		var ownGuards int
-		build := func(int) change {
-			own := w.change()
-			ownGuards = len(own.guards)
-			return Edit{own}.And(applyChanges(ids, entries, w.Windows)).change
-		}
-		s.writes.push(0, &write{build: build, done: func(index int, revision int64, broken int) {
-			if revision == 0 && broken >= ownGuards {
-				w.storeWithWindows()
-			} else {
-				w.settle(index, revision, broken)
-			}
-		}})
-	})
+	return all
 }
