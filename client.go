@@ -3,59 +3,28 @@ package rota
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"sync"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota/internal/admin"
+	"github.com/rota/rota/internal/connection"
+	"github.com/rota/rota/internal/errkind"
+	"github.com/rota/rota/internal/inspect"
 	"github.com/rota/rota/internal/names"
-	"github.com/rota/rota/internal/store"
-	"github.com/rota/rota/internal/task"
 )
 
-var (
-	// ErrNotFound means that there is no such job, queue, shard, run, node or task.
-	ErrNotFound = errors.New("not found")
-	// ErrTooLate means that a task's handler has started, or may have.
-	ErrTooLate = task.ErrTooLate
-	// ErrFull means that etcd has no room for the work and what it may grow to.
-	ErrFull = store.ErrFull
-	// ErrTooLarge means that a change passes etcd's limit on one request, so repeating it is no use.
-	ErrTooLarge = store.ErrTooLarge
-)
-
-// Client inspects and steers the jobs of one namespace, and submits its tasks. It
-// runs nothing. It is safe for concurrent use, and callers that share one share
-// etcd transactions.
+// Client inspects and controls the jobs of one namespace, and submits its tasks. It
+// runs nothing. It is safe for concurrent use, and concurrent calls share etcd transactions.
 //
 // A call keeps trying until its context ends or, if that has no deadline, for 30
-// seconds. A change that ends in a timeout may or may not have been made; unless
-// it is a [Request] with no idempotency key, it is safe to make again.
+// seconds. A change that ends in [ErrUnavailable] may or may not have been made. It is
+// safe to make again, unless it is a [Request] with no idempotency key.
 type Client struct {
-	*connection
-	// clock gives the time for all that is stored.
-	clock *admin.Clock
-	// clockGiven means that the caller chose the clock by which state is judged.
-	clockGiven bool
-}
-
-// connection is what a client shares with its copies.
-type connection struct {
-	store     *store.Store
-	namespace string
-	// checked means that the namespace's format is one that this build knows, and
-	// current that it needs no migration.
-	checked, current atomic.Bool
-
-	guest     *store.Guest
-	admission store.Admission
-	// queues holds those last seen; each write checks that its own is unchanged.
-	mu     sync.Mutex
-	queues map[string]*store.Queue
+	conn  *connection.Conn
+	read  inspect.Reader
+	write admin.Writer
 }
 
 // NewClient returns a client for the namespace, by default "default". The caller
@@ -66,108 +35,71 @@ func NewClient(client *clientv3.Client, namespace string) (*Client, error) {
 	}
 	namespace = cmp.Or(namespace, defaultNamespace)
 	if err := names.Check(namespace); err != nil {
-		return nil, fmt.Errorf("rota: namespace %w", err)
+		return nil, errkind.Invalidf("rota: namespace %w", err)
 	}
-	conn := &connection{namespace: namespace, queues: map[string]*store.Queue{}}
-	store := conn.withFormat1Windows(store.NewStore(client, namespace, nil))
-	conn.store, conn.guest = store, store.NewGuest()
-	return &Client{connection: conn, clock: admin.NewClock(store, conn.guest, time.Now)}, nil
+	return clientOn(connection.New(client, namespace)), nil
+}
+
+func clientOn(conn *connection.Conn) *Client {
+	read := inspect.Reader{Conn: conn}
+	return &Client{conn, read, admin.Writer{Reader: read}}
 }
 
 // WithClock returns a client that reads another wall clock, for a cluster whose
 // nodes have a Config.Now. It judges what is overdue by that clock. Like any
 // client, it takes the times that it stores from the nodes while any is running.
-func (c *Client) WithClock(now func() time.Time) *Client {
-	return &Client{connection: c.connection, clock: admin.NewClock(c.store, c.guest, now), clockGiven: true}
-}
+func (c *Client) WithClock(now func() time.Time) *Client { return clientOn(c.conn.WithClock(now)) }
 
 // Namespace returns the client's namespace.
-func (c *Client) Namespace() string { return c.namespace }
+func (c *Client) Namespace() string { return c.conn.Namespace }
 
-// Now returns the time by which the client judges state, with no I/O: the clock given to
-// WithClock, or else the system's, corrected by what earlier calls have seen of the nodes'.
-func (c *Client) Now() time.Time {
-	if c.clockGiven {
-		return c.clock.Own()
+// Ping checks that etcd answers with a quorum, and that this client may read the namespace. It
+// returns ErrUnavailable if not, and ErrCorrupt for a storage format that it cannot read. It
+// needs no node and writes nothing. Like any call it keeps trying, so give it a short deadline.
+func (c *Client) Ping(ctx context.Context) error { return c.conn.Ping(ctx) }
+
+// Now returns the time by which the client judges state, with no I/O. That is the clock given to
+// WithClock, or else the system's, corrected by what earlier calls have seen of the nodes' clocks.
+func (c *Client) Now() time.Time { return c.conn.Now() }
+
+// ClusterTime asks the nodes for the time. If none is running, it returns the client's own.
+func (c *Client) ClusterTime(ctx context.Context) (time.Time, error) {
+	now, err := c.conn.Get(ctx, c.conn.Clock.Ask)
+	return now.Time, err
+}
+
+// Namespaces returns all namespaces in this etcd. It needs the right to read /rota/.
+func (c *Client) Namespaces(ctx context.Context) ([]string, error) {
+	return c.conn.Get(ctx, c.conn.Store.Namespaces)
+}
+
+// Dump calls each with every key of the namespace and its JSON, in order. It reads a
+// page at a time, so it is not a backup. See docs/keys.md.
+func (c *Client) Dump(ctx context.Context, each func(key string, value []byte)) error {
+	return c.conn.Call(ctx, func(ctx context.Context) error { return c.conn.Store.Dump(ctx, each) })
+}
+
+// AuditEntry is one action of an operator.
+type AuditEntry struct {
+	At time.Time `json:"at"`
+	// Actor is the name that the caller gave; etcd does not verify it.
+	Actor  string `json:"actor"`
+	Action string `json:"action"`
+	// Target is a job, a queue or a node.
+	Target string `json:"target"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// Audit reads the last 1,000 actions, newest first.
+func (c *Client) Audit(ctx context.Context) (trail []AuditEntry, _ error) {
+	stored, err := c.conn.Get(ctx, c.conn.Store.Audit)
+	for _, entry := range slices.Backward(stored) {
+		trail = append(trail, AuditEntry(entry))
 	}
-	return c.clock.Estimate()
+	return trail, err
 }
 
-// ClusterTime asks the nodes for the time. If none is running, it is the client's own.
-func (c *Client) ClusterTime(ctx context.Context) (now time.Time, err error) {
-	err = c.call(ctx, func(ctx context.Context) error {
-		answer, err := c.clock.Ask(ctx)
-		now = answer.Time
-		return err
-	})
-	return now, err
-}
-
-// liveNodes reads the nodes for a verdict, and corrects Now by the clocks that they show.
-func (c *Client) liveNodes(ctx context.Context) (map[string]store.NodeInfo, error) {
-	nodes, err := c.store.Nodes(ctx)
-	if err == nil && len(nodes) > 0 && !c.clockGiven {
-		err = c.clock.Observe(ctx)
-	}
-	return nodes, err
-}
-
-// call runs one of the client's operations, with a deadline and in a known format.
-func (c *Client) call(ctx context.Context, operation func(context.Context) error) error {
-	if _, bounded := ctx.Deadline(); !bounded {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, 30*time.Second)
-		defer cancel()
-	}
-	if !c.checked.Load() {
-		if _, err := c.migrated(ctx); err != nil {
-			return fmt.Errorf("rota: %w", err)
-		}
-		c.checked.Store(true)
-	}
-	if err := operation(ctx); err != nil {
-		return fmt.Errorf("rota: %w", err)
-	}
-	return nil
-}
-
-// withJob calls operation with a job's entry, which exists.
-func (c *Client) withJob(ctx context.Context, name string, operation func(context.Context, store.Entry) error) error {
-	return c.call(ctx, func(ctx context.Context) error {
-		for {
-			entry, err := c.store.Job(ctx, name)
-			if err == nil && !entry.Exists() {
-				err = c.whyAbsent(ctx, name)
-			} else if err == nil {
-				err = operation(ctx, entry)
-			}
-			if err == nil {
-				return nil
-			} else if !errors.Is(err, errConflict) {
-				return fmt.Errorf("job %q: %w", name, err)
-			}
-		}
-	})
-}
-
-// whyAbsent returns ErrNotFound, with the reason if the job is declared but cannot be stored.
-func (c *Client) whyAbsent(ctx context.Context, name string) error {
-	if refusal, err := c.store.Refusal(ctx, name, store.Entry{}); err == nil && refusal != "" {
-		return fmt.Errorf("%w; a node registers it, but %s", ErrNotFound, refusal)
-	}
-	return ErrNotFound
-}
-
-// errConflict makes withJob start over.
-var errConflict = errors.New("changed meanwhile")
-
-func (c *Client) apply(ctx context.Context, edit store.Edit) error {
-	return landed(c.store.Apply(ctx, edit))
-}
-
-func landed(applied bool, err error) error {
-	if err == nil && !applied {
-		return errConflict
-	}
-	return err
-}
+// WithActor names, for the audit trail, who acts through this context. The default
+// is the process's user and host. Submitting, rescheduling and cancelling tasks is a
+// service's daily work, and is audited only if the context has an actor.
+func WithActor(ctx context.Context, actor string) context.Context { return admin.WithActor(ctx, actor) }

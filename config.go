@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/rota/rota/internal/cmdline"
 	"github.com/rota/rota/internal/engine"
 	"github.com/rota/rota/internal/leader"
 	"github.com/rota/rota/internal/names"
@@ -70,7 +71,7 @@ type Config struct {
 }
 
 const (
-	defaultNamespace = "default"
+	defaultNamespace = cmdline.DefaultNamespace
 	minLeaseTTL      = 3 * time.Second
 	maxLeaseTTL      = time.Hour
 )

@@ -11,6 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota/internal/engine"
+	"github.com/rota/rota/internal/errkind"
 	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/leader"
 	"github.com/rota/rota/internal/store"
@@ -26,7 +27,7 @@ type Node struct {
 	quota      int64
 }
 
-var errNoClient = errors.New("rota: the etcd client is nil")
+var errNoClient = errkind.Invalidf("rota: the etcd client is nil")
 
 // NewNode checks the config and returns a node that has not yet touched etcd.
 // The caller owns the client, and closes it after Run has returned.
@@ -35,12 +36,12 @@ func NewNode(client *clientv3.Client, config Config) (*Node, error) {
 		return nil, errNoClient
 	}
 	if err := store.CheckClient(client); err != nil {
-		return nil, fmt.Errorf("rota: %w", err)
+		return nil, errkind.Invalidf("rota: %w", err)
 	}
 	host, _ := os.Hostname() // Only a label.
 	config = config.withDefaults(host)
 	if err := config.validate(); err != nil {
-		return nil, fmt.Errorf("rota: Config.%w", err)
+		return nil, errkind.Invalidf("rota: Config.%w", err)
 	}
 	settings := config.forEngine(host)
 	return &Node{engine.New(client, settings), slices.Clone(config.Middleware), settings.Strategies, config.EtcdQuota}, nil
@@ -52,31 +53,31 @@ func NewNode(client *clientv3.Client, config Config) (*Node, error) {
 // A node can declare 200,000 jobs, and a spec can take 400 KiB as JSON.
 func (n *Node) Register(spec job.Spec, handler job.Handler) error {
 	if err := spec.Validate(); err != nil {
-		return err
+		return errkind.Invalid(err)
 	}
 	if handler == nil {
-		return fmt.Errorf("job %q: the handler is nil", spec.Name)
+		return errkind.Invalidf("job %q: the handler is nil", spec.Name)
 	}
 	if _, ok := leader.Strategy(spec.Strategy, n.strategies); !ok {
-		return fmt.Errorf("job %q: Strategy: %q is not %s, %s, %s, %s or in Config.Strategies", spec.Name, spec.Strategy,
+		return errkind.Invalidf("job %q: Strategy: %q is not %s, %s, %s, %s or in Config.Strategies", spec.Name, spec.Strategy,
 			sharding.Sticky, sharding.AvgAllocation, sharding.Odevity, sharding.RoundRobin)
 	}
-	return n.engine.Register(jobstate.Spec{Spec: spec.WithDefaults()}, n.wrap(handler))
+	return errkind.Invalid(n.engine.Register(jobstate.Spec{Spec: spec.WithDefaults()}, n.wrap(handler)))
 }
 
 // RegisterQueue declares a queue of delayed tasks on this node, before or during
 // Run. The queue exists, and takes tasks, once a node that declares it has joined.
 //
-// If the queue exists with another number of partitions, it returns an error. Before
+// If the queue exists with another number of partitions, it returns ErrInvalid. Before
 // the node has read etcd, Run returns that error instead.
 func (n *Node) RegisterQueue(queue job.Queue, handler job.Handler) error {
 	if err := queue.Validate(); err != nil {
-		return err
+		return errkind.Invalid(err)
 	}
 	if handler == nil {
-		return fmt.Errorf("queue %q: the handler is nil", queue.Name)
+		return errkind.Invalidf("queue %q: the handler is nil", queue.Name)
 	}
-	return n.engine.Register(jobstate.Spec{Spec: queue.Spec(), Queue: true, Quota: n.quota}, n.wrap(handler))
+	return errkind.Invalid(n.engine.Register(jobstate.Spec{Spec: queue.Spec(), Queue: true, Quota: n.quota}, n.wrap(handler)))
 }
 
 func (n *Node) wrap(handler job.Handler) job.Handler {
@@ -87,9 +88,9 @@ func (n *Node) wrap(handler job.Handler) job.Handler {
 }
 
 // Unregister withdraws a job or queue from this node. It waits up to 5 s for
-// etcd to know, but not for runs in hand: they go on to their end, and their shards
-// are then handed over. The job's records stay in
-// etcd until Client.DeleteJob. It returns ErrNotFound if the job is not registered.
+// etcd to store that, but not for runs in progress. Those will finish, and their shards
+// are then handed over. The job's records stay in etcd until Client.DeleteJob.
+// It returns ErrNotFound if the job is not registered.
 func (n *Node) Unregister(name string) error {
 	if !n.engine.Unregister(name) {
 		return fmt.Errorf("job %q: %w", name, ErrNotFound)
@@ -103,21 +104,21 @@ func (n *Node) Unregister(name string) error {
 //
 // While nodes of an older storage format are running, it waits as a standby.
 //
-// It returns an error if etcd holds a newer format than this build knows or a
-// queue that differs from its declaration, or if a handler has still not returned
-// after the drain. A node runs only once. Handlers' contexts carry the values of ctx.
+// It returns ErrCorrupt if etcd holds a newer format than this build knows, and ErrInvalid
+// if it holds a queue that differs from its declaration. It also fails if a handler has still
+// not returned after the drain. A node runs only once. Handlers' contexts carry the values of ctx.
 func (n *Node) Run(ctx context.Context) error { return n.engine.Run(ctx) }
 
 // Health is a node's view of itself.
 type Health struct {
-	// Lease is the node's identity in etcd, after the lease that it joined with, or
-	// "" while it has none.
+	// Lease is the node's identity in etcd: the ID of the lease that it joined with.
+	// It is "" while the node is not registered.
 	Lease string `json:"lease"`
 	// Renewed tells whether that lease is sure to hold, and WritesFailing whether etcd
 	// has been refusing or ignoring the node's writes.
 	Renewed       bool `json:"renewed"`
 	WritesFailing bool `json:"writesFailing"`
-	// Leader tells whether this node plans for all.
+	// Leader tells whether this node is the one that places shards.
 	Leader bool `json:"leader"`
 	// Standby means that the node takes no work until the last node of an older storage
 	// format has stopped. That is one of the Warnings, and the node counts as ready.
@@ -125,8 +126,8 @@ type Health struct {
 	// Shards counts the shards that it owns, and Running its handlers in progress.
 	Shards  int `json:"shards"`
 	Running int `json:"running"`
-	// Compactions counts those of etcd that it has made as leader, and EarlyCompactions those
-	// among them that left less than five minutes of history.
+	// Compactions counts how often it has compacted etcd as leader, and EarlyCompactions how
+	// often that kept less than five minutes of history.
 	Compactions      int `json:"compactions,omitempty"`
 	EarlyCompactions int `json:"earlyCompactions,omitempty"`
 	// Problems say why the node cannot work, such as etcd being unreachable or full.

@@ -41,7 +41,7 @@ func TestOpenWindowsAreListedExplainedDismissedAndRerun(t *testing.T) {
 	dropped := why(scheduledTimes[0])
 	assert.Equal(t, rota.VerdictFailed, dropped.Findings[0].Verdict)
 	assert.Contains(t, dropped.Findings[0].Command, at(0))
-	assert.Contains(t, dropped.Notes[0].Text, "25 windows have failed and are still open. The oldest is that of the run for "+at(0))
+	assert.Contains(t, dropped.Notes[0].Text, "25 windows have failed and are still open. The oldest is the run for "+at(0))
 
 	assert.Contains(t, d.exits(exitUnconfirmed, "dismiss", "settle", "--from", at(23)).err, `Dismiss 2 open windows of "settle", from `+at(23))
 	assert.Contains(t, d.answer("y", 0, "dismiss", "settle", "--from", at(23), "--reason", "settled by hand").out, "Dismissed 2 open windows")

@@ -93,7 +93,7 @@ func TestFailedShardHoldsOnlyItsOwnFireUntilARerun(t *testing.T) {
 
 	why, err := c.Why(c.Ctx, "sum", rota.Question{At: held})
 	require.NoError(t, err)
-	require.Contains(t, why.Findings[0].Text, `It waits for shard 1 of "settle", which failed`)
+	require.Contains(t, why.Findings[0].Text, `The run waits for shard 1 of "settle", which failed`)
 	require.Equal(t, []rota.Upstream{{Job: "settle", Verdict: rota.VerdictFailed, Failed: []int{1}}}, why.Upstreams)
 	require.Equal(t, []string{"sum"}, c.Status("settle").Followers)
 	require.Equal(t, rota.JobBlocked, c.Status("sum").Health)
@@ -222,8 +222,8 @@ func TestGraphsThatCannotFireAreRefused(t *testing.T) {
 		require.ErrorContains(t, a.Register(spec, setResultOne), want)
 	}
 	a.Start()
-	c.Until("a missing upstream is named", func() bool { return c.Status("a").Invalid == `it can never fire: there is no job "c"` })
-	require.ErrorContains(t, c.Override(c.Ctx, "hourly", rota.Override{Schedule: "30 * * * *"}), `follow-up "fine" could never fire`)
+	c.Until("a missing upstream is named", func() bool { return c.Status("a").Invalid == `it can never run: there is no job "c"` })
+	require.ErrorContains(t, c.Override(c.Ctx, "hourly", rota.Override{Schedule: "30 * * * *"}), `follow-up "fine" could never run`)
 }
 
 func TestBroadcastRunsOnEveryNodeWithOrWithoutEtcd(t *testing.T) {

@@ -141,7 +141,7 @@ func TestWhyExplainsAFailedShardAndRerunFixesIt(t *testing.T) {
 	_, err = c.Rerun(c.Ctx, "settle", rota.Rerun{})
 	require.ErrorIs(t, err, rota.ErrNotFound)
 	_, err = c.Rerun(c.Ctx, "settle", rota.Rerun{At: day(2, 2, 0), All: true})
-	require.ErrorContains(t, err, "has yet to come")
+	require.ErrorContains(t, err, "is in the future")
 	_, err = c.Rerun(c.Ctx, "settle", rota.Rerun{At: day(1, 2, 30), All: true})
 	require.ErrorContains(t, err, "the one before is 2030-01-01T02:00:00Z")
 	why, err = c.Why(c.Ctx, "settle", rota.Question{})
@@ -281,7 +281,7 @@ func TestDoctorNamesWhatIsWrong(t *testing.T) {
 	require.Equal(t, `warning: no live node declares "orphan"`, said["declarations"])
 	require.Equal(t, `warning: "pay": nodes disagree on shards: a against b`, said["replicas"])
 	require.Contains(t, said["shards"], `"orphan" shard 0: overdue`)
-	require.Regexp(t, `^warning: a is -(1m0s|5[6-9]).* off.*\nb is -5[1-5]`, said["clocks"])
+	require.Regexp(t, `^warning: the clock of a differs .* by -(1m0s|5[6-9]).*\nthe clock of b differs .* by -5[1-5]`, said["clocks"])
 	require.Equal(t, "ok: 2 running, and all answer", said["nodes"])
 	require.Contains(t, said["etcd space"], "MiB in use")
 }

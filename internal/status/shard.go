@@ -8,7 +8,7 @@ import (
 	"github.com/rota/rota/internal/scheduler"
 )
 
-// State says what a shard is doing. The values are those of rota.ShardState.
+// State says what a shard is doing.
 type State string
 
 // The states of a shard.

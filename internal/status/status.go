@@ -1,11 +1,11 @@
-// Package status decides the health of a job or a queue, and of each of its shards.
+// Package status describes a job or a queue from its stored state, and decides its health.
 //
-// [Decide] is the only place where that is done. It is pure: the caller reads etcd
-// into a [Snapshot]. The client, the doctor, alerts, metrics, the command line and the
-// console all show its [Verdict].
+// It is pure: package inspect reads etcd into a [Job]. [Job.Status] reduces that to a [Snapshot],
+// and [Decide] turns the snapshot into a [Verdict]. Nothing else decides health, so the client,
+// the doctor, alerts, metrics, the command line and the console all agree.
 //
-// To add a way of being unhealthy, add its input to the snapshot, and a [Kind] with a
-// rule. Nothing else needs to change.
+// To add a way of being unhealthy, add its input to the snapshot, and a [Kind] with a rule.
+// Give the kind a name in package rota, and advice in package explain.
 package status
 
 import (
@@ -17,7 +17,7 @@ import (
 // observer's clock a stored time may lie. It is well above the skew that nodes tolerate.
 const OverdueAfter = 30 * time.Second
 
-// Health is a verdict in one word. The values are those of rota.JobHealth.
+// Health is a verdict in one word.
 type Health string
 
 // The healths, from best to worst.
@@ -40,7 +40,7 @@ var Healths = []Health{OK, Paused, Retrying, NoNode, Blocked, Failed, Overdue, S
 // Severity orders healths, from 0 for OK.
 func (h Health) Severity() int { return max(0, slices.Index(Healths, h)) }
 
-// Kind names the rule behind a reason. The values are those of rota.ReasonKind.
+// Kind names the rule behind a reason.
 type Kind string
 
 // The kinds of reason.
@@ -70,16 +70,16 @@ const (
 
 // Reason is one thing that keeps a job from being OK.
 type Reason struct {
-	Kind   Kind
-	Health Health
+	Kind   Kind   `json:"kind"`
+	Health Health `json:"health"`
 	// Shards are those that it concerns, or none for the job as a whole.
-	Shards []int
+	Shards []int `json:"shards,omitempty"`
 	// Count is how many windows or tasks it concerns, if it is about those.
-	Count int
-	// Text describes it. Of several shards, it describes the first.
-	Text string
-	// Alert means that somebody should be told, if it lasts. A pause or a retry is no cause for that.
-	Alert bool
+	Count int `json:"count,omitempty"`
+	// Text describes it. If it concerns several shards, Text describes the first.
+	Text string `json:"text"`
+	// Alert means that somebody should be told, if it lasts. It is not set for a pause or a retry.
+	Alert bool `json:"alert,omitempty"`
 }
 
 // Verdict is the health of one job or queue.
@@ -87,14 +87,14 @@ type Verdict struct {
 	// Health is the worst among Reasons, which come worst first. It is OK only if there are none.
 	Health  Health
 	Reasons []Reason
-	// Shards go with those of the snapshot.
+	// Shards is in the order of the snapshot's.
 	Shards []ShardVerdict
 }
 
 // Snapshot is what is known of one job or queue at one time.
 type Snapshot struct {
 	Now time.Time
-	// Invalid, if set, says why the job cannot be read or can never fire.
+	// Invalid, if set, says why the job cannot be read or can never run.
 	Invalid string
 	// Refusal, if set, says why a write for the job cannot be made.
 	Refusal           string

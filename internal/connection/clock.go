@@ -1,0 +1,215 @@
+package connection
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/rota/rota/internal/clock"
+	"github.com/rota/rota/internal/store"
+)
+
+const (
+	// answerPatience is how long nodes have to tell the time. Those that are silent may be
+	// dead, and an operator must not wait for their leases.
+	answerPatience = 300 * time.Millisecond
+	// othersPatience is how long to wait for more answers if the first disagree with the caller.
+	othersPatience = 5 * time.Millisecond
+	// earlyAnswer allows for a pulse that was already on its way when the request was made.
+	earlyAnswer = 100 * time.Millisecond
+)
+
+// Clock gives a program that is not a node the nodes' time, so that nothing stored depends
+// on its own clock. It keeps a correction to that clock, which is zero while they agree. It
+// is safe for concurrent use.
+type Clock struct {
+	store *store.Store
+	guest *store.Guest
+	own   func() time.Time
+
+	// asking is held during a measurement, so that concurrent callers share one.
+	asking chan struct{}
+	last   atomic.Pointer[measurement]
+}
+
+// Time is the nodes' time if FromNodes is set. Otherwise no node is running, and it is the best guess.
+type Time struct {
+	time.Time
+	FromNodes bool
+}
+
+type measurement struct {
+	correction time.Duration
+	fromNodes  bool
+	// own is what the program's clock said at the moment taken, which is monotonic.
+	own, taken time.Time
+	// keep is how long Recent may use it.
+	keep time.Duration
+}
+
+// holds reports whether the program's clock has not been set since.
+func (m *measurement) holds(own time.Time) bool {
+	return m != nil && (own.Sub(m.own)-time.Since(m.taken)).Abs() < 100*time.Millisecond
+}
+
+// NewClock returns a clock that corrects own.
+func NewClock(store *store.Store, guest *store.Guest, own func() time.Time) *Clock {
+	return &Clock{store: store, guest: guest, own: own, asking: make(chan struct{}, 1)}
+}
+
+// Own reads the program's clock as it is.
+func (c *Clock) Own() time.Time { return c.own().UTC() }
+
+// Estimate applies what is known so far, with no I/O.
+func (c *Clock) Estimate() time.Time {
+	own := c.Own()
+	if m := c.last.Load(); m.holds(own) {
+		return own.Add(m.correction)
+	}
+	return own
+}
+
+// Ask gets the time from the nodes, which costs a write here and one for each of up to five nodes.
+func (c *Clock) Ask(ctx context.Context) (Time, error) {
+	called := time.Now()
+	return c.measureUnless(ctx, func(m *measurement) bool { return m.keep > 0 && m.taken.After(called) })
+}
+
+// Recent is Ask for frequent calls. It nearly always answers from memory.
+func (c *Clock) Recent(ctx context.Context) (Time, error) {
+	return c.measureUnless(ctx, func(m *measurement) bool { return time.Since(m.taken) < m.keep })
+}
+
+func (c *Clock) measureUnless(ctx context.Context, usable func(*measurement) bool) (Time, error) {
+	known := func() (Time, bool) {
+		m, own := c.last.Load(), c.Own()
+		if !m.holds(own) || !usable(m) {
+			return Time{}, false
+		}
+		return Time{own.Add(m.correction), m.fromNodes}, true
+	}
+	if now, ok := known(); ok {
+		return now, nil
+	}
+	select {
+	case c.asking <- struct{}{}:
+		defer func() { <-c.asking }()
+	case <-ctx.Done():
+		_, err := c.store.Pulses(ctx) // It fails at once, with an error that names etcd's address.
+		return Time{}, cmp.Or(err, ctx.Err())
+	}
+	if now, ok := known(); ok {
+		return now, nil
+	}
+	m, err := c.measure(ctx)
+	if err != nil {
+		return Time{}, err
+	}
+	c.last.Store(m)
+	return Time{m.own.Add(m.correction), m.fromNodes}, nil
+}
+
+func (c *Clock) measure(ctx context.Context) (*measurement, error) {
+	if running, err := c.nodeRunning(ctx); err != nil || !running {
+		return c.fromStored(nil, time.Second), err
+	}
+	sent := time.Now()
+	revision, err := c.guest.RequestTime(ctx)
+	if err != nil {
+		return nil, err
+	}
+	deadline := time.Now().Add(answerPatience)
+	for wait := 100 * time.Microsecond; ; wait = min(wait*3/2, 20*time.Millisecond) {
+		pulses, err := c.store.Pulses(ctx)
+		if err != nil {
+			return nil, err
+		}
+		m, all := c.fromAnswers(pulses, revision, sent)
+		late := time.Now().After(deadline)
+		switch {
+		case m != nil && (m.correction == 0 || all || late):
+			return m, nil
+		case late:
+			return c.fromStored(pulses, 10*time.Second), nil
+		case m != nil && time.Until(deadline) > othersPatience:
+			deadline = time.Now().Add(othersPatience)
+		}
+		time.Sleep(wait)
+	}
+}
+
+// nodeRunning reports whether a node is registered that would tell the time.
+func (c *Clock) nodeRunning(ctx context.Context) (bool, error) {
+	// In a large fleet that is much less to read. A node that has just joined has no pulse yet.
+	if pulses, err := c.store.Pulses(ctx); err != nil || len(pulses) > 0 {
+		return true, err
+	}
+	nodes, err := c.store.Nodes(ctx)
+	for _, node := range nodes {
+		if node.Format == store.Format && !node.ClockRefused {
+			return true, nil
+		}
+	}
+	return false, err
+}
+
+// fromAnswers goes by the pulses after a request, if there are any. All means that each node has answered.
+func (c *Clock) fromAnswers(pulses []store.Pulse, request int64, sent time.Time) (_ *measurement, all bool) {
+	m := &measurement{fromNodes: true, own: c.Own(), taken: time.Now(), keep: 10 * time.Minute}
+	var bounds clock.Bounds
+	all = true
+	for _, p := range pulses {
+		if p.Revision > request {
+			bounds = bounds.Include(p.Wall, m.taken.Sub(sent)+earlyAnswer)
+		} else {
+			all = false
+		}
+	}
+	if !bounds.Known() {
+		return nil, false
+	}
+	m.correction = bounds.Correction(m.own)
+	if m.correction.Abs() > clock.Alarm {
+		m.keep = time.Second // One side is wrong, and may be put right at any moment.
+	}
+	return m, all
+}
+
+// fromStored goes by pulses of unknown age. It keeps the last correction if they allow
+// that, as it may be more exact.
+func (c *Clock) fromStored(pulses []store.Pulse, keep time.Duration) *measurement {
+	m := &measurement{fromNodes: len(pulses) > 0, own: c.Own(), taken: time.Now(), keep: keep}
+	if last := c.last.Load(); last.holds(m.own) {
+		m.correction = last.correction
+	}
+	if len(pulses) == 0 {
+		return m
+	}
+	p := slices.MinFunc(pulses, func(a, b store.Pulse) int { return cmp.Compare(a.MaxAge, b.MaxAge) })
+	// That node's clock may be ahead of the others'.
+	bounds := clock.Bounds{Earliest: p.Wall.Add(-clock.Limit), Latest: p.Wall.Add(p.MaxAge)}
+	switch {
+	case bounds.Hold(m.own.Add(m.correction)):
+	case bounds.Hold(m.own):
+		m.correction = 0
+	default:
+		m.correction = p.Wall.Sub(m.own)
+	}
+	return m
+}
+
+// Observe updates Estimate with one read and no write. That bounds its error by the MaxAge
+// of the nodes' pulses.
+func (c *Clock) Observe(ctx context.Context) error {
+	last := c.last.Load()
+	pulses, err := c.store.Pulses(ctx)
+	if err != nil {
+		return err
+	}
+	if m := c.fromStored(pulses, 0); !last.holds(m.own) || m.correction != last.correction {
+		c.last.CompareAndSwap(last, m)
+	}
+	return nil
+}
