@@ -5,13 +5,14 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/timeutil"
 )
 
 var noPauses jobstate.Timeline
 
-// follow brings the state up to date with the job: it may be new, have other upstreams,
+// applySpec brings the state up to date with the job: it may be new, have other upstreams,
 // or have changed between After and a schedule of its own.
-func (s State) follow(in *Input) State {
+func (s State) applySpec(in *Input) State {
 	after := make([]string, len(in.Upstreams))
 	for i, u := range in.Upstreams {
 		after[i] = u.Name
@@ -23,51 +24,51 @@ func (s State) follow(in *Input) State {
 		s.After = after
 		return s
 	case !isNew:
-		s = s.leave(in, after)
+		s = s.leaveUpstreams(in, after)
 	}
 	if len(after) == 0 {
-		return State{GivenUp: s.GivenUp, Lost: s.Lost}
+		return State{GivenUp: s.GivenUp, HistoryEntries: s.HistoryEntries}
 	}
 
 	added := slices.ContainsFunc(after, func(name string) bool { return !slices.Contains(s.After, name) })
 	if scheduled.After(s.Scheduled) {
 		added = true
-		s = s.Settle(Span{At: scheduled})
-		s.Start = later(s.Start, scheduled)
+		s = s.MarkDecided(Span{At: scheduled})
+		s.Start = timeutil.Latest(s.Start, scheduled)
 	}
 	if added && !s.End().IsZero() {
-		s.Unfollowed = Span{s.End(), later(s.End(), in.Now)}
+		s.Unfollowed = Span{s.End(), timeutil.Latest(s.End(), in.Now)}
 	}
 	s.After, s.Scheduled = after, scheduled
-	// What was complete before the job followed these upstreams is not for it to run,
-	// unless its windows reach back to there.
-	for _, round := range s.Rounds(in.Upstreams, &noPauses) {
-		waited := slices.ContainsFunc(round.Parts, func(p Part) bool {
+	// The job does not run for windows that were complete before it followed these upstreams, unless
+	// they come after its Start.
+	for _, window := range s.Rounds(in.Upstreams, &noPauses) {
+		waited := slices.ContainsFunc(window.Fires, func(p UpstreamFire) bool {
 			return p.Revision > in.Revision || slices.ContainsFunc(in.Former, func(u Upstream) bool { return u.Name == p.Job })
 		})
-		if round.Succeeded() && !waited && (round.IsTrigger() || s.Start.IsZero() || !round.At.After(s.Start)) {
-			s = s.Settle(round.Span)
+		if window.Succeeded() && !waited && (window.IsTrigger() || s.Start.IsZero() || !window.At.After(s.Start)) {
+			s = s.MarkDecided(window.Span)
 		}
 	}
 	return s
 }
 
-// leave gives up the windows that wait for the former upstreams, and that nothing will run.
-func (s State) leave(in *Input, after []string) State {
+// leaveUpstreams gives up the windows that wait for the former upstreams, and that nothing will run.
+func (s State) leaveUpstreams(in *Input, after []string) State {
 	end := s.End()
-	s = s.started(in.Former)
+	s = s.withStart(in.Former)
 	var until time.Time
-	for _, round := range s.Rounds(in.Former, &noPauses) {
-		if !round.IsTrigger() {
-			until = round.At
+	for _, window := range s.Rounds(in.Former, &noPauses) {
+		if !window.IsTrigger() {
+			until = window.At
 		}
 	}
 	switch scheduled := in.Timeline.Since; {
 	case scheduled.After(s.Scheduled) || len(after) == 0 && !scheduled.IsZero():
-		// The schedule's first run takes in what waits after this.
+		// The schedule's first run covers whatever waits after this.
 		until = earlier(end, scheduled)
 	case slices.ContainsFunc(s.After, func(name string) bool { return slices.Contains(after, name) }):
 		return s // An upstream that stays has the receipts of all that waits.
 	}
-	return s.giveUpWaiting(in.Former, until, lostToEdit)
+	return s.giveUpWaiting(in.Former, until, whyEdit)
 }

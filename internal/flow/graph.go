@@ -20,15 +20,15 @@ type Vertex struct {
 	Queue bool `json:"queue"`
 }
 
-// Check reports why a follow-up could never fire. It passes over the jobs that
-// lookup does not know, as they may be declared later, and returns their names.
+// Check returns an error if a follow-up could never run. It skips the jobs that lookup does not
+// know, because they may be declared later, and returns their names.
 func Check(name string, lookup func(name string) (Vertex, bool)) (unknown []string, _ error) {
 	w := walk{lookup: lookup, done: map[string]bool{}}
 	if err := w.visit(name, nil); err != nil {
 		return w.unknown, err
 	}
 	_, _, err := Zone(name, lookup)
-	return w.unknown, cmp.Or(lineUp(w.roots), err)
+	return w.unknown, cmp.Or(checkCommonTime(w.roots), err)
 }
 
 type walk struct {
@@ -53,9 +53,9 @@ func (w *walk) visit(name string, path []string) error {
 	case !ok:
 		w.unknown = append(w.unknown, name)
 	case upstream && v.Queue:
-		return fmt.Errorf("%q is a queue, which has no fires; a run can fan out to it instead", name)
+		return fmt.Errorf("%q is a queue, which has no scheduled runs; a run can fan out to it instead", name)
 	case upstream && v.Broadcast:
-		return fmt.Errorf("%q is a broadcast, which has no set number of runs", name)
+		return fmt.Errorf("%q is a broadcast, which has no fixed number of runs", name)
 	case upstream && len(v.After) == 0:
 		w.roots = append(w.roots, v.Spec)
 	}
@@ -67,9 +67,9 @@ func (w *walk) visit(name string, path []string) error {
 	return nil
 }
 
-// lineUp looks for a time at which all the scheduled jobs fire. It leaves their
-// bounds out, so that a service still starts once one of them has ended.
-func lineUp(roots []job.Spec) error {
+// checkCommonTime requires a time that is on the schedules of all these jobs. It ignores their
+// Start, End and Exclude, so that a service still starts after one of the jobs has ended.
+func checkCommonTime(roots []job.Spec) error {
 	var all []*schedule.Schedule
 	var described []string
 	from := time.Now()
@@ -80,7 +80,7 @@ func lineUp(roots []job.Spec) error {
 		}
 		switch kind := times.Kind(); {
 		case kind == schedule.Delay && (len(roots) > 1 || root.Shards > 1):
-			return fmt.Errorf("each shard of %q (%s) fires at times of its own, so they can never line up", root.Name, root.Schedule)
+			return fmt.Errorf("each shard of %q (%s) runs at its own times, so the upstream shards never run for the same time", root.Name, root.Schedule)
 		case kind == schedule.At:
 			from = time.Time{}
 		}
@@ -89,25 +89,25 @@ func lineUp(roots []job.Spec) error {
 	if len(all) < 2 {
 		return nil
 	}
-	first := coincide(all, from)
+	first := firstCommonTime(all, from)
 	if first.IsZero() {
-		return fmt.Errorf("%s never fire at the same time", strings.Join(described, " and "))
+		return fmt.Errorf("%s never have the same scheduled time", strings.Join(described, " and "))
 	}
-	// The receipts of a whole round must fit their ledger.
-	second := coincide(all, first.Add(1))
+	// The receipts of a whole window must fit the retention limits.
+	second := firstCommonTime(all, first.Add(1))
 	for i, times := range all {
 		fires := times.Count(first, second)
 		if fires > minFires && (fires > MaxFires || fires*roots[i].Shards*ReceiptOverhead*2 > MaxBytes || second.Sub(first) > MaxAge) {
-			return fmt.Errorf("%s meet too rarely: the receipts of %d fires of %q cannot be kept from one time to the next",
+			return fmt.Errorf("%s meet too rarely: %d scheduled times of %q lie between two common ones, which is more than the retention limit keeps",
 				strings.Join(described, " and "), fires, roots[i].Name)
 		}
 	}
 	return nil
 }
 
-// coincide lets each schedule in turn leap to the others' latest fire. It returns
-// the first common one, or zero.
-func coincide(all []*schedule.Schedule, from time.Time) time.Time {
+// firstCommonTime returns the first time that is on all schedules, or zero. Each schedule in turn
+// skips ahead to the latest time that the others have reached.
+func firstCommonTime(all []*schedule.Schedule, from time.Time) time.Time {
 	const maxLeaps = 200_000
 	if from.IsZero() {
 		from = time.Unix(0, 0)

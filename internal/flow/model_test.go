@@ -47,11 +47,11 @@ type vertex struct {
 	period int
 	// todo holds the runs that each shard has yet to make, in order.
 	todo [][]*run
-	// made is the whole truth, of which ledger holds what has not been cleared away.
-	made   []*run
-	ledger *flow.Ledger
-	state  flow.State
-	// released lists its rounds, and lost the windows that it gave up. open holds those
+	// made is the whole truth, of which index holds what has not been cleaned up.
+	made  []*run
+	index *flow.Ledger
+	state flow.State
+	// released lists its windows, and lost the windows that it gave up. open holds those
 	// that have yet to be dismissed.
 	released, lost, open []flow.Span
 }
@@ -89,7 +89,7 @@ func newModel(t *testing.T, seed uint64) *model {
 func (m *model) oneIn(n int) bool { return m.rand.IntN(n) == 0 }
 
 func (m *model) add(shards int) *vertex {
-	v := &vertex{name: fmt.Sprint("job", len(m.jobs)), todo: make([][]*run, shards), ledger: &flow.Ledger{}}
+	v := &vertex{name: fmt.Sprint("job", len(m.jobs)), todo: make([][]*run, shards), index: &flow.Ledger{}}
 	m.jobs = append(m.jobs, v)
 	return v
 }
@@ -172,7 +172,7 @@ func (m *model) close(v *vertex, r *run, failed bool) {
 	m.file(v, r.Receipt)
 }
 
-func (m *model) file(v *vertex, r scheduler.Receipt) { v.ledger.Put(r, 2+r.Request, m.weight, origin) }
+func (m *model) file(v *vertex, r scheduler.Receipt) { v.index.Put(r, 2+r.Request, m.weight, origin) }
 
 func (m *model) rerun(v *vertex, r *run, failed bool) {
 	r.Request++
@@ -182,10 +182,10 @@ func (m *model) rerun(v *vertex, r *run, failed bool) {
 func (r *run) span() flow.Span { return flow.Span{Since: r.Since, At: r.Fire} }
 func (r *run) id() string      { return fmt.Sprint(r.Shard, spans(r.span())) }
 
-// SubTasks implements flow.Facts.
+// SubTasks implements flow.ProgressReader.
 func (m *model) SubTasks(flow.Round) (flow.Progress, string) { return flow.Over, "" }
 
-// Runs implements flow.Facts.
+// Runs implements flow.ProgressReader.
 func (m *model) Runs(job string, span flow.Span) flow.Progress {
 	v := m.jobs[slices.IndexFunc(m.jobs, func(v *vertex) bool { return v.name == job })]
 	var u flow.Unfinished
@@ -202,7 +202,7 @@ func (m *model) Runs(job string, span flow.Span) flow.Progress {
 			u.Requested = append(u.Requested, r.span())
 		}
 	}
-	return u.In(span)
+	return u.Progress(span)
 }
 
 func (v *vertex) firesAt(t time.Time) bool {
@@ -212,13 +212,13 @@ func (v *vertex) firesAt(t time.Time) bool {
 	return !slices.ContainsFunc(v.after, func(u *vertex) bool { return !u.firesAt(t) })
 }
 
-func (v *vertex) excess() []*flow.Fire {
-	return v.ledger.Excess(origin, func(fire *flow.Fire) bool {
-		return slices.ContainsFunc(v.followers, func(f *vertex) bool { return f.state.AboutToRead(fire, f.ledger) })
+func (v *vertex) overLimit() []*flow.Fire {
+	return v.index.OverLimit(origin, func(fire *flow.Fire) bool {
+		return slices.ContainsFunc(v.followers, func(f *vertex) bool { return f.state.AboutToRead(fire, f.index) })
 	})
 }
 
-// lead moves each follow-up on and clears up, and reports whether any state changed.
+// lead moves each follow-up on and cleans up, and reports whether any state changed.
 func (m *model) lead() (changed bool) {
 	for _, v := range m.jobs {
 		if len(v.after) > 0 {
@@ -226,16 +226,16 @@ func (m *model) lead() (changed bool) {
 		}
 	}
 	for _, v := range m.jobs {
-		excess := v.excess()
-		for _, fire := range v.ledger.Fires() {
-			needed := func(f *vertex) bool { return f.state.Needs(fire, slices.Contains(excess, fire)) }
+		overLimit := v.overLimit()
+		for _, fire := range v.index.Fires() {
+			needed := func(f *vertex) bool { return f.state.Needs(fire, slices.Contains(overLimit, fire)) }
 			if v.state.Awaits(fire.At) || slices.ContainsFunc(v.followers, needed) {
 				continue
 			}
 			for _, r := range v.made {
 				if r.Fire.Equal(fire.At) {
 					for _, receipt := range r.receipts {
-						v.ledger.Remove(r.Fire, r.Shard, receipt.Request)
+						v.index.Remove(r.Fire, r.Shard, receipt.Request)
 					}
 					r.receipts, changed = nil, true
 				}
@@ -246,31 +246,31 @@ func (m *model) lead() (changed bool) {
 }
 
 func (m *model) step(v *vertex) (changed bool) {
-	in := flow.Input{Name: v.name, Own: v.ledger, Timeline: &v.pauses, Revision: 1, Room: 1 + m.rand.IntN(4), Now: origin, Facts: m}
+	in := flow.Input{Name: v.name, Own: v.index, Timeline: &v.pauses, Revision: 1, MaxRelease: 1 + m.rand.IntN(4), Now: origin, Reader: m}
 	for _, u := range v.after {
-		upstream := flow.Upstream{Name: u.name, Ledger: u.ledger, FiresAt: u.firesAt}
+		upstream := flow.Upstream{Name: u.name, Ledger: u.index, FiresAt: u.firesAt}
 		if len(u.after) > 0 {
 			upstream.State = &u.state
 		}
-		in.Upstreams, in.Excess = append(in.Upstreams, upstream), append(in.Excess, u.excess()...)
+		in.Upstreams, in.OverLimit = append(in.Upstreams, upstream), append(in.OverLimit, u.overLimit()...)
 	}
 	before, state := v.state, v.state
 	state.GivenUp = nil
-	for _, loss := range before.GivenUp {
-		v.open = append(v.open, loss.Span)
+	for _, window := range before.GivenUp {
+		v.open = append(v.open, window.Span)
 	}
 	decision := state.Step(in)
 	v.state = decision.State
-	for _, round := range decision.Release {
-		m.checkRelease(v, round)
-		v.released = append(v.released, round)
+	for _, window := range decision.Release {
+		m.checkRelease(v, window)
+		v.released = append(v.released, window)
 		for shard := range v.todo {
-			v.todo[shard] = append(v.todo[shard], &run{Receipt: scheduler.Receipt{Since: round.Since, Fire: round.At, Shard: shard, Shards: len(v.todo)}})
+			v.todo[shard] = append(v.todo[shard], &run{Receipt: scheduler.Receipt{Since: window.Since, Fire: window.At, Shard: shard, Shards: len(v.todo)}})
 		}
 	}
-	for _, loss := range v.state.GivenUp {
-		m.checkLoss(v, loss.Span)
-		v.lost = append(v.lost, loss.Span)
+	for _, window := range v.state.GivenUp {
+		m.checkGivenUp(v, window.Span)
+		v.lost = append(v.lost, window.Span)
 	}
 	return !v.state.Equal(&before)
 }
@@ -280,7 +280,7 @@ func (m *model) changeLeader() {
 	for _, v := range m.jobs {
 		stored, err := json.Marshal(v.state)
 		require.NoError(m, err)
-		v.state, v.ledger = flow.State{}, &flow.Ledger{}
+		v.state, v.index = flow.State{}, &flow.Ledger{}
 		require.NoError(m, json.Unmarshal(stored, &v.state))
 		for _, i := range m.rand.Perm(len(v.made)) {
 			for _, receipt := range slices.Backward(v.made[i].receipts) {

@@ -1,6 +1,10 @@
 package flow
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/rota/rota/internal/timeutil"
+)
 
 // A backfill under a new schedule can make windows that overlap those of the old one
 // without lying within them. So can a backfill of missed fires, since the next scheduled
@@ -15,7 +19,7 @@ func (o *Output) dropBackfillsAcrossRuns() {
 		}
 	}
 	for _, run := range runs {
-		span := Span{later(run.Since, o.Window.Since), run.Fire}
+		span := Span{timeutil.Latest(run.Since, o.Window.Since), run.Fire}
 		if !run.scheduled && !span.IsTrigger() && len(covered[run.Shard].gaps(span)) == 0 {
 			delete(o.runs, runKey{run.Fire, run.Shard})
 		}
@@ -30,10 +34,10 @@ func (o *Output) overlap(runs []*runOutput) string {
 			continue
 		}
 		if before := last[run.Shard]; before != nil && o.Window.Holds(before.Fire) && before.Fire.After(run.Since) {
-			return fmt.Sprintf("%s overlaps that for %s, so some would count twice", o.nameOf(run), stamp(before.Fire))
+			return fmt.Sprintf("%s overlaps its run for %s, so some results would count twice", o.nameOf(run), stamp(before.Fire))
 		}
 		if run.coversBackfill && o.Window.Holds(run.Fire) && run.Since.Before(o.Window.Since) {
-			return fmt.Sprintf("%s covers time that was backfilled and has had its own follow-up, so some would count twice", o.nameOf(run))
+			return fmt.Sprintf("%s covers time that was backfilled and has had its own follow-up, so some results would count twice", o.nameOf(run))
 		}
 		last[run.Shard] = run
 	}

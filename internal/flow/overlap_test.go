@@ -9,7 +9,7 @@ import (
 	"github.com/rota/rota/internal/scheduler"
 )
 
-func TestABackfillWithinAWiderRunEndsNoRound(t *testing.T) {
+func TestABackfillWithinAWiderRunEndsNoWindow(t *testing.T) {
 	a := upstream("a", 0, 30)
 	for since := 0; since < 20; since += 10 {
 		a.Put(scheduler.Receipt{Since: at(since), Fire: at(since + 10), Shards: 1, Request: 1}, 2, 0, at(40))

@@ -16,10 +16,10 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 )
 
-// TestRandomGraphs holds the rounds against obvious code, which sees every run that
+// TestRandomGraphs holds the windows against obvious code, which sees every run that
 // was ever made and keeps no state.
 func TestRandomGraphs(t *testing.T) {
-	var rounds, uneven, lost int
+	var windows, uneven, lost int
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
 		m := newModel(t, seed)
 		for busy := true; busy; {
@@ -37,11 +37,11 @@ func TestRandomGraphs(t *testing.T) {
 		m.each(m.checkPrompt)
 		m.each(m.checkEnd)
 		m.each(func(v *vertex) {
-			rounds, lost = rounds+len(v.released), lost+len(v.lost)
-			uneven += len(slices.DeleteFunc(v.released, func(round flow.Span) bool { return v.ranBy(round.At, true) }))
+			windows, lost = windows+len(v.released), lost+len(v.lost)
+			uneven += len(slices.DeleteFunc(v.released, func(window flow.Span) bool { return v.ranBy(window.At, true) }))
 		})
 	}
-	t.Logf("%d rounds released, %d of them with no common fire; %d windows given up", rounds, uneven, lost)
+	t.Logf("%d windows released, %d of them with no common fire; %d windows given up", windows, uneven, lost)
 }
 
 func (m *model) each(check func(followUp *vertex)) {
@@ -109,43 +109,43 @@ func (m *model) checkNew(v *vertex, span flow.Span) {
 	}
 }
 
-func (m *model) checkLoss(v *vertex, span flow.Span) {
+func (m *model) checkGivenUp(v *vertex, span flow.Span) {
 	m.checkNew(v, span)
 	if m.weight == 0 && v.covered(span) {
 		m.failf(v, "%s is given up, though its upstreams have succeeded", spans(span))
 	}
 }
 
-func (m *model) checkRelease(v *vertex, round flow.Span) {
-	m.checkNew(v, round)
-	if !v.covered(round) || !round.IsTrigger() && !v.firesAt(round.At) && len(v.lost) == 0 {
-		m.failf(v, "%s is released before its upstreams have succeeded, or where their schedules do not meet", spans(round))
+func (m *model) checkRelease(v *vertex, window flow.Span) {
+	m.checkNew(v, window)
+	if !v.covered(window) || !window.IsTrigger() && !v.firesAt(window.At) && len(v.lost) == 0 {
+		m.failf(v, "%s is released before its upstreams have succeeded, or where their schedules do not meet", spans(window))
 	}
-	if v.paused(round.At) && !slices.ContainsFunc(slices.Concat(v.released, v.lost), func(s flow.Span) bool { return s.Since.Equal(round.At) }) {
-		m.failf(v, "%s ends in a pause, though the next round could take it in", spans(round))
+	if v.paused(window.At) && !slices.ContainsFunc(slices.Concat(v.released, v.lost), func(s flow.Span) bool { return s.Since.Equal(window.At) }) {
+		m.failf(v, "%s ends in a pause, though the next window could take it in", spans(window))
 	}
 	for second := range last {
-		if fire := at(second); round.Holds(fire) && !fire.Equal(round.At) && !v.paused(fire) && v.ranBy(fire, false) {
-			m.failf(v, "%s should have ended at %d", spans(round), second)
+		if fire := at(second); window.Holds(fire) && !fire.Equal(window.At) && !v.paused(fire) && v.ranBy(fire, false) {
+			m.failf(v, "%s should have ended at %d", spans(window), second)
 		}
 	}
-	m.checkResults(v, round)
+	m.checkResults(v, window)
 }
 
-// checkResults requires that a round reads the result of each run that ends in it, and no other.
-func (m *model) checkResults(v *vertex, round flow.Span) {
+// checkResults requires that a window reads the result of each run that ends in it, and no other.
+func (m *model) checkResults(v *vertex, window flow.Span) {
 	for _, u := range v.after {
-		output := flow.Output{Job: u.name, Window: round}
+		output := flow.Output{Job: u.name, Window: window}
 		var want, got []string
 		whole := true
 		for _, r := range u.made {
 			for _, receipt := range r.receipts {
 				output.AddReceipt(receipt, receipt.Request)
 			}
-			if round.Holds(r.Fire) {
+			if window.Holds(r.Fire) {
 				want = append(want, r.id())
 			}
-			whole = whole && (len(r.receipts) > 0 && !r.Failed || !round.Overlaps(r.span()))
+			whole = whole && (len(r.receipts) > 0 && !r.Failed || !window.Overlaps(r.span()))
 		}
 		results, missing := output.Results()
 		for _, result := range results {
@@ -154,21 +154,21 @@ func (m *model) checkResults(v *vertex, round flow.Span) {
 		slices.Sort(want)
 		slices.Sort(got)
 		if !whole || missing != "" || !slices.Equal(want, got) {
-			m.failf(v, "%s reads %v of %s's %v: %s", spans(round), got, u.name, want, missing)
+			m.failf(v, "%s reads %v of %s's %v: %s", spans(window), got, u.name, want, missing)
 		}
 	}
 }
 
-// checkNotLate requires that no released round has left this run out.
+// checkNotLate requires that no released window has left this run out.
 func (m *model) checkNotLate(u *vertex, r *run) {
 	for _, v := range u.followers {
-		if slices.ContainsFunc(v.released, func(round flow.Span) bool { return round.Holds(r.Fire) }) {
-			m.failf(v, "%s's run %+v comes after its round", u.name, r)
+		if slices.ContainsFunc(v.released, func(window flow.Span) bool { return window.Holds(r.Fire) }) {
+			m.failf(v, "%s's run %+v comes after its window", u.name, r)
 		}
 	}
 }
 
-// checkPrompt requires that only its own runs hold a round up, and that ledgers keep their bounds.
+// checkPrompt requires that only its own runs block a window, and that receipts stay within the retention limits.
 func (m *model) checkPrompt(v *vertex) {
 	since := origin
 	for second := 1; second <= last; second++ {
@@ -187,14 +187,14 @@ func (m *model) checkPrompt(v *vertex) {
 		}
 	}
 	for _, u := range v.after {
-		for _, fire := range u.excess() {
+		for _, fire := range u.overLimit() {
 			if !u.state.Awaits(fire.At) {
 				m.failf(v, "%s is past its bounds", u.name)
 			}
 		}
 	}
-	for _, round := range v.state.Open {
-		m.checkResults(v, round)
+	for _, window := range v.state.AwaitingSuccess {
+		m.checkResults(v, window)
 	}
 }
 
@@ -208,21 +208,21 @@ func (v *vertex) dealtWith(fire time.Time) bool {
 	return slices.ContainsFunc(slices.Concat(v.released, v.lost), func(s flow.Span) bool { return s.Holds(fire) })
 }
 
-// checkEnd requires that the rounds and what was given up tile, and that only the last one's receipts are left.
+// checkEnd requires that the windows and what was given up tile, and that only the last one's receipts are left.
 func (m *model) checkEnd(v *vertex) {
-	if len(v.state.Open) > 0 {
-		m.failf(v, "%s is still open", spans(v.state.Open...))
+	if len(v.state.AwaitingSuccess) > 0 {
+		m.failf(v, "%s is still open", spans(v.state.AwaitingSuccess...))
 	}
 	for second := 1; second <= last; second++ {
 		if !v.dealtWith(at(second)) {
 			m.failf(v, "%d is neither released nor given up", second)
 		}
 	}
-	if len(v.state.Released) != 1 || v.state.Blocked > 0 || len(v.state.Incomplete) > 0 {
+	if len(v.state.Decided) != 1 || v.state.Blocked > 0 || len(v.state.Incomplete) > 0 {
 		m.failf(v, "its state is %+v", v.state)
 	}
 	for _, u := range v.after {
-		for _, fire := range u.ledger.Fires() {
+		for _, fire := range u.index.Fires() {
 			// A trigger that did not reach all upstreams waits for them to be rerun.
 			if !slices.ContainsFunc(u.followers, func(f *vertex) bool {
 				return f.state.Last.Overlaps(fire.Span()) || fire.Span().IsTrigger() && !f.ranBy(fire.At, false)

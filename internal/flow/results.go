@@ -9,6 +9,7 @@ import (
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/timeutil"
 	"github.com/rota/rota/job"
 )
 
@@ -31,12 +32,12 @@ type runKey struct {
 	shard int
 }
 
-// runOutput is a run's newest receipt, and what is true of any of its receipts.
+// runOutput is a run's newest receipt. Each flag is set if it holds for any of the run's receipts.
 type runOutput struct {
 	scheduler.Receipt
 	revision                             int64
 	hadResult, fannedOut, coversBackfill bool
-	// scheduled means that it did not run only as a rerun or a backfill.
+	// scheduled means that some receipt is not from a rerun or a backfill.
 	scheduled bool
 }
 
@@ -91,8 +92,9 @@ func entryOf[K comparable, V any](m *map[K]*V, key K) *V {
 	return (*m)[key]
 }
 
-// EndsEvenly reports whether every shard has a receipt for the window's end, other than from
-// a backfill, which may lie within a wider run. If not, the receipts after the window are needed too.
+// EndsEvenly reports whether every shard has a receipt for the window's end. A backfill's does not
+// count, because it may lie within a wider run. If not, the caller must also add the receipts
+// after the window.
 func (o *Output) EndsEvenly() bool {
 	first := o.runs[runKey{o.Window.At.UTC(), 0}]
 	for shard := 0; first != nil && shard < first.Shards; shard++ {
@@ -103,8 +105,8 @@ func (o *Output) EndsEvenly() bool {
 	return first != nil
 }
 
-// Results returns the results by time, shard, task and queue. Unless missing is empty,
-// they are not all, and it says what is wrong.
+// Results returns the results by time, shard, task and queue. If they are incomplete, missing says
+// why.
 func (o *Output) Results() (results []job.Result, missing string) {
 	o.dropBackfillsAcrossRuns()
 	o.dropReplaced()
@@ -159,13 +161,13 @@ func (o *Output) dropReplaced() {
 // missingRun requires that each shard's runs cover the window, and have succeeded.
 func (o *Output) missingRun(runs []*runOutput) string {
 	if len(runs) == 0 {
-		return fmt.Sprintf("%q has none for this window: they have been cleaned up, or it was deleted or not yet followed", o.Job)
+		return fmt.Sprintf("%q has no results for this window: they have been cleaned up, or the job was deleted or not yet followed", o.Job)
 	}
 	// A job may have run before it was followed. That does no harm if it leaves nothing.
 	leavesNothing := o.Intact && !o.Reporting && !slices.ContainsFunc(runs, func(r *runOutput) bool { return r.hadResult || r.fannedOut })
 	from := o.Window.Since
 	if first := runs[0]; first.First || leavesNothing {
-		from = later(from, first.Since)
+		from = timeutil.Latest(from, first.Since)
 	}
 	var reached []time.Time
 	behind := func(t time.Time) string {
@@ -189,7 +191,7 @@ func (o *Output) missingRun(runs []*runOutput) string {
 		case run.Shard >= len(reached):
 		case run.Failed && o.Window.Holds(run.Fire):
 			return fmt.Sprintf("%s has failed", o.nameOf(run))
-		case run.Since.After(later(from, reached[run.Shard])) && !leavesNothing:
+		case run.Since.After(timeutil.Latest(from, reached[run.Shard])) && !leavesNothing:
 			return o.gap(run.Shard, reached[run.Shard], run.Since)
 		default:
 			reached[run.Shard] = run.Fire
@@ -199,20 +201,20 @@ func (o *Output) missingRun(runs []*runOutput) string {
 }
 
 func (o *Output) gap(shard int, from, to time.Time) string {
-	return fmt.Sprintf("shard %d of %q has none from %s to %s: they have been cleaned up, or it did not run while followed",
+	return fmt.Sprintf("shard %d of %q has no results from %s to %s: they have been cleaned up, or the shard did not run while the job was followed",
 		shard, o.Job, stamp(from.Round(time.Microsecond)), stamp(to))
 }
 
-// siblings counts runs, or the sub-tasks of one queue, to tell whether they leave results.
-type siblings struct{ anyLeft, firstLeftNone bool }
+// resultPattern tells whether some runs, or the sub-tasks on one queue, usually leave results.
+type resultPattern struct{ anyLeft, firstLeftNone bool }
 
-func (s *siblings) add(left bool, repeat failover.Repeat) {
+func (s *resultPattern) add(left bool, repeat failover.Repeat) {
 	s.anyLeft, s.firstLeftNone = s.anyLeft || left, s.firstLeftNone || !left && repeat == ""
 }
 
-// expect reports whether a repeat must have left a result. A retry seldom follows work
-// that was done, so it need not where results are optional.
-func (s *siblings) expect(repeat failover.Repeat) bool {
+// expect reports whether a repeated run must have left a result. A failed attempt has seldom done
+// its work, so a retry may leave none where some first attempts left none.
+func (s *resultPattern) expect(repeat failover.Repeat) bool {
 	return s.anyLeft && (repeat == failover.Recovered || repeat == failover.Retried && !s.firstLeftNone)
 }
 
@@ -220,7 +222,7 @@ const setOnRepeat = "; call SetResult on every success, also when the work had b
 
 // missingRunResult finds a repeated run that seems to have skipped its work, and with it its result.
 func (o *Output) missingRunResult(runs []*runOutput) string {
-	results, anything := siblings{}, siblings{anyLeft: o.Reporting}
+	results, anything := resultPattern{}, resultPattern{anyLeft: o.Reporting}
 	for _, run := range runs {
 		results.add(run.hadResult, run.Repeat)
 		anything.add(run.hadResult || run.fannedOut, run.Repeat)
@@ -234,7 +236,7 @@ func (o *Output) missingRunResult(runs []*runOutput) string {
 }
 
 func (o *Output) missingSubTask(ids []SubTaskID) string {
-	var byQueue map[string]*siblings
+	var byQueue map[string]*resultPattern
 	for id, task := range o.tasks {
 		if task.succeeded {
 			entryOf(&byQueue, id.Queue).add(task.result != nil, task.repeat)
@@ -244,7 +246,7 @@ func (o *Output) missingSubTask(ids []SubTaskID) string {
 		switch task, run := o.tasks[id], o.runs[runKey{id.Fire, id.Shard}]; {
 		case run == nil || task.result != nil:
 		case !task.succeeded:
-			return fmt.Sprintf("sub-task %q on %q, from %s, has none: it is unfinished, was deleted, or ended before the job was followed",
+			return fmt.Sprintf("sub-task %q on %q, from %s, has no result: it is unfinished, was deleted, or ended before the job was followed",
 				id.ID, id.Queue, o.nameOf(run))
 		case byQueue[id.Queue].expect(task.repeat):
 			return fmt.Sprintf("sub-task %q on %q, from %s, was %s and left no result, although others did%s",

@@ -5,9 +5,10 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/timeutil"
 )
 
-// Span is the window (Since, At]. A trigger's is empty, and stands for At alone.
+// Span is the time (Since, At]. A trigger's span is empty, and stands for At alone.
 type Span struct {
 	Since time.Time `json:"since"`
 	At    time.Time `json:"at"`
@@ -28,7 +29,7 @@ func (s Span) Holds(fire time.Time) bool {
 func (s Span) Overlaps(other Span) bool { return s.Holds(other.At) || other.Holds(s.At) }
 
 // from returns the part of the span after a time.
-func (s Span) from(t time.Time) Span { return Span{later(s.Since, t), s.At} }
+func (s Span) from(t time.Time) Span { return Span{timeutil.Latest(s.Since, t), s.At} }
 
 func (s Span) equal(other Span) bool { return s.Since.Equal(other.Since) && s.At.Equal(other.At) }
 
@@ -54,7 +55,7 @@ func (all Spans) with(span Span) Spans {
 	from := all.search(span.Since)
 	to := from
 	for ; to < len(all) && !all[to].Since.After(span.At); to++ {
-		span = Span{earlier(span.Since, all[to].Since), later(span.At, all[to].At)}
+		span = Span{earlier(span.Since, all[to].Since), timeutil.Latest(span.At, all[to].At)}
 	}
 	return slices.Replace(slices.Clone(all), from, to, span)
 }
@@ -78,13 +79,6 @@ func (all Spans) gaps(span Span) (gaps []Span) {
 
 func earlier(a, b time.Time) time.Time {
 	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
 		return b
 	}
 	return a

@@ -5,44 +5,45 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/timeutil"
 )
 
-// State is how far a follow-up has come. Its transitions return a changed copy.
+// State is a follow-up's progress. Its transitions return a changed copy.
 type State struct {
-	// After is the list of upstreams that the state was begun for.
+	// After lists the upstreams that the state is for.
 	After []string `json:"after"`
 	// Start is where the follow-up's windows begin. All time after it is released, given
 	// up or waiting. Earlier fires get a run only if they are backfilled.
 	Start time.Time `json:"start,omitzero"`
 	// Scheduled is the time up to which the job has run on a schedule of its own.
 	Scheduled time.Time `json:"scheduled,omitzero"`
-	// Unfollowed reaches from End to the time at which the job last got a new upstream. A
-	// gap that begins in it is time for which that upstream stored no receipts.
+	// Unfollowed reaches from End to the time when the job last got a new upstream. That upstream
+	// stored no receipts before then, which explains a gap that begins in this span.
 	Unfollowed Span `json:"unfollowed,omitzero"`
 
-	// Released holds the time that is dealt with. The gaps between its spans wait.
-	Released Spans `json:"released,omitempty"`
-	// Triggers are dealt with too. It lists the latest, and any for which an upstream has receipts.
+	// Decided holds the time that has been released or given up. The gaps between its spans wait.
+	Decided Spans `json:"released,omitempty"`
+	// Triggers lists decided triggers: the latest ones, and any for which an upstream has receipts.
 	Triggers []time.Time `json:"triggers,omitempty"`
-	// Open rounds are released and have yet to succeed. Their results are kept, as are
-	// those of the Last one that did, for a rerun.
-	Open []Span `json:"open,omitempty"`
-	Last Span   `json:"last,omitzero"`
+	// AwaitingSuccess holds the released windows that have not succeeded yet, and Last is the latest
+	// one that has. The results of both are kept for a rerun.
+	AwaitingSuccess []Span `json:"open,omitempty"`
+	Last            Span   `json:"last,omitzero"`
 
 	// GivenUp holds the windows that will get no run, until they have been stored as
 	// open windows of the job's shards.
-	GivenUp []Loss `json:"givenUp,omitempty"`
-	// Incomplete holds open windows whose results are not all there. What a rerun of
-	// the upstreams leaves for them is kept until they are closed.
+	GivenUp []GivenUpWindow `json:"givenUp,omitempty"`
+	// Incomplete holds the open windows that lack some results. If an upstream is rerun for one, its
+	// new results are kept until that window is closed.
 	Incomplete []Span `json:"incomplete,omitempty"`
-	// Lost counts the history entries of windows that were given up.
-	Lost int `json:"lost,omitempty"`
+	// HistoryEntries counts the entries written for windows that were given up.
+	HistoryEntries int `json:"lost,omitempty"`
 
-	// Reporting lists the upstreams that left results or sub-tasks for the last round.
+	// Reporting lists the upstreams that left results or sub-tasks for the last window.
 	Reporting []string `json:"reporting,omitempty"`
 
-	// Blocked counts the windows that are held up, and Stall describes the oldest.
-	// Format 1 stored no Stall.
+	// Blocked counts the blocked windows, and OldestBlocked describes the oldest. Format 1 stored only
+	// the count.
 	Blocked int   `json:"blocked,omitempty"`
 	Stall   Stall `json:"stall,omitzero"`
 }
@@ -51,10 +52,10 @@ type State struct {
 func (s *State) Equal(o *State) bool {
 	return slices.Equal(s.After, o.After) && slices.Equal(s.Reporting, o.Reporting) &&
 		s.Start.Equal(o.Start) && s.Scheduled.Equal(o.Scheduled) && s.Unfollowed.equal(o.Unfollowed) &&
-		slices.EqualFunc(s.Released, o.Released, Span.equal) && slices.EqualFunc(s.Triggers, o.Triggers, time.Time.Equal) &&
-		slices.EqualFunc(s.Open, o.Open, Span.equal) && s.Last.equal(o.Last) &&
-		slices.EqualFunc(s.GivenUp, o.GivenUp, func(a, b Loss) bool { return a.equal(b.Span) }) &&
-		slices.EqualFunc(s.Incomplete, o.Incomplete, Span.equal) && s.Lost == o.Lost &&
+		slices.EqualFunc(s.Decided, o.Decided, Span.equal) && slices.EqualFunc(s.Triggers, o.Triggers, time.Time.Equal) &&
+		slices.EqualFunc(s.AwaitingSuccess, o.AwaitingSuccess, Span.equal) && s.Last.equal(o.Last) &&
+		slices.EqualFunc(s.GivenUp, o.GivenUp, func(a, b GivenUpWindow) bool { return a.equal(b.Span) }) &&
+		slices.EqualFunc(s.Incomplete, o.Incomplete, Span.equal) && s.HistoryEntries == o.HistoryEntries &&
 		s.Blocked == o.Blocked && s.Stall.equal(o.Stall.Span) && s.Stall.Reason == o.Stall.Reason && s.Stall.Job == o.Stall.Job
 }
 
@@ -66,18 +67,18 @@ func (s *State) Settled(fire time.Time) bool {
 	if jobstate.OffSchedule(fire) {
 		return slices.ContainsFunc(s.Triggers, fire.Equal)
 	}
-	i := s.Released.search(fire)
-	return i < len(s.Released) && s.Released[i].Holds(fire)
+	i := s.Decided.search(fire)
+	return i < len(s.Decided) && s.Decided[i].Holds(fire)
 }
 
 // End returns the latest time that has been released or given up, or else Start.
-func (s *State) End() time.Time { return later(s.Released.end(), s.Start) }
+func (s *State) End() time.Time { return timeutil.Latest(s.Decided.end(), s.Start) }
 
-// unsettled returns the parts of a span that are neither released nor given up.
-func (s *State) unsettled(span Span) []Span {
+// undecided returns the parts of a span that are neither released nor given up.
+func (s *State) undecided(span Span) []Span {
 	switch {
 	case !span.IsTrigger():
-		return s.Released.gaps(span)
+		return s.Decided.gaps(span)
 	case s.Settled(span.At):
 		return nil
 	default:
@@ -85,56 +86,56 @@ func (s *State) unsettled(span Span) []Span {
 	}
 }
 
-// Needs reports whether the follow-up has a use for an upstream's fire, which may be
-// past its ledger's bounds.
-func (s *State) Needs(f *Fire, excess bool) bool {
+// Needs reports whether the follow-up needs an upstream's fire. overLimit says whether the fire is
+// past the retention limits.
+func (s *State) Needs(f *Fire, overLimit bool) bool {
 	span := f.Span()
-	return len(s.unsettled(span)) > 0 || s.Last.Overlaps(span) ||
-		slices.ContainsFunc(s.Open, span.Overlaps) || !excess && slices.ContainsFunc(s.Incomplete, span.Overlaps)
+	return len(s.undecided(span)) > 0 || s.Last.Overlaps(span) ||
+		slices.ContainsFunc(s.AwaitingSuccess, span.Overlaps) || !overLimit && slices.ContainsFunc(s.Incomplete, span.Overlaps)
 }
 
-// Awaits reports whether a fire is in a round that has yet to succeed.
+// Awaits reports whether a time is in a released window that has not succeeded yet.
 func (s *State) Awaits(fire time.Time) bool {
-	return slices.ContainsFunc(s.Open, func(round Span) bool { return round.Holds(fire) })
+	return slices.ContainsFunc(s.AwaitingSuccess, func(window Span) bool { return window.Holds(fire) })
 }
 
-// AboutToRead reports whether an upstream's fire is in a released round for which, by the
-// follow-up's own receipts, some shard has yet to run.
+// AboutToRead reports whether an upstream's fire is in a released window that some shard of the
+// follow-up has not run yet. own is the follow-up's receipts.
 func (s *State) AboutToRead(f *Fire, own *Ledger) bool {
 	span := f.Span()
-	return slices.ContainsFunc(s.Open, func(round Span) bool { return round.Overlaps(span) && !own.Fire(round.At).Closed() })
+	return slices.ContainsFunc(s.AwaitingSuccess, func(window Span) bool { return window.Overlaps(span) && !own.Fire(window.At).Closed() })
 }
 
-// Release marks a round as handed to the follow-up's shards.
-func (s State) Release(round Round) State {
-	s.Open = append(slices.Clip(s.Open), round.Span)
-	if len(round.Parts) > 0 {
-		s.Reporting = round.reporting()
+// Release marks a window as handed to the follow-up's shards.
+func (s State) Release(window Round) State {
+	s.AwaitingSuccess = append(slices.Clip(s.AwaitingSuccess), window.Span)
+	if len(window.Fires) > 0 {
+		s.Reporting = window.jobsWithResults()
 	}
-	return s.Settle(round.Span)
+	return s.MarkDecided(window.Span)
 }
 
-// Settle marks a span as dealt with.
-func (s State) Settle(span Span) State {
+// MarkDecided marks a span as released or given up.
+func (s State) MarkDecided(span Span) State {
 	if span.IsTrigger() {
 		s.Triggers = append(slices.Clip(s.Triggers), span.At)
 	} else {
-		s.Released = s.Released.with(span)
+		s.Decided = s.Decided.with(span)
 	}
 	return s
 }
 
-// triggersKept is more than a shard's history holds, so that the rerun of a trigger
-// that is found there does not release it again.
+// triggersKept is more than a shard's history holds. So a rerun of a trigger from that history
+// does not release it again.
 const triggersKept = 50
 
-// Tidy closes the rounds for which the follow-up has succeeded, by its own
-// receipts, and forgets the old triggers that no upstream remembers.
-func (s State) Tidy(own *Ledger, upstreams []Upstream) State {
-	s.Open = slices.DeleteFunc(slices.Clone(s.Open), func(round Span) bool {
-		done := own.Fire(round.At).Succeeded()
+// Prune forgets the windows for which the follow-up's own receipts show success, and the old
+// triggers for which no upstream has receipts.
+func (s State) Prune(own *Ledger, upstreams []Upstream) State {
+	s.AwaitingSuccess = slices.DeleteFunc(slices.Clone(s.AwaitingSuccess), func(window Span) bool {
+		done := own.Fire(window.At).Succeeded()
 		if done {
-			s.Last = round
+			s.Last = window
 		}
 		return done
 	})

@@ -13,7 +13,7 @@ import (
 	"github.com/rota/rota/internal/scheduler"
 )
 
-// follower steps one follow-up, with the facts that a test sets.
+// follower steps one follow-up, with the progress that a test sets.
 type follower struct {
 	flow.State
 	in             flow.Input
@@ -24,7 +24,7 @@ type follower struct {
 
 func follow(upstreams ...flow.Upstream) *follower {
 	f := &follower{runs: flow.Over, subTasks: flow.Over}
-	f.in = flow.Input{Upstreams: upstreams, Own: &flow.Ledger{}, Timeline: &jobstate.Timeline{}, Room: 100, Now: origin, Facts: f}
+	f.in = flow.Input{Upstreams: upstreams, Own: &flow.Ledger{}, Timeline: &jobstate.Timeline{}, MaxRelease: 100, Now: origin, Reader: f}
 	return f
 }
 
@@ -39,8 +39,8 @@ func (f *follower) Runs(string, flow.Span) flow.Progress {
 func (f *follower) step() string {
 	decision := f.Step(f.in)
 	text := spans(decision.Release...)
-	for _, loss := range decision.State.GivenUp {
-		text += " lost " + spans(loss.Span)
+	for _, window := range decision.State.GivenUp {
+		text += " lost " + spans(window.Span)
 	}
 	f.State, f.in.Former = decision.State, f.in.Upstreams
 	f.GivenUp = nil
@@ -53,7 +53,7 @@ func (f *follower) edit(upstreams ...flow.Upstream) string {
 	return f.step()
 }
 
-func (f *follower) stall() string {
+func (f *follower) blocked() string {
 	return fmt.Sprint(f.Blocked, " ", spans(f.Stall.Span), " ", f.Stall.Reason, " ", f.Stall.Job)
 }
 
@@ -79,8 +79,8 @@ func TestSixteenShardsThatFoldDifferently(t *testing.T) {
 		require.True(t, now <= longest || !f.End().Before(at(now-longest)), "at %d it has reached %v", now, f.End())
 		require.Zero(t, f.Blocked+f.asked)
 	}
-	require.Len(t, f.Released, 1)
-	require.Greater(t, len(f.Open), periods/4)
+	require.Len(t, f.Decided, 1)
+	require.Greater(t, len(f.AwaitingSuccess), periods/4)
 }
 
 func TestSingleShardUpstreamsThatNeverShareAFire(t *testing.T) {
@@ -101,7 +101,7 @@ func TestWaitingWindowsSurviveAnEditOfAfter(t *testing.T) {
 		f := follow(a, b)
 		f.runs = flow.Failed
 		require.Equal(t, "(0,10]", f.step())
-		require.Equal(t, "1 (10,20] failed upstream b", f.stall())
+		require.Equal(t, "1 (10,20] failed upstream b", f.blocked())
 		f.runs = flow.Over
 		return f, a, b
 	}
@@ -115,14 +115,14 @@ func TestWaitingWindowsSurviveAnEditOfAfter(t *testing.T) {
 	c := upstream("c")
 	c.FiresAt, f.in.Now = func(time.Time) bool { return true }, at(35)
 	require.Empty(t, f.edit(a, b, c), "an upstream is added")
-	require.Equal(t, "1 (10,20] missing runs c", f.stall())
+	require.Equal(t, "1 (10,20] missing runs c", f.blocked())
 
 	f, a, b = waiting()
 	succeed(b, at(10), at(20))
 	require.Equal(t, "(10,20]", f.edit(b, a), "their order is changed")
 
 	f, _, _ = waiting()
-	f.State, f.in.Timeline.Since = f.Settle(flow.Span{Since: at(20), At: at(30)}), at(30)
+	f.State, f.in.Timeline.Since = f.MarkDecided(flow.Span{Since: at(20), At: at(30)}), at(30)
 	require.Equal(t, " lost (10,20]", f.edit(), "it gets a schedule after a later window has run")
 
 	f, a, b = waiting()
@@ -163,7 +163,7 @@ func TestABackfillOfPartOfAFailedWindowReleasesNothing(t *testing.T) {
 	f := follow(a)
 	f.runs = flow.Failed
 	require.Equal(t, "(0,10]", f.step())
-	require.Equal(t, "2 (10,13] failed upstream a", f.stall())
+	require.Equal(t, "2 (10,13] failed upstream a", f.blocked())
 }
 
 func TestAFailedSubTaskShowsBetweenReadsOfOpenWindows(t *testing.T) {
@@ -172,10 +172,10 @@ func TestAFailedSubTaskShowsBetweenReadsOfOpenWindows(t *testing.T) {
 	f := follow(a)
 	f.runs, f.subTasks = flow.Unknown, flow.Failed
 	require.Empty(t, f.step())
-	require.Equal(t, "1 (0,1] failed sub-task queue", f.stall())
+	require.Equal(t, "1 (0,1] failed sub-task queue", f.blocked())
 }
 
-func TestStalls(t *testing.T) {
+func TestBlockedWindows(t *testing.T) {
 	seconds := func(n int) (all []int) {
 		for i := range n + 1 {
 			all = append(all, i)
@@ -198,7 +198,7 @@ func TestStalls(t *testing.T) {
 		"failed sub-task":      {[]flow.Upstream{upstream("a", 0, 1)}, func(f *follower) { f.subTasks = flow.Failed }, "1 (0,1] failed sub-task queue"},
 		"paused queue":         {[]flow.Upstream{upstream("a", 0, 1)}, func(f *follower) { f.subTasks = flow.Paused }, "1 (0,1] late sub-tasks queue"},
 		"busy queue":           {[]flow.Upstream{upstream("a", 0, 1)}, func(f *follower) { f.subTasks = flow.Pending }, ""},
-		"no room":              {[]flow.Upstream{upstream("a", 0, 1, 2)}, func(f *follower) { f.in.Room, f.in.Hold = 0, flow.NoRoom }, "2 (0,1] no room "},
+		"no room":              {[]flow.Upstream{upstream("a", 0, 1, 2)}, func(f *follower) { f.in.MaxRelease, f.in.BlockedBy = 0, flow.NoRoom }, "2 (0,1] no room "},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := follow(c.upstreams...)
@@ -208,10 +208,10 @@ func TestStalls(t *testing.T) {
 			f.in.Now = at(60)
 			f.step()
 			if c.want == "" {
-				require.Zero(t, f.Blocked, f.stall())
+				require.Zero(t, f.Blocked, f.blocked())
 				return
 			}
-			require.Equal(t, c.want, f.stall())
+			require.Equal(t, c.want, f.blocked())
 			// A new leader has only just seen the receipts.
 			before := f.State
 			f.in.Now = origin
@@ -229,10 +229,10 @@ func TestALongPauseLosesNoWindowUnseenAndKeepsTheRestForItsRun(t *testing.T) {
 	f.in.Timeline.Pauses = []jobstate.Pause{{From: at(1), To: at(fires)}}
 	lost := 0
 	lead := func() {
-		f.in.Excess = a.Excess(origin, func(fire *flow.Fire) bool { return f.AboutToRead(fire, f.in.Own) })
+		f.in.OverLimit = a.OverLimit(origin, func(fire *flow.Fire) bool { return f.AboutToRead(fire, f.in.Own) })
 		f.State = f.Step(f.in).State
 		lost, f.GivenUp = lost+len(f.GivenUp), nil
-		for _, fire := range f.in.Excess {
+		for _, fire := range f.in.OverLimit {
 			if !f.Needs(fire, true) {
 				a.Remove(fire.At, 0, 0)
 			}
@@ -245,17 +245,17 @@ func TestALongPauseLosesNoWindowUnseenAndKeepsTheRestForItsRun(t *testing.T) {
 			lead()
 		}
 	}
-	require.Equal(t, fmt.Sprintf("(%d,%d]", lost+1, fires+1), spans(f.Open[0]))
+	require.Equal(t, fmt.Sprintf("(%d,%d]", lost+1, fires+1), spans(f.AwaitingSuccess[0]))
 	require.NotNil(t, a.Fire(at(lost+2)))
 	require.Equal(t, fires-flow.MaxFires-1, lost)
 }
 
-func TestSubTasksCountTowardsTheBound(t *testing.T) {
+func TestSubTasksCountTowardsTheLimit(t *testing.T) {
 	a := upstream("a", 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10)
 	for _, fire := range a.Fires() {
-		a.Weigh(fire, flow.MaxBytes/8)
+		a.SetSubTaskBytes(fire, flow.MaxBytes/8)
 	}
-	require.Len(t, a.Excess(origin, unread), 2)
+	require.Len(t, a.OverLimit(origin, unread), 2)
 	a.Remove(at(1), 0, 0)
-	require.Len(t, a.Excess(origin, unread), 1)
+	require.Len(t, a.OverLimit(origin, unread), 1)
 }

@@ -25,8 +25,8 @@ func (u *Unfinished) AddOpen(span Span) {
 	}
 }
 
-// In answers Facts.Runs.
-func (u *Unfinished) In(span Span) Progress {
+// Progress answers ProgressReader.Runs.
+func (u *Unfinished) Progress(span Span) Progress {
 	i := u.open.search(span.Since.Add(1))
 	// A rerun of several windows may begin or end with a trigger, and have others between.
 	requested := func(r Span) bool { return !r.Since.After(span.At) && r.At.After(span.Since) || r.At.Equal(span.At) }

@@ -29,13 +29,13 @@ func (f *followUps) openGivenUp(ctx context.Context, j *reconcile.Job, state flo
 	last := state.GivenUp[len(state.GivenUp)-1]
 	entry := scheduler.HistoryEntry{
 		Attempt: scheduler.Attempt{Outcome: job.Lost, Error: last.Why}, Cause: job.FollowUp, Written: f.Now(),
-		Since: last.Since, ScheduledAt: last.At, Fires: 1, Seq: state.Lost + 1, Shards: j.Spec.Shards, Generation: j.Generation,
+		Since: last.Since, ScheduledAt: last.At, Fires: 1, Seq: state.HistoryEntries + 1, Shards: j.Spec.Shards, Generation: j.Generation,
 	}
-	state.GivenUp, state.Lost = nil, entry.Seq
+	state.GivenUp, state.HistoryEntries = nil, entry.Seq
 	return store.PutNote(j.Name, entry), state
 }
 
-func (f *followUps) openWindows(ctx context.Context, j *reconcile.Job, givenUp []flow.Loss) error {
+func (f *followUps) openWindows(ctx context.Context, j *reconcile.Job, givenUp []flow.GivenUpWindow) error {
 	var stored []store.StoredWindows
 	if err := f.Store.Windows(ctx, j.Name, func(w store.StoredWindows) { stored = append(stored, w) }); err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 	"github.com/rota/rota/internal/store"
 )
 
-// progressReader implements flow.Facts for one follow-up. The leader watches neither tasks
+// progressReader implements flow.ProgressReader for one follow-up. The leader watches neither tasks
 // nor open windows, so it polls them for as long as steps ask about them.
 type progressReader struct {
 	*followUps
@@ -62,7 +62,7 @@ func newProgressReader(f *followUps, name string) *progressReader {
 
 // step calls state.Step, and stops polling for whatever that did not ask about.
 func (r *progressReader) step(ctx context.Context, state flow.State, in flow.Input) flow.Decision {
-	r.ctx, r.waiting, in.Facts = ctx, map[flow.Progress]int{}, r
+	r.ctx, r.waiting, in.Reader = ctx, map[flow.Progress]int{}, r
 	r.steps++
 	decision := state.Step(in)
 	maps.DeleteFunc(r.subTasks, func(_ int64, p *subTaskPoll) bool { return p.askedIn != r.steps })
@@ -70,7 +70,7 @@ func (r *progressReader) step(ctx context.Context, state flow.State, in flow.Inp
 	return decision
 }
 
-// SubTasks implements flow.Facts.
+// SubTasks implements flow.ProgressReader.
 func (r *progressReader) SubTasks(window flow.Round) (flow.Progress, string) {
 	now, id := time.Now(), window.At.UnixMicro()
 	poll := r.subTasks[id]
@@ -142,7 +142,7 @@ func SubTasksLeft(ctx context.Context, s *store.Store, window flow.Round) (SubTa
 	return left, nil
 }
 
-// Runs implements flow.Facts. Only a read made in this step can show that nothing is open.
+// Runs implements flow.ProgressReader. Only a read made in this step can show that nothing is open.
 func (r *progressReader) Runs(job string, span flow.Span) flow.Progress {
 	poll, now := r.runs[job], time.Now()
 	if poll == nil {
@@ -158,7 +158,7 @@ func (r *progressReader) Runs(job string, span flow.Span) flow.Progress {
 		poll.next = time.Now().Add(max(50*time.Millisecond, min(10*time.Since(now), maxPollDelay/10)*time.Duration(len(r.wakes)+1)))
 	}
 	poll.askedIn = r.steps
-	progress, fresh := poll.In(span), poll.readIn == r.steps
+	progress, fresh := poll.Progress(span), poll.readIn == r.steps
 	switch {
 	case !fresh && progress != flow.Failed:
 		progress = flow.Unknown

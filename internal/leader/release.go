@@ -67,19 +67,19 @@ func (f *followUps) input(j *reconcile.Job, state flow.State) flow.Input {
 		Name: j.Name, Own: f.receiptsOf(j.Name), Timeline: &j.Timeline, Revision: j.Revision, Now: f.Now(),
 	}
 	for _, upstream := range j.Spec.After {
-		in.Excess = append(in.Excess, f.firesOverLimit(upstream)...)
+		in.OverLimit = append(in.OverLimit, f.firesOverLimit(upstream)...)
 	}
 	zone, err := j.InheritedZone(func(name string) *reconcile.Job { return f.jobs[name] })
 	switch room := maxReleased - len(f.requests[j.Name]); {
 	case j.Paused() || j.ResizeUnderWay(j.Spec.Shards) || j.Deleting:
 	case err != nil:
-		in.Hold = flow.NoZone
+		in.BlockedBy = flow.NoZone
 	case zone != j.Zone:
 		// The reconciler is about to store the zone.
 	case room <= 0:
-		in.Hold = flow.NoRoom
+		in.BlockedBy = flow.NoRoom
 	default:
-		in.Room = min(room, maxAtOnce)
+		in.MaxRelease = min(room, maxAtOnce)
 	}
 	return in
 }

@@ -33,7 +33,7 @@ func (f *followUps) measureSubTasks(ctx context.Context, name string) {
 		}
 		if !now.Before(m.next) {
 			if bytes, err := f.Store.WeighSubTasks(ctx, name, fire.At); err == nil {
-				receipts.Weigh(fire, bytes)
+				receipts.SetSubTaskBytes(fire, bytes)
 			}
 			m.next = time.Now().Add(max(time.Second, 10*time.Since(now), now.Sub(m.first)))
 		}
@@ -47,7 +47,7 @@ func (f *followUps) measureSubTasks(ctx context.Context, name string) {
 func (f *followUps) firesOverLimit(name string) []*flow.Fire {
 	fires, known := f.overLimit[name]
 	if !known {
-		fires = f.receiptsOf(name).Excess(f.Now(), func(fire *flow.Fire) bool {
+		fires = f.receiptsOf(name).OverLimit(f.Now(), func(fire *flow.Fire) bool {
 			for follower := range f.followers[name] {
 				if state := f.states[follower]; state.AboutToRead(fire, f.receiptsOf(follower)) {
 					return true

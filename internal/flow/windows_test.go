@@ -24,20 +24,20 @@ func succeed(u flow.Upstream, since, fire time.Time) {
 	u.Put(scheduler.Receipt{Since: since, Fire: fire, Shards: 1}, 1, 0, fire)
 }
 
-// release releases all rounds, and returns their windows.
+// release releases all windows, and returns their windows.
 func release(s *flow.State, pauses []jobstate.Pause, upstreams ...flow.Upstream) (windows string) {
-	for _, round := range s.Rounds(upstreams, &jobstate.Timeline{Pauses: pauses}) {
-		*s, windows = s.Release(round), windows+spans(round.Span)
+	for _, window := range s.Rounds(upstreams, &jobstate.Timeline{Pauses: pauses}) {
+		*s, windows = s.Release(window), windows+spans(window.Span)
 	}
 	return windows
 }
 
-func TestFireInAPauseFallsIntoTheNextRound(t *testing.T) {
+func TestFireInAPauseFallsIntoTheNextWindow(t *testing.T) {
 	pause := []jobstate.Pause{{From: at(15), To: at(25)}}
 	require.Equal(t, "(0,10](10,30]", release(&flow.State{}, pause, upstream("a", 0, 10, 20, 30)))
 }
 
-func TestFireInAPauseEndsARoundIfTheNextHasGone(t *testing.T) {
+func TestFireInAPauseEndsAWindowIfTheNextHasGone(t *testing.T) {
 	s, pause, a := &flow.State{}, []jobstate.Pause{{From: at(15), To: at(25)}}, upstream("a", 20, 30)
 	a.State = &flow.State{}
 	require.Equal(t, "(20,30]", release(s, pause, a))
@@ -51,7 +51,7 @@ func TestRerunOfATriggerIsNotFollowedAgain(t *testing.T) {
 		succeed(a, triggerAt(second), triggerAt(second))
 		require.NotEmpty(t, release(s, nil, a))
 		a.Remove(triggerAt(second), 0, 0)
-		*s = s.Tidy(&flow.Ledger{}, []flow.Upstream{a})
+		*s = s.Prune(&flow.Ledger{}, []flow.Upstream{a})
 	}
 	require.Less(t, len(s.Triggers), 100)
 	succeed(a, triggerAt(160), triggerAt(160))
@@ -66,6 +66,6 @@ func TestDailyFiresLastUntilTheMonthEnds(t *testing.T) {
 	for i := range 31 {
 		succeed(daily, at(i*day), at((i+1)*day))
 	}
-	require.Empty(t, daily.Excess(at(32*day), unread))
-	require.Len(t, daily.Excess(at(2*day+1).Add(flow.MaxAge), unread), 2)
+	require.Empty(t, daily.OverLimit(at(32*day), unread))
+	require.Len(t, daily.OverLimit(at(2*day+1).Add(flow.MaxAge), unread), 2)
 }

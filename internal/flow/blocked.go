@@ -6,22 +6,22 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/timeutil"
 )
 
-// Stall says why a follow-up has stopped running. The leader stores it in the
-// follow-up's State, and only when it changes, so a healthy round costs no write.
+// Stall says which window of a follow-up is blocked, and why. The leader stores it in the State
+// only when it changes, so a healthy follow-up costs no extra write.
 type Stall struct {
-	// Span is the oldest window that is held up.
 	Span
 	Reason Reason `json:"reason"`
 	// Job is the upstream or the queue that the window waits for, if any.
 	Job string `json:"job,omitempty"`
 }
 
-// Reason is what holds a follow-up's window up.
+// Reason is why a follow-up's window is blocked.
 type Reason string
 
-// The reasons for a Stall.
+// These are stored, so they keep their spelling.
 const (
 	FailedUpstream Reason = "failed upstream"
 	MissingRuns    Reason = "missing runs"
@@ -32,7 +32,7 @@ const (
 	GivenUp        Reason = "given up"
 )
 
-// Why words the reason for an operator, to follow the window's name.
+// Why returns the reason for an operator. It continues a sentence that begins with the window.
 func (s Stall) Why() string {
 	switch s.Reason {
 	case FailedUpstream:
@@ -46,7 +46,7 @@ func (s Stall) Why() string {
 	case NoRoom:
 		return "waits for the follow-up's own earlier runs, which are far behind"
 	case NoZone:
-		return "waits for a TimeZone, because those of the upstreams differ"
+		return "waits for the job to get a TimeZone, because its upstreams' time zones differ"
 	case GivenUp:
 		return "has been given up, and is about to be listed as an open window"
 	default:
@@ -54,8 +54,8 @@ func (s Stall) Why() string {
 	}
 }
 
-// HeldUp returns how many of a follow-up's windows are held up, or given up and not yet
-// open windows, and the oldest of them. The follow-up is healthy only if there are none.
+// HeldUp returns how many of a follow-up's windows are blocked, or given up and not yet stored as
+// open, and the oldest of them. The follow-up is healthy only if there are none.
 func (s *State) HeldUp() (n int, oldest Stall) {
 	if s.Blocked == 0 && len(s.GivenUp) > 0 {
 		return len(s.GivenUp), Stall{Span: s.GivenUp[0].Span, Reason: GivenUp}
@@ -63,25 +63,26 @@ func (s *State) HeldUp() (n int, oldest Stall) {
 	return s.Blocked + len(s.GivenUp), s.Stall
 }
 
-// A wait for work that has not failed is a Stall once it has lasted StallAfter, and the
-// work is paused or more than maxLag fires behind.
+// A window that waits for work that has not failed is blocked once it has waited for BlockedAfter,
+// and the work is paused or more than maxLag fires behind.
 const (
-	StallAfter = 5 * time.Second
-	maxLag     = 8
+	BlockedAfter = 5 * time.Second
+	maxLag       = 8
 )
 
-// newest looks at the fires after the last round, for an upstream that has stopped.
-func (st *step) newest(waiting []Round) {
+// checkStoppedUpstreams blocks the follow-up if the fires after its last window show that an
+// upstream has stopped.
+func (st *step) checkStoppedUpstreams(waiting []Round) {
 	s, upstreams := &st.State, st.in.Upstreams
 	from := s.End()
-	for _, round := range waiting {
-		if !round.IsTrigger() {
-			from = later(from, round.At)
+	for _, window := range waiting {
+		if !window.IsTrigger() {
+			from = timeutil.Latest(from, window.At)
 		}
 	}
 	for _, u := range upstreams {
 		if u.State != nil && u.State.Blocked > 0 && u.State.Stall.At.After(from) && !s.Settled(u.State.Stall.At) {
-			st.stall(u.State.Stall.Span, MissingRuns, u.Name)
+			st.block(u.State.Stall.Span, MissingRuns, u.Name)
 			return
 		}
 	}
@@ -89,7 +90,7 @@ func (st *step) newest(waiting []Round) {
 		return jobstate.OffSchedule(at) || !at.After(from) || !allFireAt(upstreams, at)
 	})
 	for _, u := range upstreams {
-		passed := u.passed()
+		passed := u.reachedByAll()
 		first, _ := slices.BinarySearchFunc(times, passed.Add(1), time.Time.Compare)
 		lag := len(times) - first
 		// A new upstream left no receipts for the fires that waited, so they wait for its next one.
@@ -97,18 +98,18 @@ func (st *step) newest(waiting []Round) {
 		if lag == 0 || lag <= maxLag && !u.Paused && !unfollowed {
 			continue
 		}
-		if oldest := partsAt(upstreams, times[0])[0]; unfollowed || st.hasLasted(MissingRuns, partsAt(upstreams, times[first])[0].Fire) {
-			*s = s.started(upstreams)
-			st.stall(Span{later(from, oldest.Span().Since), oldest.At}, MissingRuns, u.Name)
+		if oldest := firesAt(upstreams, times[0])[0]; unfollowed || st.hasLasted(MissingRuns, firesAt(upstreams, times[first])[0].Fire) {
+			*s = s.withStart(upstreams)
+			st.block(Span{timeutil.Latest(from, oldest.Span().Since), oldest.At}, MissingRuns, u.Name)
 			return
 		}
 	}
 }
 
-// passed returns the latest time that every shard has run up to, or zero.
-func (l *Ledger) passed() time.Time {
+// reachedByAll returns the latest time that every shard has run up to, or zero.
+func (rs *Ledger) reachedByAll() time.Time {
 	seen, shards := map[int]bool{}, 0
-	for _, f := range slices.Backward(l.Fires()) {
+	for _, f := range slices.Backward(rs.Fires()) {
 		if f.Span().IsTrigger() {
 			continue
 		}
@@ -126,19 +127,19 @@ func (l *Ledger) passed() time.Time {
 	return time.Time{}
 }
 
-// hasLasted reports whether a fire has waited for StallAfter, and otherwise asks for a step then.
+// hasLasted reports whether a fire has waited for BlockedAfter, and otherwise asks for a step then.
 func (st *step) hasLasted(reason Reason, f *Fire) bool {
-	if reason == st.was {
+	if reason == st.wasBlockedBy {
 		return true // A new leader has only just seen the fire.
 	}
-	then := f.seen.Add(StallAfter)
+	then := f.seen.Add(BlockedAfter)
 	if st.in.Now.Before(then) && (st.Wake.IsZero() || then.Before(st.Wake)) {
 		st.Wake = then
 	}
 	return !st.in.Now.Before(then)
 }
 
-func (st *step) stall(span Span, reason Reason, job string) {
+func (st *step) block(span Span, reason Reason, job string) {
 	if st.State.Blocked == 0 {
 		st.State.Stall = Stall{span, reason, job}
 	}

@@ -1,0 +1,192 @@
+package flow
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/timeutil"
+)
+
+// Upstream is one of the jobs that a follow-up waits for.
+type Upstream struct {
+	Name string
+	*Ledger
+	// State is set if the upstream is a follow-up itself. Its fires may then end out of order.
+	State *State
+	// FiresAt reports whether its schedule has a fire at a time. If it is nil, only
+	// its receipts tell.
+	FiresAt func(time.Time) bool
+	// Paused means that it, or one of its shards, is paused.
+	Paused  bool
+	Created time.Time
+}
+
+// Round is a span of time that every upstream shard has covered. It gets one run of the follow-up.
+type Round struct {
+	Span
+	// Fires are the upstreams' fires in the window.
+	Fires []UpstreamFire
+	// Crossing are later fires with runs that began in the window. The window waits for those runs,
+	// but their results belong to the window in which they end.
+	Crossing []UpstreamFire
+}
+
+// UpstreamFire is one upstream's fire.
+type UpstreamFire struct {
+	Job string
+	*Fire
+}
+
+// Failed returns the fires in which a run that the window waits for has failed.
+func (r Round) Failed() (failed []UpstreamFire) {
+	for _, p := range r.Fires {
+		if p.failed > 0 {
+			failed = append(failed, p)
+		}
+	}
+	for _, p := range r.Crossing {
+		if p.failed > 0 && slices.ContainsFunc(p.covering(r.At), func(shard int) bool { return p.newest(shard).failed }) {
+			failed = append(failed, p)
+		}
+	}
+	return failed
+}
+
+// Succeeded reports whether no run that the window waits for has failed.
+func (r Round) Succeeded() bool { return len(r.Failed()) == 0 }
+
+// FanOut names the sub-tasks that a fire's runs have put on one queue.
+type FanOut struct {
+	Job   string
+	Fire  time.Time
+	Queue string
+}
+
+// FanOuts returns the sub-tasks that the window waits for.
+func (r Round) FanOuts() (all []FanOut) {
+	for _, p := range slices.Concat(r.Fires, r.Crossing) {
+		for _, queue := range p.Queues() {
+			all = append(all, FanOut{p.Job, p.At, queue})
+		}
+	}
+	return all
+}
+
+// jobsWithResults returns the upstreams that left results or sub-tasks in the window.
+func (r Round) jobsWithResults() (jobs []string) {
+	for _, p := range r.Fires {
+		if (p.results > 0 || len(p.queues) > 0) && !slices.Contains(jobs, p.Job) {
+			jobs = append(jobs, p.Job)
+		}
+	}
+	return jobs
+}
+
+// Rounds returns the windows that are neither released nor given up, oldest first.
+//
+// A window ends at a time for which every upstream shard ran, or else where [boundaries] says. A
+// time in a pause ends no window and so falls into the next one, unless that has already been
+// released.
+func (s *State) Rounds(upstreams []Upstream, pauses *jobstate.Timeline) []Round {
+	windows, _ := s.waitingWindows(upstreams, pauses)
+	return windows
+}
+
+// waitingWindows also returns where the last window ends, even if that one is left out because it
+// lacks runs.
+func (s *State) waitingWindows(upstreams []Upstream, pauses *jobstate.Timeline) (windows []Round, previousEnd time.Time) {
+	// behind holds the scheduled fires since the last window, oldest first.
+	var behind []time.Time
+	// These are two because each must be asked about times in order.
+	ends, wider := boundaries{upstreams: upstreams}, boundaries{upstreams: upstreams}
+	for _, at := range s.waitingFires(upstreams) {
+		closed := !slices.ContainsFunc(upstreams, func(u Upstream) bool { return !u.Fire(at).Closed() })
+		if jobstate.OffSchedule(at) {
+			if closed {
+				windows = append(windows, Round{Span: Span{at, at}, Fires: firesAt(upstreams, at)})
+			}
+			continue
+		}
+		i := s.Decided.search(at)
+		if i > 0 && s.Decided[i-1].At.After(previousEnd) {
+			behind, previousEnd = behind[:0], s.Decided[i-1].At
+		}
+		behind = append(behind, at)
+		nextReleased := i < len(s.Decided) && s.Decided[i].Since.Equal(at)
+		if _, paused := pauses.PauseAt(at); paused && !nextReleased {
+			continue
+		}
+		// A backfill inside a wider run must not end a window, or that run's result would count twice.
+		closed = closed && !wider.insideWiderRun(at)
+		var crossing []UpstreamFire
+		if !closed {
+			crossing, closed = ends.endsWindow(previousEnd, at, nextReleased)
+		}
+		if !closed {
+			continue
+		}
+		if window := windowEndingAt(upstreams, behind, crossing, previousEnd, pauses); window.complete(upstreams) {
+			windows = append(windows, window)
+		}
+		behind, previousEnd = behind[:0], at
+	}
+	return windows, previousEnd
+}
+
+// waitingFires returns the times of the upstreams' fires that are not decided, in order.
+func (s *State) waitingFires(upstreams []Upstream) (times []time.Time) {
+	for _, u := range upstreams {
+		for _, f := range u.fires {
+			if !s.Settled(f.At) {
+				times = append(times, f.At)
+			}
+		}
+	}
+	slices.SortFunc(times, time.Time.Compare)
+	return slices.CompactFunc(times, time.Time.Equal)
+}
+
+// windowEndingAt makes the window that ends at the last of the times. It reaches back until no
+// run's window crosses its start, but not past previousEnd.
+func windowEndingAt(upstreams []Upstream, times []time.Time, crossing []UpstreamFire, previousEnd time.Time, pauses *jobstate.Timeline) Round {
+	end := times[len(times)-1]
+	window := Round{Span: Span{end, end}, Crossing: crossing}
+	for _, part := range crossing {
+		window.Since = earlier(window.Since, part.Span().Since)
+	}
+	for _, at := range slices.Backward(times) {
+		_, paused := pauses.PauseAt(at)
+		if reached := at.After(window.Since) || at.Equal(window.Since) && (paused || at.Equal(end)); !reached {
+			break
+		}
+		for _, part := range firesAt(upstreams, at) {
+			window.Since, window.Fires = earlier(window.Since, part.Span().Since), append(window.Fires, part)
+		}
+	}
+	window.Since = timeutil.Latest(window.Since, previousEnd)
+	return window
+}
+
+func firesAt(upstreams []Upstream, at time.Time) (parts []UpstreamFire) {
+	for _, u := range upstreams {
+		if f := u.Fire(at); f != nil {
+			parts = append(parts, UpstreamFire{u.Name, f})
+		}
+	}
+	return parts
+}
+
+// complete reports whether no run is missing from the middle of the window. A shard
+// makes its scheduled runs in order, so only a follow-up's can be.
+func (r Round) complete(upstreams []Upstream) bool {
+	for _, u := range upstreams {
+		if u.State != nil && slices.ContainsFunc(slices.Concat(r.Fires, r.Crossing), func(part UpstreamFire) bool {
+			since := part.Span().Since
+			return part.Job == u.Name && since.After(r.Since) && !u.Fire(since).Closed()
+		}) {
+			return false
+		}
+	}
+	return true
+}
