@@ -13,7 +13,7 @@ import (
 	"github.com/rota/rota/internal/engine"
 	"github.com/rota/rota/internal/errkind"
 	"github.com/rota/rota/internal/jobstate"
-	"github.com/rota/rota/internal/leader"
+	"github.com/rota/rota/internal/leader/reconcile"
 	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/sharding"
@@ -58,7 +58,7 @@ func (n *Node) Register(spec job.Spec, handler job.Handler) error {
 	if handler == nil {
 		return errkind.Invalidf("job %q: the handler is nil", spec.Name)
 	}
-	if _, ok := leader.Strategy(spec.Strategy, n.strategies); !ok {
+	if _, ok := reconcile.Strategy(spec.Strategy, n.strategies); !ok {
 		return errkind.Invalidf("job %q: Strategy: %q is not %s, %s, %s, %s or in Config.Strategies", spec.Name, spec.Strategy,
 			sharding.Sticky, sharding.AvgAllocation, sharding.Odevity, sharding.RoundRobin)
 	}

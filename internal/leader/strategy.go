@@ -3,14 +3,8 @@ package leader
 import (
 	"time"
 
-	"github.com/rota/rota/internal/leader/reconcile"
 	"github.com/rota/rota/sharding"
 )
-
-// Strategy finds a strategy among the built-in ones and the user's own.
-func Strategy(name string, own map[string]sharding.Strategy) (sharding.Strategy, bool) {
-	return reconcile.Strategy(name, own)
-}
 
 // Bounded wraps a user's strategy so that it cannot delay planning for every job. A call
 // that takes over a second panics, and sharding.Assign then uses sticky.
