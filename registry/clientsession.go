@@ -110,7 +110,7 @@ func (c *ClientSession) enter(ctx context.Context) (*Session, error) {
 			return nil, err
 		}
 		if ctx.Err() != nil {
-			return nil, c.conn.Explain(context.Cause(ctx))
+			return nil, c.conn.DescribeTimeout(context.Cause(ctx))
 		}
 	}
 }

@@ -19,7 +19,8 @@
 //   - If etcd's revision goes back, as after a restore from a backup, all sessions end and
 //     all caches list again.
 //   - A call is repeated until etcd answers or the context ends, because a frozen member accepts
-//     requests and never replies. The few calls that make one try say so.
+//     requests and never replies. The few calls that make one try say so. The error of a
+//     call that gives up matches rota.ErrUnavailable, unless the caller cancelled it.
 //
 // # Limits
 //

@@ -1,12 +1,13 @@
 package registry
 
 import (
-	"errors"
 	"reflect"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/namespace"
+
+	"github.com/rota/rota/internal/errkind"
 )
 
 // CheckClient refuses a client that would write in one etcd namespace and watch in another.
@@ -14,7 +15,7 @@ import (
 func CheckClient(client *clientv3.Client) error {
 	kv, watcher := reflect.TypeOf(client.KV), reflect.TypeOf(client.Watcher)
 	if kv == reflect.TypeOf(namespace.NewKV(nil, "")) && watcher == reflect.TypeOf(clientv3.NewWatchFromWatchClient(nil, nil)) {
-		return errors.New("the etcd client's KV is wrapped in a namespace and its Watcher is not; wrap that with namespace.NewWatcher")
+		return errkind.Invalidf("the etcd client's KV is wrapped in a namespace and its Watcher is not; wrap that with namespace.NewWatcher")
 	}
 	return nil
 }

@@ -46,7 +46,7 @@ func (s *Session) newLane(number int) *lane {
 	}
 	return &lane{
 		session: s, key: prefix + key, batch: newBatch(prefix),
-		keyCost:    s.hooks.Meter.Cost(&Change{Then: []Op{PutLeased(key, []byte("[1000,1000000,1000000]"))}}).Bytes,
+		keyCost:    s.hooks.Meter.Cost(&Change{Then: []Op{PutLeased(key, []byte(typicalSequence))}}).Bytes,
 		registered: clientv3.Compare(clientv3.CreateRevision(registration), ">", 0),
 		readBack:   []clientv3.Op{clientv3.OpGet(registration), clientv3.OpGet(prefix + key)},
 	}

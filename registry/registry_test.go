@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -306,4 +308,26 @@ func TestOneMembersWordDoesNotEndASession(t *testing.T) {
 	case <-f.ctx.Done():
 		t.Fatal("the session outlived its lease")
 	}
+}
+
+func TestQueriesStayWithinTheirRangeAndPrefix(t *testing.T) {
+	f := newFixture(t)
+	s := f.join()
+	var last int64
+	for _, key := range []string{"a/2", "a/3", "a/1", "a0", "z"} {
+		if revision := f.applied(s, putting(key))[0]; key == "a/1" {
+			last = revision
+		}
+	}
+	_, err := f.direct.Put(f.ctx, clientv3.GetPrefixRangeEnd(f.prefix), "another namespace's")
+	require.NoError(t, err)
+
+	pages, err := f.Query(f.ctx, Query{Range: Dir("a/"), Limit: 2}, Query{Range: Dir("a/"), CountOnly: true}, Query{Range: Range{From: "y"}})
+	require.NoError(t, err)
+	require.ElementsMatch(t, []string{"1", "2"}, slices.Collect(maps.Keys(maps.Collect(pages[0].All("a/")))))
+	require.True(t, pages[0].More)
+	require.Equal(t, []int{3, 0, 1}, []int{pages[1].Count, pages[1].Len(), pages[2].Len()})
+	newest, err := f.LastRevision(f.ctx, Dir("a/"))
+	require.NoError(t, err)
+	require.Equal(t, last, newest)
 }

@@ -11,6 +11,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/connectivity"
+
+	"github.com/rota/rota/internal/errkind"
 )
 
 // activity is a kind of call.
@@ -90,7 +92,7 @@ func (c *Conn) retry[T any](ctx context.Context, a activity, call func(context.C
 			case a == writing && isTooLarge(got.err):
 				return zero, fmt.Errorf("%w: %w", ErrTooLarge, got.err)
 			case c.isFinal(got.err):
-				return zero, fmt.Errorf("%s: %w", a.name, got.err)
+				return zero, unavailable(fmt.Errorf("%s: %w", a.name, got.err))
 			case ctx.Err() == nil:
 				last = got.err
 			}
@@ -101,7 +103,7 @@ func (c *Conn) retry[T any](ctx context.Context, a activity, call func(context.C
 			pause = min(2*pause, 500*time.Millisecond)
 		case <-next.C:
 			if time.Since(began) >= max(reportAfter, 2*a.hedge) {
-				c.report(a.name, c.Explain(last))
+				c.report(a.name, c.withEndpoints(last))
 				c.reconnect(last)
 			}
 			tries.Go(try)
@@ -115,11 +117,11 @@ func (c *Conn) retry[T any](ctx context.Context, a activity, call func(context.C
 			next.Reset(hedge)
 		case <-ctx.Done():
 			c.report(a.name, nil) // Nobody is trying any more, so nothing would clear it.
-			last = c.Explain(last)
+			last = c.withEndpoints(last)
 			if !errors.Is(last, ctx.Err()) {
 				last = fmt.Errorf("%w after %w", ctx.Err(), last)
 			}
-			return zero, fmt.Errorf("%s: %w", a.name, last)
+			return zero, unavailable(fmt.Errorf("%s: %w", a.name, last))
 		}
 	}
 }
@@ -138,12 +140,22 @@ func (c *Conn) isFinal(err error) bool {
 	}, func(final error) bool { return errors.Is(err, final) })
 }
 
-// Explain adds etcd's addresses to a timeout, and returns any other error as it is.
-func (c *Conn) Explain(err error) error {
+// DescribeTimeout makes the error of an ended context into one that says that etcd did not answer.
+func (c *Conn) DescribeTimeout(err error) error { return unavailable(c.withEndpoints(err)) }
+
+func (c *Conn) withEndpoints(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("no answer from %s: %w", strings.Join(c.client.Endpoints(), ", "), err)
 	}
 	return err
+}
+
+// unavailable gives an error its kind, unless the caller has cancelled.
+func unavailable(err error) error {
+	if errors.Is(err, context.Canceled) {
+		return err
+	}
+	return errkind.Mark(errkind.ErrUnavailable, err)
 }
 
 // reconnect cuts short gRPC's back-off, which grows to two minutes. A restarted

@@ -28,6 +28,9 @@ type sequence struct {
 	Bytes
 }
 
+// typicalSequence stands for any value of a sequence key, when its cost is counted.
+const typicalSequence = "[1000,1000000,1000000]"
+
 func (s sequence) String() string {
 	if s.number == 0 {
 		return "0"

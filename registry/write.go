@@ -122,7 +122,7 @@ func (s *Session) Wait(ctx context.Context, done <-chan struct{}) error {
 	case <-done:
 		return nil
 	case <-ctx.Done():
-		return s.conn.Explain(context.Cause(ctx))
+		return s.conn.DescribeTimeout(context.Cause(ctx))
 	case <-s.ctx.Done():
 		return context.Cause(s.ctx)
 	}

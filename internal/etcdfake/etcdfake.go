@@ -55,8 +55,8 @@ func (e *Etcd) Writes(key string) int64 {
 	return e.keys[key].GetVersion()
 }
 
-// Restore takes the keys and the revision back to what they are now, when the function that it returns is called.
-func (e *Etcd) Restore() func() {
+// Backup returns a function that takes the keys and the revision back to what they are now.
+func (e *Etcd) Backup() (restore func()) {
 	e.lock()
 	defer e.mu.Unlock()
 	keys, revision := maps.Clone(e.keys), e.revision

@@ -15,15 +15,15 @@ import (
 
 // format1Job is all that format 1 knows of one job's failures. Its methods do no I/O.
 type format1Job struct {
-	rules *jobstate.Parsed
-	// invalid means that rules holds only what could be decoded, and has no fire times.
+	parsed *jobstate.Parsed
+	// invalid means that parsed holds only what could be decoded, and has no scheduled times.
 	invalid bool
 	shards  []store.StoredShard
-	notes   []scheduler.HistoryEntry
+	history []scheduler.HistoryEntry
 	layouts []store.FormerLayout
 	// receipts are those of runs that failed. Follow-ups keep them for longer than history does.
 	receipts []scheduler.Receipt
-	// upstream is the schedule that a follow-up follows, and givenUp counts its notes of lost fires.
+	// upstream is the schedule that a follow-up follows, and givenUp counts its history entries of lost runs.
 	upstream window.Timing
 	givenUp  int
 }
@@ -45,13 +45,13 @@ func (r *closedRun) failed() bool { return r.Outcome != job.Succeeded }
 // subjects holds records of open windows.
 type subjects map[window.Subject]*window.Windows
 
-// record returns a subject's record, which it creates for a shard among so many.
+// record returns a subject's record, which it creates for a layout with the given number of shards.
 func (j *format1Job) record(all subjects, subject window.Subject, shards int) *window.Windows {
 	if all[subject] == nil {
 		layout, known := j.layout(subject.Generation)
 		layout.Shards = shards
 		all[subject] = &window.Windows{Inputs: layout.Inputs(subject.Shard)}
-		if !known && len(j.rules.Spec.ShardParams) > 0 {
+		if !known && len(j.parsed.Spec.ShardParams) > 0 {
 			all[subject].Missing = "storage format 1 no longer held the parameter that this shard had before a resize"
 		}
 	}
@@ -59,8 +59,8 @@ func (j *format1Job) record(all subjects, subject window.Subject, shards int) *w
 }
 
 func (j *format1Job) layout(generation int64) (_ jobstate.Layout, known bool) {
-	if generation == j.rules.Generation {
-		return jobstate.Layout{Shards: j.rules.Spec.Shards, ShardParams: j.rules.Spec.ShardParams}, true
+	if generation == j.parsed.Generation {
+		return jobstate.Layout{Shards: j.parsed.Spec.Shards, ShardParams: j.parsed.Spec.ShardParams}, true
 	}
 	for _, l := range j.layouts {
 		if l.Generation == generation {
@@ -77,10 +77,10 @@ func (j *format1Job) generationAt(t time.Time) int64 {
 			return l.Generation
 		}
 	}
-	if t.After(j.rules.Since) {
-		return j.rules.Generation
+	if t.After(j.parsed.Since) {
+		return j.parsed.Generation
 	}
-	return max(1, j.rules.Generation-1)
+	return max(1, j.parsed.Generation-1)
 }
 
 // closedRuns returns the runs that history and receipts hold, in the order in which they ended.
@@ -89,37 +89,37 @@ func (j *format1Job) closedRuns() (runs []closedRun) {
 		shard int
 		at    int64
 	}
-	noted := map[runID]bool{}
-	add := func(note scheduler.HistoryEntry, ended time.Time) {
-		note.Generation = cmp.Or(note.Generation, j.generationAt(note.ScheduledAt))
-		run := closedRun{HistoryEntry: note, ended: ended}
-		run.subject = window.SubjectOf(cmp.Or(note.Of, note.Generation), note.Shard, run.window())
+	inHistory := map[runID]bool{}
+	add := func(entry scheduler.HistoryEntry, ended time.Time) {
+		entry.Generation = cmp.Or(entry.Generation, j.generationAt(entry.ScheduledAt))
+		run := closedRun{HistoryEntry: entry, ended: ended}
+		run.subject = window.SubjectOf(cmp.Or(entry.Of, entry.Generation), entry.Shard, run.window())
 		runs = append(runs, run)
 		if run.failed() {
-			noted[runID{note.Shard, note.ScheduledAt.UnixMicro()}] = true
+			inHistory[runID{entry.Shard, entry.ScheduledAt.UnixMicro()}] = true
 		}
 	}
-	for _, note := range j.notes {
+	for _, entry := range j.history {
 		switch {
-		case note.Recent != "" || note.Since.IsZero():
-		case note.ForAll() && note.Cause == job.FollowUp:
+		case entry.Recent != "" || entry.Since.IsZero():
+		case entry.ForAll() && entry.Cause == job.FollowUp:
 			// Shards that had made the run before it was cancelled have a success to show.
-			note.Outcome = job.Lost
-			for shard := range note.Shards {
-				note.Shard = shard
-				add(note, time.Time{})
+			entry.Outcome = job.Lost
+			for shard := range entry.Shards {
+				entry.Shard = shard
+				add(entry, time.Time{})
 			}
-		case note.ForAll() || note.Outcome == job.Missed:
-			// A skipped fire falls into the next window, and a cancelled rerun leaves its failure as it was.
-		case note.Started.IsZero():
-			add(note, note.Written)
+		case entry.ForAll() || entry.Outcome == job.Missed:
+			// A skipped time falls into the next window, and a cancelled rerun leaves its failure as it was.
+		case entry.Started.IsZero():
+			add(entry, entry.Written)
 		default:
-			add(note, note.Started.Add(note.Took))
+			add(entry, entry.Started.Add(entry.Took))
 		}
 	}
 	for _, r := range j.receipts {
-		if !noted[runID{r.Shard, r.Fire.UnixMicro()}] {
-			add(j.noteOf(r), time.Time{})
+		if !inHistory[runID{r.Shard, r.Fire.UnixMicro()}] {
+			add(j.entryOf(r), time.Time{})
 		}
 	}
 	slices.SortStableFunc(runs, func(a, b closedRun) int {
@@ -128,17 +128,17 @@ func (j *format1Job) closedRuns() (runs []closedRun) {
 	return runs
 }
 
-func (j *format1Job) noteOf(r scheduler.Receipt) scheduler.HistoryEntry {
-	note := scheduler.HistoryEntry{
+func (j *format1Job) entryOf(r scheduler.Receipt) scheduler.HistoryEntry {
+	entry := scheduler.HistoryEntry{
 		Attempt: scheduler.Attempt{Outcome: job.Failed, Error: errorNotKept},
 		Shard:   r.Shard, Shards: r.Shards, Since: r.Since, ScheduledAt: r.Fire, Attempts: 1,
 	}
-	if len(j.rules.Spec.After) > 0 {
-		note.Cause = job.FollowUp
+	if len(j.parsed.Spec.After) > 0 {
+		entry.Cause = job.FollowUp
 	} else if jobstate.OffSchedule(r.Fire) {
-		note.Cause = job.Triggered
+		entry.Cause = job.Triggered
 	}
-	return note
+	return entry
 }
 
 const errorNotKept = "it failed under storage format 1, whose history no longer holds the error"
@@ -147,7 +147,7 @@ const errorNotKept = "it failed under storage format 1, whose history no longer 
 // windows, because format 1 took any success for the same time as a fix.
 func (j *format1Job) openWindows() subjects {
 	all, runs := subjects{}, j.closedRuns()
-	j.openUnnoted(all, runs)
+	j.openDroppedFailures(all, runs)
 	j.openRuns(all, runs)
 	j.countGivenUp(all)
 	return all
@@ -161,17 +161,17 @@ func (j *format1Job) openRuns(all subjects, runs []closedRun) {
 		case run.failed():
 			w := j.record(all, run.subject, run.Shards)
 			if run.subject.Trigger != 0 {
-				w.Param, w.Direct = cmp.Or(w.Param, run.Param), w.Direct || run.Cause == job.Triggered || len(j.rules.Spec.After) == 0
+				w.Param, w.Direct = cmp.Or(w.Param, run.Param), w.Direct || run.Cause == job.Triggered || len(j.parsed.Spec.After) == 0
 			}
 			failure := window.Failure{Window: run.window(), Outcome: run.Outcome, Error: run.Error}
-			w.Fail(failure, window.Past{Timing: j.rules.Timing(), RegularSince: run.ScheduledAt})
+			w.Fail(failure, window.Past{Timing: j.parsed.Timing(), RegularSince: run.ScheduledAt})
 		case all[run.subject] != nil:
 			all[run.subject].Succeed(run.window())
 		}
 	}
 }
 
-// openGivenUp opens follow-ups that were given up together. Their note holds only their
+// openGivenUp opens follow-ups that were given up together. Their history entry holds only their
 // number, the start of the first window and the end of the last.
 func (j *format1Job) openGivenUp(all subjects, run *closedRun) {
 	w := j.record(all, window.Subject{Generation: run.subject.Generation, Shard: run.Shard}, run.Shards)
@@ -193,16 +193,16 @@ func openRange(w *window.Windows, r window.Range, why scheduler.Attempt) {
 	w.Fail(window.Failure{Window: r.Window(r.Count() - 1), Outcome: why.Outcome, Error: why.Error, Qualified: r.Qualified}, window.Past{})
 }
 
-// countGivenUp reports the notes of lost follow-ups that history has dropped.
+// countGivenUp reports the history entries of lost follow-ups that history has dropped.
 func (j *format1Job) countGivenUp(all subjects) {
 	dropped := j.givenUp
-	for i := range j.notes {
-		if j.notes[i].ForAll() && j.notes[i].Outcome == job.Lost {
+	for i := range j.history {
+		if j.history[i].ForAll() && j.history[i].Outcome == job.Lost {
 			dropped--
 		}
 	}
-	for shard := 0; dropped > 0 && shard < j.rules.Spec.Shards; shard++ {
-		j.record(all, window.Subject{Generation: j.rules.Generation, Shard: shard}, j.rules.Spec.Shards).Missing = fmt.Sprintf(
+	for shard := 0; dropped > 0 && shard < j.parsed.Spec.Shards; shard++ {
+		j.record(all, window.Subject{Generation: j.parsed.Generation, Shard: shard}, j.parsed.Spec.Shards).Missing = fmt.Sprintf(
 			"storage format 1 gave up follow-ups on %d occasions that its history no longer holds", dropped)
 	}
 }
@@ -210,12 +210,12 @@ func (j *format1Job) countGivenUp(all subjects) {
 // irregular returns the scheduled windows that were not one period, so that their IDs keep them.
 func (j *format1Job) irregular() map[window.Subject]window.Ranges {
 	all := map[window.Subject]window.Ranges{}
-	if j.invalid || !j.rules.Timing().HasPeriods() {
+	if j.invalid || !j.parsed.Timing().HasPeriods() {
 		return all
 	}
 	for subject, past := range j.scheduledRuns(j.closedRuns()) {
 		for _, w := range past.windows {
-			if j.rules.Irregular(w) {
+			if j.parsed.Irregular(w) {
 				all[subject] = append(all[subject], window.Single(w, window.Timing{}))
 			}
 		}

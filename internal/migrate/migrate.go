@@ -1,7 +1,7 @@
 // Package migrate converts what an older storage format left in etcd.
 //
 // No node works while it does: old nodes have gone and new ones wait as standbys.
-// Clients may still write, so every edit must be guarded by what it was made from.
+// Clients may still write, so every edit must be conditional on what it was made from.
 package migrate
 
 import (
@@ -19,7 +19,7 @@ import (
 // After a crash another node runs all steps again, so a step must be safe to repeat
 // from any point. It must pass over corrupt values: while it fails, no node works.
 var steps = []step{
-	{"remove the windows of deleted jobs", removeOrphans},
+	{"remove the windows of deleted jobs", removeWindowsOfDeletedJobs},
 	{"open the windows of failed runs", openFailures},
 	{"open the failures of recurring tasks", openTaskFailures},
 }

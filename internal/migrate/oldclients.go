@@ -28,7 +28,7 @@ func EndOldClients(ctx context.Context, s *store.Store, term *store.Term, now fu
 	}
 	last := []step{
 		{"end old sessions", func(ctx context.Context, _ *migration) error { return s.RevokeOldSessions(ctx) }},
-		{"remove the windows of deleted jobs", removeOrphans},
+		{"remove the windows of deleted jobs", removeWindowsOfDeletedJobs},
 		{"count the open windows of tasks", recountTaskWindows},
 		{"mark the tasks that retry or recur", func(ctx context.Context, _ *migration) error { return term.RepairTaskMarkers(ctx) }},
 		{"open cancelled follow-ups", func(ctx context.Context, m *migration) error {
@@ -57,7 +57,7 @@ func EndOldClients(ctx context.Context, s *store.Store, term *store.Term, now fu
 // openCancelled opens the windows of follow-ups that were cancelled after a time, as an old client does not.
 func openCancelled(ctx context.Context, m *migration, after time.Time) error {
 	return eachJob(ctx, m.store, "", func(name string, stored *store.StoredJob, j *format1Job) error {
-		j.receipts, j.notes = nil, slices.DeleteFunc(j.notes, func(n scheduler.HistoryEntry) bool {
+		j.receipts, j.history = nil, slices.DeleteFunc(j.history, func(n scheduler.HistoryEntry) bool {
 			cancelled := n.ForAll() && n.Outcome == job.Missed && n.Written.After(after)
 			return !cancelled && n.Outcome != job.Succeeded
 		})
@@ -71,9 +71,9 @@ func openCancelled(ctx context.Context, m *migration, after time.Time) error {
 	})
 }
 
-// removeOrphans removes the windows of jobs that an old build has deleted, as it knows
+// removeWindowsOfDeletedJobs removes the windows of jobs that an old build has deleted, as it knows
 // nothing of those keys.
-func removeOrphans(ctx context.Context, m *migration) error {
+func removeWindowsOfDeletedJobs(ctx context.Context, m *migration) error {
 	// The windows are read first, so that none can be newer than the reading of its job.
 	var records []store.StoredWindows
 	if err := m.store.Windows(ctx, "", func(w store.StoredWindows) { records = append(records, w) }); err != nil {

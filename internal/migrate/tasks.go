@@ -38,7 +38,8 @@ func recountTaskWindows(ctx context.Context, m *migration) error {
 	queues := map[string]*store.Queue{}
 	for id, record := range records {
 		if _, read := queues[id.Job]; !read {
-			if queues[id.Job], err = m.store.Queue(ctx, id.Job); err != nil {
+			queues[id.Job], err = m.store.Queue(ctx, id.Job)
+			if err != nil {
 				return err
 			}
 		}
@@ -46,7 +47,8 @@ func recountTaskWindows(ctx context.Context, m *migration) error {
 			continue
 		}
 		w := store.TaskWrite{ID: queues[id.Job].Task(id.Task), Windows: &record}
-		if w.Was, err = m.store.Task(ctx, w.ID); err != nil {
+		w.Was, err = m.store.Task(ctx, w.ID)
+		if err != nil {
 			return err
 		}
 		if task := w.Was.Task; task != nil && task.Open != record.Count() {

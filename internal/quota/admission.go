@@ -6,7 +6,7 @@ const (
 	// ShortError is how much of a task's error is stored, as JSON, when there is no room for more.
 	ShortError = 128
 	// TaskReserve is kept free for each task that has yet to run. It covers a claim, the
-	// counts of attempts and crashes, a ShortError and the mark of a failed task. Anything
+	// counts of attempts and crashes, a ShortError and the marker of a failed task. Anything
 	// else that a task adds is admitted when it does.
 	TaskReserve = 512
 	// RecurringReserve is kept free besides for each recurring task, for a full record of open windows.
@@ -64,7 +64,7 @@ func (u Usage) Committed() int64 { return max(u.InUse-u.History, 0) + u.Reserved
 // which needs free pages in a row, could take it there.
 func (s Space) Scattered() bool { return s.Size > s.Quota/16*15 }
 
-// Takes reports whether the file has room for one write of so many bytes. If not, only a defragmentation helps.
+// Takes reports whether the file has room for one write of the given size. If not, only a defragmentation helps.
 func (s Space) Takes(write int64) bool { return s.Assumed || write <= s.Headroom() }
 
 // Limit returns how far Committed may go for work of a level.
@@ -83,7 +83,7 @@ func (u Usage) Overrun() bool {
 	return u.Committed() > u.At(Progress) && !u.Compacting || u.InUse > u.At(hold)
 }
 
-// Parts returns in how many parts to store admitted work, with a look at etcd between them.
+// Parts returns in how many parts to store admitted work, with a reading of etcd's size between them.
 func (s Space) Parts(bytes int64) int {
 	if s.IsSmall(bytes) {
 		return 1
@@ -114,7 +114,7 @@ const (
 	Rewrite
 )
 
-// Admission is one process's account of what it has admitted.
+// Admission is one process's count of what it has admitted.
 type Admission struct {
 	unseen unseen
 	// newWork is the part of unseen.sent that is not rewrites.

@@ -20,7 +20,7 @@ type Own struct {
 	Revision int64 `json:"revision"`
 }
 
-// Reading is one look at etcd.
+// Reading is one reading of etcd's size.
 type Reading struct {
 	// At is a time after etcd had reached Revision.
 	At       time.Time
@@ -68,13 +68,13 @@ type Compactor struct {
 	last    Reading
 	// rate is how fast Rota added bytes before the last reading, by the second.
 	rate float64
-	// pace is about how much history it has made in a minute, lately.
-	pace float64
+	// historyPerMinute is about how much history it has made in a minute, lately.
+	historyPerMinute float64
 	// compacted is when the last compaction ended, and left what was then in use.
 	compacted time.Time
 	left      int64
-	// unweighed is what Rota has written since its live data was last weighed.
-	unweighed int64
+	// sinceRecount is what Rota has written since its live data was last recounted.
+	sinceRecount int64
 }
 
 // NewCompactor takes over what a former leader has stored.
@@ -93,9 +93,9 @@ func (c *Compactor) Own() Own { return c.own }
 // Observe takes a reading. Of an estimated Space it needs only the quota.
 func (c *Compactor) Observe(r Reading) {
 	c.own = Own{max(c.own.Live+r.Writes.Added-r.Writes.Replaced, 0), c.own.History + r.Writes.Replaced, r.Revision}
-	c.unweighed += r.Writes.Added
+	c.sinceRecount += r.Writes.Added
 	c.rate = float64(r.Writes.Added) / max(r.At.Sub(c.last.At), time.Second).Seconds()
-	c.pace = c.pace*math.Exp(-r.At.Sub(c.last.At).Minutes()) + float64(r.Writes.Replaced)
+	c.historyPerMinute = c.historyPerMinute*math.Exp(-r.At.Sub(c.last.At).Minutes()) + float64(r.Writes.Replaced)
 	c.touched += max(r.Writes.Added, r.Space.InUse-c.last.Space.InUse) + r.Writes.Replaced
 	c.last = r
 	if n := len(c.marks); n == 0 && c.floor.revision < r.Revision || n > 0 && c.marks[n-1].revision < r.Revision {
@@ -133,20 +133,20 @@ func (c *Compactor) Space() Space {
 	return s
 }
 
-// ShouldWeigh reports whether the count of live data may have drifted by enough to matter.
-// Weighing reads all of it, so it waits until half as much has been written.
-func (c *Compactor) ShouldWeigh() bool {
+// ShouldRecount reports whether the count of live data may have drifted by enough to matter.
+// A recount reads all of it, so it waits until half as much has been written.
+func (c *Compactor) ShouldRecount() bool {
 	s := c.Space()
-	return s.Tight() && c.unweighed > max(s.Quota/32, c.own.Live/2)
+	return s.Tight() && c.sinceRecount > max(s.Quota/32, c.own.Live/2)
 }
 
-// Weighed takes the size of the live data at the last reading's revision. What is missing
+// Recounted takes the size of the live data at the last reading's revision. What is missing
 // from it has become history, as when a whole queue is deleted.
-func (c *Compactor) Weighed(live int64) {
+func (c *Compactor) Recounted(live int64) {
 	gone := max(c.own.Live-live, 0)
 	c.touched += gone
 	c.own.History = max(c.own.History+c.own.Live-live, 0)
-	c.own.Live, c.unweighed = live, 0
+	c.own.Live, c.sinceRecount = live, 0
 	for i := range c.marks {
 		m := &c.marks[i]
 		m.history = min(m.history, c.own.History)
@@ -235,7 +235,7 @@ func (c *Compactor) worthwhile(m mark) bool {
 func (c *Compactor) earlyLevel() Level {
 	s := c.Space()
 	switch {
-	case c.last.Wanted > 0 || min(int64(c.pace*Keep.Minutes()), c.own.History) > s.Quota/16:
+	case c.last.Wanted > 0 || min(int64(c.historyPerMinute*Keep.Minutes()), c.own.History) > s.Quota/16:
 		return compactEarly
 	case s.InUse-c.own.History < s.At(Small):
 		return Small

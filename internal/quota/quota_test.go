@@ -186,7 +186,7 @@ func TestADeletedQueueCountsAsHistory(t *testing.T) {
 	c := NewCompactor(now, Own{Live: gib * 7 / 10})
 	reading := Reading{At: now, Revision: 9, Space: Measured(0, gib*7/10, gib)}
 	c.Observe(reading)
-	c.Weighed(0)
+	c.Recounted(0)
 	reading.At = now.Add(Keep - 1)
 	c.Observe(reading)
 	_, due := c.Decide()
@@ -294,22 +294,42 @@ func TestThrottle(t *testing.T) {
 		throttle.Observe(throttle.StartReading(now), s)
 		return &throttle
 	}
-	require.Zero(t, seeing(Measured(0, gib*79/100, gib)).Spend(pace))
-	require.InDelta(t, 1, seeing(Measured(0, gib*85/100, gib)).Spend(pace).Seconds(), 0.05)
-	require.Equal(t, 2*time.Second, seeing(Measured(0, gib*92/100, gib)).Spend(pace))
+	require.Zero(t, seeing(Measured(0, gib*79/100, gib)).Spend(delayedBytes))
+	require.InDelta(t, 1, seeing(Measured(0, gib*85/100, gib)).Spend(delayedBytes).Seconds(), 0.05)
+	require.Equal(t, 2*time.Second, seeing(Measured(0, gib*92/100, gib)).Spend(delayedBytes))
 	require.False(t, seeing(Measured(0, gib*95/100, gib)).Fits(1))
 	require.True(t, seeing(Measured(0, Default*95/100, 0)).Fits(1), "the quota may be larger")
 
-	// With every look failing, writes stop short of the quota all the same.
+	require.True(t, seeing(Measured(0, gib*79/100, gib)).TrySpend(1000))
+	require.False(t, seeing(Measured(0, gib*81/100, gib)).TrySpend(1000), "it needs a delay")
+	require.False(t, seeing(Measured(0, gib/2, gib)).TrySpend(gib/100), "it needs a reading")
+
+	// With every reading failing, writes stop short of the quota all the same.
 	blind, written := seeing(Measured(0, gib/2, gib)), int64(0)
-	for ; blind.Fits(pace); written += pace {
+	for ; blind.Fits(delayedBytes); written += delayedBytes {
 		now = now.Add(time.Second)
-		if blind.Due(pace) {
+		if blind.Due(delayedBytes) {
 			blind.StartReading(now)
 		}
-		blind.Spend(pace)
-		blind.Landed(now, pace)
+		blind.Spend(delayedBytes)
+		blind.Landed(now, delayedBytes)
 		require.Less(t, written, int64(gib/2))
 	}
 	require.Greater(t, written, int64(gib*4/10))
+}
+
+func TestRoomThatWasFoundForARewriteAdmitsNoNewWork(t *testing.T) {
+	var a Admission
+	now, reservedInFull := time.Unix(1e9, 0), Usage{Space: Measured(0, gib/10, gib), Reserved: gib * 7 / 10}
+	require.Equal(t, Admitted, a.Decide(now, a.StartReading(now), reservedInFull.ForRewrite(), Small, 1000))
+	require.True(t, a.Spend(now, Rewrite, 1000))
+	require.False(t, a.Spend(now, NewWork, 1000))
+	require.Equal(t, Refused, a.Decide(now, a.StartReading(now), reservedInFull, Tasks, 1000))
+}
+
+func TestNewWorkWaitsForRewritesThatEtcdHasNotShownYet(t *testing.T) {
+	var a Admission
+	now, usage := time.Unix(1e9, 0), Usage{Space: Measured(0, gib/2, gib)}
+	require.Equal(t, Admitted, a.Decide(now, a.StartReading(now), usage.ForRewrite(), Small, gib/5))
+	require.Equal(t, Unsure, a.Decide(now, a.StartReading(now), usage, Tasks, gib/5))
 }

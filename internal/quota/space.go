@@ -5,6 +5,9 @@
 // that could not be stored when it has grown. The leader's [Compactor] frees history. Each
 // node's [Throttle] slows and then holds back its writes if that is not enough.
 //
+// Where etcd hides its size, admission and the throttle both go by one [OwnSize]. A [Rank] says
+// which entries of run history to remove first.
+//
 // etcd tells only how much is in use, and not how much of that is history. Rota counts the
 // history that its own writes make, and takes all else for live data.
 package quota
@@ -88,10 +91,10 @@ func Estimate(own, quota int64) Space {
 // Tight reports whether space may soon be needed.
 func (s Space) Tight() bool { return s.InUse > s.At(compactOwn) }
 
-// Step is how much one process may write between two looks at etcd.
+// Step is how much one process may write between two readings of etcd's size.
 func (s Space) Step() int64 { return s.Quota / 256 }
 
-// Stored returns the space that a key and value of so many bytes take in etcd's file.
+// Stored returns the space that a key and value of the given size take in etcd's file.
 //
 // Pages are filled to nine tenths, and a larger value shares a run of whole pages with one
 // other. So a value just over half a page takes a whole one.

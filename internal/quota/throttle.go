@@ -4,8 +4,8 @@ import (
 	"time"
 )
 
-// pace is how much a node may write in one full delay, and the most between looks while it is slowed.
-const pace = 256 << 10
+// delayedBytes is how much a node may write in one full delay, and the most between readings while it is slowed.
+const delayedBytes = 256 << 10
 
 // Throttle slows a node's writes so that compaction can catch up, and holds them back
 // when etcd is nearly full. Runs are then late; a full etcd would stop every application
@@ -15,21 +15,21 @@ type Throttle struct {
 	space  Space
 	seen   ReadingStart
 	unseen unseen
-	// sinceTry counts the bytes since the last try at a look.
+	// sinceTry counts the bytes since the last try at a reading.
 	sinceTry int64
 }
 
 // NewThrottle takes the configured quota, or 0.
 func NewThrottle(quota int64) Throttle { return Throttle{space: Measured(0, 0, quota)} }
 
-// inUse counts all writes since the last reading, so looks that fail cannot let etcd fill.
+// inUse counts all writes since the last reading, so readings that fail cannot let etcd fill.
 func (t *Throttle) inUse() int64 { return t.space.InUse + t.unseen.after(t.seen) }
 
-// Due reports whether to look at etcd before so many more bytes are written.
+// Due reports whether to read etcd's size before these bytes are written.
 func (t *Throttle) Due(bytes int64) bool {
 	step := t.space.Step()
 	if t.space.InUse == 0 || t.inUse() > t.space.At(compactEarly) {
-		step = min(step, pace)
+		step = min(step, delayedBytes)
 	}
 	return t.sinceTry+bytes > step
 }
@@ -56,7 +56,7 @@ func (t *Throttle) Spend(bytes int64) time.Duration {
 	const longest = 2 * time.Second
 	from, to := t.space.At(compactEarly), t.space.At(slowest)
 	share := min(max(float64(t.space.InUse-from)/float64(to-from), 0), 1)
-	return time.Duration(share * float64(min(bytes, pace)) / pace * float64(longest))
+	return time.Duration(share * float64(min(bytes, delayedBytes)) / delayedBytes * float64(longest))
 }
 
 // TrySpend is Spend for a write that fits and needs neither a reading nor a delay. It reports

@@ -6,7 +6,7 @@ import "time"
 // backend commits every 100 ms.
 const sizeLag = 250 * time.Millisecond
 
-// unseen counts a process's writes that a look at etcd may have missed.
+// unseen counts a process's writes that a reading of etcd's size may have missed.
 type unseen struct {
 	// sent are on their way, however long that takes.
 	sent int64
@@ -29,7 +29,7 @@ func (u *unseen) age(now time.Time) {
 	}
 }
 
-// ReadingStart marks the start of a look at etcd. Whatever had not settled by then counts on top
+// ReadingStart marks the start of a reading of etcd's size. Whatever had not settled by then counts on top
 // of the answer, however late that comes.
 type ReadingStart struct{ settled int64 }
 

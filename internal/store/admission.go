@@ -119,7 +119,7 @@ func (s *Store) lockReading(ctx context.Context) (unlock func(), _ error) {
 	case s.admission.reading <- struct{}{}:
 		return func() { <-s.admission.reading }, nil
 	case <-ctx.Done():
-		return nil, s.conn.Explain(ctx.Err())
+		return nil, s.conn.DescribeTimeout(ctx.Err())
 	}
 }
 

@@ -20,13 +20,6 @@ func (s *Store) NewGuest() *Guest {
 	return &Guest{s.conn.NewClientSession(s.formatPrecondition(true), &s.meter), s}
 }
 
-// StoreTasks applies writes, each by itself, and returns the revision of each, or
-// 0 where it was refused. After an error, any of them may have landed.
-func (c *Guest) StoreTasks(ctx context.Context, writes []TaskWrite) ([]int64, error) {
-	return c.applyInParts(ctx, len(writes), func(i int) rewrite { return writes[i].rewrite(c.store) },
-		func(i int) registry.Change { return writes[i].Change() })
-}
-
 // Apply is Store.Apply for an edit whose conditions do not keep it from landing twice.
 func (c *Guest) Apply(ctx context.Context, e Edit) (applied bool, _ error) {
 	revisions, err := c.ApplyEach(ctx, []Edit{e})

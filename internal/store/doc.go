@@ -6,7 +6,7 @@
 //
 //   - A node's [Session] writes its shards through [Records], and its tasks as a [TaskWrite].
 //   - The leader's [Term] applies an [Edit] for as long as it leads.
-//   - A client's [Guest] applies edits and task writes.
+//   - A client's [ClientSession] applies edits and task writes.
 //   - [Store.Apply] applies an edit whose own conditions keep it from landing twice.
 //
 // # Contract
@@ -21,7 +21,7 @@
 //
 // # Limits
 //
-//   - A read of many keys, such as [Store.Survey], is not at one revision unless it says so.
+//   - A read of many keys, such as [Store.Snapshot], is not at one revision unless it says so.
 //   - The space that a write takes is an estimate. See package quota.
 //   - A node joins only a namespace in the current [Format]. Package migrate converts older ones.
 package store

@@ -10,7 +10,7 @@ import (
 // Edit is an atomic change that the leader or an operator makes.
 type Edit struct {
 	change registry.Change
-	// keepsTask means that it rewrites a task, and neither ends its schedule nor closes a window.
+	// keepsTask means that it rewrites a task, and task.KeepsWork holds.
 	keepsTask bool
 }
 

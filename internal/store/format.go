@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rota/rota/internal/errkind"
 	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/registry"
 )
@@ -19,7 +20,7 @@ const (
 )
 
 // ErrFormat means that the namespace holds data that this build must not touch.
-var ErrFormat = errors.New("unsupported storage format")
+var ErrFormat = errkind.Mark(errkind.ErrCorrupt, errors.New("unsupported storage format"))
 
 // ErrNotMigrated means that the namespace is still in an older format, or is being migrated.
 var ErrNotMigrated = errors.New("the namespace has not been migrated yet")

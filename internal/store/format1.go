@@ -1,9 +1,14 @@
 package store
 
 import (
+	"bytes"
 	"context"
+	"strconv"
+	"strings"
 
+	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/internal/task"
 	"github.com/rota/rota/internal/window"
 )
 
@@ -45,7 +50,7 @@ func (s *Store) AllIrregular(ctx context.Context) (map[WindowsID]StoredIrregular
 	all := map[WindowsID]StoredIrregular{}
 	return all, s.scan(ctx, irregularDir, func(key string, e Entry) {
 		if id, ok := parseWindowsID(key); ok {
-			ranges, _ := decode[window.Ranges](key, e) // A corrupt one is written anew.
+			ranges, _ := decode[window.Ranges](key, e) // A corrupt one is replaced.
 			all[id] = StoredIrregular{ranges, e.Revision}
 		}
 	})
@@ -54,7 +59,7 @@ func (s *Store) AllIrregular(ctx context.Context) (map[WindowsID]StoredIrregular
 // RevokeOldSessions ends the sessions of format 1, whose writes then cannot land.
 func (s *Store) RevokeOldSessions(ctx context.Context) error { return s.conn.RevokeOldSessions(ctx) }
 
-// WindowsReader stands in for Store.Windows.
+// WindowsReader replaces Store.Windows.
 type WindowsReader func(ctx context.Context, job string, each func(StoredWindows)) error
 
 // WithWindows returns a store of the same namespace that reads all open windows through another
@@ -63,4 +68,66 @@ func (s *Store) WithWindows(read WindowsReader) *Store {
 	other := newStore(s.conn, s.namespace)
 	other.windows = read
 	return other
+}
+
+// RecurringTasksWithErrors calls each for the recurring tasks that carry an error, in all queues.
+// It passes a write that changes nothing, and assumes that the task has no open windows yet.
+func (s *Store) RecurringTasksWithErrors(ctx context.Context, each func(TaskWrite)) error {
+	return s.scan(ctx, tasksDir, func(key string, e Entry) {
+		// There may be millions of tasks, so only likely ones are decoded.
+		if !bytes.Contains(e.Value, []byte(`"since":`)) || !bytes.Contains(e.Value, []byte(`"error":`)) {
+			return
+		}
+		queue, rest, _ := strings.Cut(strings.TrimPrefix(key, tasksDir), "/")
+		digits, task, _ := strings.Cut(rest, "/")
+		partition, _ := strconv.Atoi(digits) // A malformed key fails the comparison below.
+		id := TaskID{names.Unescape(queue), partition, task}
+		if stored := DecodeTask(id.ID, e); stored.Task != nil && id.Key() == key {
+			each(TaskWrite{ID: id, Was: stored, Task: stored.Task, Windows: &StoredWindows{ID: id.windows()}})
+		}
+	})
+}
+
+// RepairTaskMarkers adds and removes the markers that a build of format 1 did not.
+// An edit is refused only if a write has corrected that marker meanwhile.
+func (t *Term) RepairTaskMarkers(ctx context.Context) error {
+	if err := t.repairMarkers(ctx, retryingDir, `"failed":`, (*task.Record).Retrying); err != nil {
+		return err
+	}
+	return t.repairMarkers(ctx, recurringDir, `"since":`, task.Recurs)
+}
+
+// repairMarkers repairs one directory. Every task that it applies to has the field.
+func (t *Term) repairMarkers(ctx context.Context, dir, field string, applies func(*task.Record) bool) error {
+	store := t.session.store
+	stale := map[string]Edit{}
+	if err := store.scan(ctx, dir, func(key string, e Entry) { stale[key] = removal(key, e) }); err != nil {
+		return err
+	}
+	var edits []Edit
+	err := store.scan(ctx, tasksDir, func(key string, e Entry) {
+		// There may be millions of tasks, so only likely ones are decoded.
+		if !bytes.Contains(e.Value, []byte(field)) {
+			return
+		}
+		parts := strings.SplitN(key[len(tasksDir):], "/", 3) // The queue, the partition and the ID.
+		if task, err := decode[task.Record](key, e); err == nil && applies(&task) && len(parts) == 3 {
+			marker := dir + parts[0] + "/" + parts[2]
+			delete(stale, marker)
+			mark := edit(putMarker(marker))
+			// A recurring task's runs do not write its marker, and a spare one only reserves room.
+			if dir != recurringDir {
+				mark = mark.ifAt(key, e.Revision)
+			}
+			edits = append(edits, mark)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for _, edit := range stale {
+		edits = append(edits, edit)
+	}
+	_, err = t.Apply(ctx, edits)
+	return err
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/rota/rota/registry"
 )
 
-// Hint says when to look at a task, and leaves its payload in etcd.
+// Hint says when to read a task. It leaves the payload in etcd.
 type Hint struct {
 	ID string
 	// Due is in Unix milliseconds, rounded up. Never means that there is no need.
@@ -81,9 +81,8 @@ func (s *Session) FollowTasks(ctx context.Context, queue string, partition int, 
 	})
 }
 
-// DueOf reads only the front of a task: a new owner has hundreds of thousands to
-// get through. A task that is running, or is not as Rota writes it, is due for a
-// full read at once.
+// DueOf returns a stored task's Hint.Due. It reads only the start of the value, as a new owner
+// may load hundreds of thousands. A task that is running, or is not as Rota writes it, is due at once.
 func DueOf(value []byte) int64 {
 	if len(value) == 0 || bytes.HasPrefix(value, []byte(`{"state":"`+task.Failed+`"`)) {
 		return Never

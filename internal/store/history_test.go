@@ -12,7 +12,7 @@ import (
 	"github.com/rota/rota/job"
 )
 
-func TestSweepRemovesByAgeAndThenSuccessesFirst(t *testing.T) {
+func TestCleanUpRemovesByAgeAndThenSuccessesFirst(t *testing.T) {
 	f := newFixture(t)
 	term, now := f.lead(), time.Now().UTC()
 	const day = 24 * time.Hour
@@ -21,10 +21,10 @@ func TestSweepRemovesByAgeAndThenSuccessesFirst(t *testing.T) {
 		"failed now": 0, "failed 31d": 31 * day, "failed 91d": 91 * day,
 	} {
 		outcome, _, _ := strings.Cut(name, " ")
-		// The fire of a backfill is old, however new its note.
-		note := scheduler.HistoryEntry{ScheduledAt: now.AddDate(-5, 0, 0), Written: now.Add(-age)}
-		note.Outcome, note.Error = job.Outcome(outcome), strings.Repeat("x", 1000)
-		_, err := term.Apply(f.ctx, []Edit{PutNote(name, note)})
+		// The scheduled time of a backfill is old, however new its entry.
+		entry := scheduler.HistoryEntry{ScheduledAt: now.AddDate(-5, 0, 0), Written: now.Add(-age)}
+		entry.Outcome, entry.Error = job.Outcome(outcome), strings.Repeat("x", 1000)
+		_, err := term.Apply(f.ctx, []Edit{PutNote(name, entry)})
 		require.NoError(t, err)
 	}
 	for _, step := range []struct {

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -73,21 +72,11 @@ func TouchJob(name string, of Entry) Edit {
 	return edit(registry.Put(JobKey(name), of.Value)).ifAt(JobKey(name), of.Revision)
 }
 
-// CreateJob stores a new job with its spec byte for byte as declared, so that Holds can
-// find it there.
+// CreateJob stores a new job with its spec byte for byte as declared, so that the leader
+// can compare the two without decoding them.
 func CreateJob(name string, spec json.RawMessage, timeline jobstate.Timeline) Edit {
-	value := slices.Concat([]byte(specFirst), spec, []byte(","), encode(timeline)[1:])
+	value := slices.Concat([]byte(`{"spec":`), spec, []byte(","), encode(timeline)[1:])
 	return edit(registry.Put(JobKey(name), value)).ifAt(JobKey(name), 0)
-}
-
-const specFirst = `{"spec":`
-
-// Holds reports whether a job is still as it was created from this spec. That saves
-// a new leader from decoding most jobs.
-func Holds(e Entry, spec json.RawMessage) bool {
-	rest, _ := bytes.CutPrefix(e.Value, []byte(specFirst))
-	rest, same := bytes.CutPrefix(rest, spec)
-	return same && bytes.HasPrefix(rest, []byte(`,"generation":`))
 }
 
 // RemoveJob removes all that is stored of a job. No shard of it may have a live owner.

@@ -63,7 +63,7 @@ type QueueState struct {
 	Stopped []string
 	// Reports are by node, and up to a second old.
 	Reports map[string]QueueReport
-	// Sample holds the first tasks, but for those that have failed. Whole means that there are no others.
+	// Sample holds the first tasks, except those that have failed. Whole means that there are no others.
 	Sample []SampledTask
 	Whole  bool
 	// HeldBack holds runs of recurring tasks that wait for the run before them. Due is zero
@@ -190,7 +190,7 @@ func (q *QueueState) addSample(queue string, page registry.Page) (all bool) {
 		partition, id, _ := strings.Cut(key, "/")
 		t := SampledTask{TaskDue: TaskDue{ID: id, Due: time.UnixMilli(due).UTC()}}
 		t.Partition, _ = strconv.Atoi(partition)
-		if due == 0 { // The front of the task does not tell.
+		if due == 0 { // The start of the value does not say.
 			stored, err := decode[task.Record](id, e)
 			t.Due, t.Owner, t.Corrupt = stored.Due(), stored.Owner, err != nil
 		}
@@ -214,8 +214,8 @@ func (q *QueueState) Running() (byNode map[string]int) {
 	return byNode
 }
 
-// Waiting returns tasks that wait for a worker or for their time, among them the one
-// that is due first, unless that is neither in the sample nor in a partition with an owner.
+// Waiting returns tasks that wait for a worker or for their time. They include the one
+// that is due first, if that is in the sample or in a partition that has an owner.
 func (q *QueueState) Waiting(nodes map[string]NodeInfo) (tasks []TaskDue) {
 	for _, task := range q.Sample {
 		if _, running := nodes[task.Owner]; !running && !task.Corrupt {

@@ -3,9 +3,7 @@ package store
 import (
 	"context"
 	"strconv"
-	"time"
 
-	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/registry"
 )
@@ -19,7 +17,7 @@ type RequestID struct {
 func (id RequestID) key() string { return jobDir(requestsDir, id.Job) + strconv.FormatInt(id.ID, 10) }
 
 // PutRequest stores a request, if the job is as it was read. An operator's must go
-// through a Guest, or a late copy could land again once it has been served.
+// through a client session, or a late copy could land again once it has been served.
 func PutRequest(name string, of Entry, q *scheduler.Request) Edit {
 	key := RequestID{name, q.ID}.key()
 	return edit(put(key, q)).ifAt(JobKey(name), of.Revision).ifAt(key, 0)
@@ -76,35 +74,4 @@ func requestsIn(entries map[string]Entry) map[string]scheduler.Requests {
 // CountRequests returns how many requests a job has.
 func (s *Store) CountRequests(ctx context.Context, name string) (int, error) {
 	return s.conn.Count(ctx, jobDir(requestsDir, name))
-}
-
-// layoutsKept is how many former layouts a job's history holds.
-const layoutsKept = 8
-
-// FormerLayout is what a rerun needs of a generation that has ended.
-type FormerLayout struct {
-	jobstate.Layout
-	// Its scheduled fires lie in (Since, Until], and it ended at Noted.
-	Since time.Time `json:"since,omitzero"`
-	Until time.Time `json:"until,omitzero"`
-	Noted time.Time `json:"noted"`
-}
-
-// KeepLayout adds a layout to a job's history.
-func KeepLayout(name string, l FormerLayout) Edit {
-	key := layoutDir(name) + strconv.FormatInt(l.Generation%layoutsKept, 10)
-	return edit(put(key, l))
-}
-
-func layoutDir(name string) string { return jobDir(historyDir, name) + "layout/" }
-
-// Layouts reads a job's former layouts, in no order. Corrupt ones are left out.
-func (s *Store) Layouts(ctx context.Context, name string) (layouts []FormerLayout, _ error) {
-	entries, err := s.list(ctx, layoutDir(name))
-	for key, e := range entries {
-		if l, err := decode[FormerLayout](key, e); err == nil {
-			layouts = append(layouts, l)
-		}
-	}
-	return layouts, err
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/rota/rota/registry"
 )
 
-// Keeper is the leader's care of etcd's space. It counts what the namespace takes, stores
+// Keeper manages etcd's space for the leader. It counts what the namespace takes, stores
 // that for nodes and clients, and compacts when quota.Compactor says so.
 type Keeper struct {
 	// Compact allows compactions, and Quota is the configured one or 0.
@@ -23,15 +23,15 @@ type Keeper struct {
 	Quota   int64
 	// Now dates compactions for operators.
 	Now func() time.Time
-	// Warn hears why it cannot look or compact, and nil once it can.
+	// Warn is told why it cannot read etcd's size or compact, and nil once it can.
 	Warn func(error)
-	// Compacted hears of each compaction, with the space before and after it.
+	// Compacted is told of each compaction, with the space before and after it.
 	Compacted func(c quota.Compaction, before, after quota.Space)
 
 	term      *Term
 	store     *Store
 	compactor *quota.Compactor
-	// record is as it should be, and stored as it is.
+	// record is the present count, and stored the one in etcd.
 	record, stored SpaceRecord
 	// lanes holds each sequence key's counts, and wanted the revision of wantedKey, as last read.
 	lanes  map[string]registry.Bytes
@@ -39,24 +39,24 @@ type Keeper struct {
 	// denied is why the last compaction failed, and deniedAt when.
 	denied   error
 	deniedAt time.Time
-	// removed is set when a job has been removed, which makes a weighing due. nextWeighing limits how often.
-	removed      atomic.Bool
-	weighingDue  bool
-	nextWeighing time.Time
+	// removed is set when a job has been removed, which makes a recount due. nextRecount limits how often.
+	removed     atomic.Bool
+	recountDue  bool
+	nextRecount time.Time
 }
 
 // JobRemoved says that keys have gone which no write has counted. It is safe for concurrent use.
 func (k *Keeper) JobRemoved() { k.removed.Store(true) }
 
-// Run keeps the space until ctx ends. An etcd that is idle and has room costs it no call.
+// Run works until ctx ends. It makes one check a minute while etcd is idle and has room.
 func (k *Keeper) Run(ctx context.Context, term *Term) {
 	k.term, k.store = term, term.session.store
-	var looked int64
+	var checked int64
 	for next := time.Now(); ctx.Err() == nil; sleep(ctx, time.Second) {
-		if term.session.Revision() <= looked && time.Now().Before(next) {
+		if term.session.Revision() <= checked && time.Now().Before(next) {
 			continue
 		}
-		err := k.look(ctx)
+		err := k.check(ctx)
 		if ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) {
 			continue
 		}
@@ -67,15 +67,15 @@ func (k *Keeper) Run(ctx context.Context, term *Term) {
 		if !k.Compact && !k.compactor.Space().Estimated {
 			return // Nobody needs the count.
 		}
-		// History grows old with no write, and while writes are held back there is none.
-		looked, next = k.compactor.Own().Revision, time.Now().Add(time.Minute)
+		// A check is also due with no new write: history still ages, and writes may be held back.
+		checked, next = k.compactor.Own().Revision, time.Now().Add(time.Minute)
 		if space := k.compactor.Space(); space.Tight() {
 			next = time.Now()
 		}
 	}
 }
 
-func (k *Keeper) look(ctx context.Context) error {
+func (k *Keeper) check(ctx context.Context) error {
 	if err := k.observe(ctx); err != nil {
 		return fmt.Errorf("cannot see how full etcd is: %w", err)
 	}
@@ -87,10 +87,10 @@ func (k *Keeper) look(ctx context.Context) error {
 		began := time.Now()
 		err := k.compact(ctx, compaction)
 		// A client's counts go with its session, which may have come and gone meanwhile.
-		k.weighingDue = k.weighingDue || time.Since(began) > registry.ClientIdle
+		k.recountDue = k.recountDue || time.Since(began) > registry.ClientIdle
 		if err == nil {
-			// Clients wait while the record says Compacting. By a count from before the
-			// compaction, they would be refused room that has been made since.
+			// Count again before the record stops saying Compacting. Otherwise clients would go by
+			// a count from before the compaction, and be refused although there is room.
 			err = k.observe(ctx)
 		}
 		return errors.Join(err, k.save(ctx))
@@ -99,21 +99,22 @@ func (k *Keeper) look(ctx context.Context) error {
 }
 
 func (k *Keeper) observe(ctx context.Context) error {
-	lookCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	readCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	space, err := k.store.Space(lookCtx, k.Quota)
+	space, err := k.store.Space(readCtx, k.Quota)
 	if err != nil {
-		return cmp.Or(lookCtx.Err(), err)
+		return cmp.Or(readCtx.Err(), err)
 	}
 	if k.compactor == nil {
 		if err := k.begin(ctx, space); err != nil {
 			return err
 		}
 	}
-	// Before the revision is read, so that a weighing sees every removal that it answers for.
-	k.weighingDue = k.removed.Swap(false) || k.weighingDue
+	// This comes before the revision is read, so that the recount sees every removal that asked for it.
+	k.recountDue = k.removed.Swap(false) || k.recountDue
 	reading := quota.Reading{Space: space.Space}
-	if reading.Writes, reading.Revision, err = k.readLanes(ctx); err != nil {
+	reading.Writes, reading.Revision, err = k.readLanes(ctx)
+	if err != nil {
 		return err
 	}
 	if space.wanted.Revision > k.wanted {
@@ -123,23 +124,23 @@ func (k *Keeper) observe(ctx context.Context) error {
 	reading.At = time.Now()
 	k.compactor.Observe(reading)
 
-	afterRemoval := k.weighingDue && (space.Estimated || space.Tight()) && reading.At.After(k.nextWeighing)
-	if afterRemoval || k.compactor.ShouldWeigh() {
+	afterRemoval := k.recountDue && (space.Estimated || space.Tight()) && reading.At.After(k.nextRecount)
+	if afterRemoval || k.compactor.ShouldRecount() {
 		live, err := k.store.sizeOf(ctx, "", reading.Revision, math.MaxInt64)
 		if err != nil {
 			return err
 		}
-		k.compactor.Weighed(live)
-		k.weighingDue = false
+		k.compactor.Recounted(live)
+		k.recountDue = false
 		if afterRemoval {
-			k.nextWeighing = time.Now().Add(20 * time.Since(reading.At))
+			k.nextRecount = time.Now().Add(20 * time.Since(reading.At))
 		}
 	}
 	return k.noticeCompactions(ctx)
 }
 
 // begin takes over from the last leader. Clients may have added or removed tasks since that
-// one left, which only a weighing shows. It is spared while etcd holds too little for that to matter.
+// one left, which only a recount shows. It is skipped while etcd holds too little for that to matter.
 func (k *Keeper) begin(ctx context.Context, space Space) error {
 	k.record, k.stored, k.wanted = space.Record, space.Record, space.wanted.Revision
 	k.record.Compacting = false
@@ -159,7 +160,7 @@ func (k *Keeper) begin(ctx context.Context, space Space) error {
 	k.compactor = quota.NewCompactor(time.Now(), own)
 	if live < own.Live {
 		k.compactor.Observe(quota.Reading{At: time.Now(), Revision: revision, Space: space.Space})
-		k.compactor.Weighed(live)
+		k.compactor.Recounted(live)
 	}
 	return nil
 }
@@ -208,14 +209,15 @@ func (k *Keeper) freed(ctx context.Context, revision int64) error {
 }
 
 func (k *Keeper) compact(ctx context.Context, c quota.Compaction) error {
-	// Otherwise admission would take the history for room twice: once in the record, and again as it is freed.
+	// Otherwise admission would count the history as free twice: once in the record, and again as it is freed.
 	k.record.Compacting = true
 	_ = k.save(ctx) // A compaction needs no write, and may be what lets the next one through.
 	k.record.Compacting = false
 	before := k.compactor.Space()
 	var err error
 	for _, revision := range k.compactor.Steps(c.Revision) {
-		if err = k.store.conn.Compact(ctx, revision); err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
+		err = k.store.conn.Compact(ctx, revision)
+		if err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
 			break
 		}
 	}

@@ -3,11 +3,12 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/rota/rota/internal/errkind"
 	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/registry"
 )
@@ -27,7 +28,7 @@ const Writing = registry.Writing
 
 var (
 	// ErrCorrupt means that a stored value cannot be read.
-	ErrCorrupt = errors.New("corrupt record")
+	ErrCorrupt = errkind.ErrCorrupt
 	// ErrTooLarge means that etcd can never take a write, because of its size.
 	ErrTooLarge = registry.ErrTooLarge
 )
@@ -100,4 +101,24 @@ func set[K comparable, V any](m *map[K]V, key K, value V) {
 		*m = map[K]V{}
 	}
 	(*m)[key] = value
+}
+
+// Dump calls each with every whole key of the namespace, in order.
+func (s *Store) Dump(ctx context.Context, each func(key string, value []byte)) error {
+	return s.scan(ctx, "", func(key string, e Entry) { each(s.conn.Prefix()+key, e.Value) })
+}
+
+// Namespaces returns the namespaces in this etcd. It reads one key of each.
+func (s *Store) Namespaces(ctx context.Context) (all []string, _ error) {
+	conn := s.conn.WithPrefix(root)
+	for rest := (registry.Range{}); ; {
+		page, err := conn.Page(ctx, rest, 0, 1)
+		if err != nil || page.Len() == 0 {
+			return all, err
+		}
+		rest.From = page.After(1)
+		if name, _, inside := strings.Cut(rest.From, "/"); inside {
+			all, rest.From = append(all, names.Unescape(name)), registry.Dir(name+"/").To
+		}
+	}
 }

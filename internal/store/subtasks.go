@@ -3,15 +3,12 @@ package store
 import (
 	"context"
 	"errors"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/flow"
 	"github.com/rota/rota/internal/names"
-	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/internal/task"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/registry"
@@ -57,7 +54,7 @@ func ParentOf(task string) (job string, ok bool) {
 	return run.Job, ok
 }
 
-// SubResult tells that a sub-task has succeeded.
+// SubResult records that a sub-task has succeeded.
 type SubResult struct {
 	// Result is nil unless it set one.
 	Result *failover.Bytes `json:"result,omitempty"`
@@ -93,28 +90,28 @@ type FanOut struct {
 }
 
 // FanOut submits those of a run's sub-tasks that it has not submitted before. Each
-// leaves a mark, which also tells a follow-up which results to expect.
+// leaves a marker, which also tells a follow-up which results to expect.
 func (s *Session) FanOut(f FanOut) error {
 	var keys []string
 	for _, id := range f.IDs {
 		keys = append(keys, f.Run.subTaskKey(submittedKind, f.Queue.Spec.Name, id))
 	}
 	for i := 0; i < len(f.IDs) && f.Repeat; i++ {
-		keys = append(keys, fannedDir+f.Run.SubTaskID(f.IDs[i])) // The mark of format 1.
+		keys = append(keys, fannedDir+f.Run.SubTaskID(f.IDs[i])) // The marker of format 1.
 	}
-	// Reading first spares a repeated run a refusal for each task.
-	marks, err := s.Load(s.Context(), keys)
+	// Without this read, a repeated run would get a refusal for each task.
+	markers, err := s.Load(s.Context(), keys)
 	if err != nil {
 		return err
 	}
 	var changes []registry.Change
-	mark := encode(SubResult{Noted: f.Now})
+	marker := encode(SubResult{Noted: f.Now})
 	for i, id := range f.IDs {
-		if marks[i].Revision > f.Succeeded || f.Repeat && marks[len(f.IDs)+i].Exists() {
+		if markers[i].Revision > f.Succeeded || f.Repeat && markers[len(f.IDs)+i].Exists() {
 			continue
 		}
 		c := (&TaskWrite{ID: f.Queue.Task(f.Run.SubTaskID(id)), Task: f.Tasks[i], IfQueue: f.Queue.Revision}).Change()
-		c.If, c.Then = append(c.If, registry.At(keys[i], marks[i].Revision)), append(c.Then, registry.Put(keys[i], mark))
+		c.If, c.Then = append(c.If, registry.At(keys[i], markers[i].Revision)), append(c.Then, registry.Put(keys[i], marker))
 		changes = append(changes, c)
 	}
 	results, err := s.ApplyEach(s.Context(), 0, len(changes), func(i int) registry.Change { return changes[i] })
@@ -132,80 +129,8 @@ func (s *Session) FanOut(f FanOut) error {
 	return err
 }
 
-// LastSuccess returns the revision of a run's newest receipt of a success, or 0.
-func (s *Store) LastSuccess(ctx context.Context, run ReceiptID) (revision int64, _ error) {
-	key := flowDir + run.path()
-	err := s.conn.Scan(ctx, registry.Range{From: key, To: key + "0"}, func(key string, e Entry) {
-		if r, err := decode[scheduler.Receipt](key, e); err == nil && !r.Failed {
-			revision = max(revision, e.Revision)
-		}
-	})
-	return revision, err
-}
-
-// WeighSubTasks returns how many bytes the sub-tasks of a fire have left.
+// WeighSubTasks returns how many bytes the sub-tasks of a scheduled time have stored.
 func (s *Store) WeighSubTasks(ctx context.Context, job string, fire time.Time) (bytes int, _ error) {
 	err := s.scan(ctx, resultsDir+FirePrefix(job, fire), func(key string, e Entry) { bytes += s.meter.prefixLen + len(key) + len(e.Value) })
 	return bytes, err
-}
-
-// sweepSubTasks removes the keys of sub-tasks whose fire has no receipts. Those of a run
-// that may be going or be rerun last for FailureAge. The others are of sub-tasks that
-// ended after their fire had been removed.
-func (t *Term) sweepSubTasks(ctx context.Context, now time.Time) error {
-	// fireOf returns the FirePrefix in a key.
-	fireOf := func(key string) string {
-		parts := strings.SplitN(key, "/", 4)
-		return strings.Join(parts[1:min(3, len(parts))], "/")
-	}
-	received, submitted := map[string]bool{}, map[string]bool{}
-	err := t.session.store.scan(ctx, flowDir, func(key string, _ Entry) { received[fireOf(key)] = true })
-	for _, dir := range []string{fannedDir, resultsDir} {
-		if err != nil {
-			return err
-		}
-		err = t.removeIf(ctx, dir, func(key string, e Entry) bool {
-			if _, kind, _ := splitSubTaskKey(key[len(dir):]); dir == fannedDir || kind == submittedKind {
-				submitted[fireOf(key)] = true
-			}
-			return !received[fireOf(key)] && rank(e, now) < 0
-		})
-	}
-	if err != nil {
-		return err
-	}
-	return t.removeIf(ctx, resultsDir, func(key string, e Entry) bool {
-		if received[fireOf(key)] || submitted[fireOf(key)] {
-			return false
-		}
-		// A new key may be of a fire that began after the scans above.
-		r, _ := decode[SubResult](key, e)
-		return now.Sub(r.Noted) > 10*time.Minute
-	})
-}
-
-// RemoveFire removes a fire's receipts and results, if the job is as it was read. Runs
-// that are still going keep their marks.
-func RemoveFire(name string, of Entry, fire *flow.Fire) []Edit {
-	removal := func(dirs ...string) Edit {
-		e := IfJob(name, of)
-		for _, dir := range dirs {
-			e.change.Then = append(e.change.Then, registry.DeleteDir(dir))
-		}
-		return e
-	}
-	prefix := FirePrefix(name, fire.At)
-	if fire.Closed() {
-		return []Edit{removal(flowDir+prefix, resultsDir+prefix)}
-	}
-	// The receipts go first, so that nobody takes the results that are left for all of them.
-	dirs := []string{flowDir + prefix}
-	for _, shard := range fire.FannedOut() {
-		dirs = append(dirs, resultsDir+prefix+strconv.Itoa(shard)+".", resultsDir+prefix+strconv.Itoa(shard)+"/")
-	}
-	var edits []Edit
-	for dirs := range slices.Chunk(dirs, registry.MaxOps/2) {
-		edits = append(edits, removal(dirs...))
-	}
-	return edits
 }

@@ -6,14 +6,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/rota/rota/internal/quota"
 	"github.com/rota/rota/registry"
 )
 
-func TestSweepKeepsTheSubTaskKeysThatMayBeRead(t *testing.T) {
+func TestCleanUpKeepsTheSubTaskKeysThatMayBeRead(t *testing.T) {
 	f := newFixture(t)
 	term, now := f.lead(), time.Now().UTC()
 	run := func(job string) ReceiptID { return ReceiptID{Job: job, Fire: now} }
-	const old = FailureAge + time.Hour
+	const old = quota.FailureAge + time.Hour
 	var want []string
 	var ops []registry.Op
 	for _, k := range []struct {

@@ -1,10 +1,6 @@
 package store
 
 import (
-	"bytes"
-	"context"
-	"strings"
-
 	"github.com/rota/rota/internal/task"
 	"github.com/rota/rota/registry"
 )
@@ -15,7 +11,7 @@ var taskMarkers = []struct {
 	dir     string
 	applies func(*task.Record) bool
 }{
-	{failedDir, failed},
+	{failedDir, task.HasFailure},
 	{retryingDir, (*task.Record).Retrying},
 	{stoppedDir, func(t *task.Record) bool { return t.Stopped }},
 }
@@ -33,50 +29,6 @@ func (w *TaskWrite) markerOps() (ops []registry.Op) {
 		}
 	}
 	return ops
-}
-
-// RepairTaskMarkers adds and removes the markers that a build of format 1 has not.
-// An edit is refused only if a write has put that marker right meanwhile.
-func (t *Term) RepairTaskMarkers(ctx context.Context) error {
-	if err := t.repairMarkers(ctx, retryingDir, `"failed":`, (*task.Record).Retrying); err != nil {
-		return err
-	}
-	return t.repairMarkers(ctx, recurringDir, `"since":`, recurs)
-}
-
-// repairMarkers repairs one directory. Every task that it applies to has the field.
-func (t *Term) repairMarkers(ctx context.Context, dir, field string, applies func(*task.Record) bool) error {
-	store := t.session.store
-	stale := map[string]Edit{}
-	if err := store.scan(ctx, dir, func(key string, e Entry) { stale[key] = removal(key, e) }); err != nil {
-		return err
-	}
-	var edits []Edit
-	err := store.scan(ctx, tasksDir, func(key string, e Entry) {
-		// There may be millions of tasks, so only likely ones are decoded.
-		if !bytes.Contains(e.Value, []byte(field)) {
-			return
-		}
-		parts := strings.SplitN(key[len(tasksDir):], "/", 3) // The queue, the partition and the ID.
-		if task, err := decode[task.Record](key, e); err == nil && applies(&task) && len(parts) == 3 {
-			marker := dir + parts[0] + "/" + parts[2]
-			delete(stale, marker)
-			mark := edit(putMarker(marker))
-			// A recurring task's runs do not write its marker, and a spare one only reserves room.
-			if dir != recurringDir {
-				mark = mark.ifAt(key, e.Revision)
-			}
-			edits = append(edits, mark)
-		}
-	})
-	if err != nil {
-		return err
-	}
-	for _, edit := range stale {
-		edits = append(edits, edit)
-	}
-	_, err = t.Apply(ctx, edits)
-	return err
 }
 
 // recurringKey marks a recurring task, so that admission can count those without reading any.

@@ -2,29 +2,26 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"hash/crc32"
 	"strconv"
-	"time"
 
 	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/task"
 	"github.com/rota/rota/job"
-	"github.com/rota/rota/registry"
 )
 
-// Queue is a stored queue. It is also how a job is told from a queue.
+// Queue is a stored queue.
 type Queue struct {
-	Spec jobstate.Spec `json:"spec"`
+	Spec jobstate.Spec
 	jobstate.Timeline
-	Revision int64 `json:"-"`
+	Revision int64
 }
 
-// DecodeQueue reads a job's entry, and reports whether it is that of a queue.
-func DecodeQueue(e Entry) (q Queue, ok bool) {
-	err := json.Unmarshal(e.Value, &q)
-	q.Revision = e.Revision
-	return q, err == nil && q.Spec.Queue && q.Spec.Shards > 0 && q.Spec.Shards <= job.MaxPartitions
+// DecodeQueue reads a job's entry, and reports whether it is that of a queue which this build can use.
+func DecodeQueue(e Entry) (_ Queue, ok bool) {
+	j, err := jobstate.Decode(e.Value, e.Revision)
+	q := Queue{jobstate.Spec{Spec: j.Spec, Queue: j.Kind == jobstate.Queue, Quota: j.Quota}, j.Timeline, e.Revision}
+	return q, err == nil && j.SpecError == nil && q.Spec.Queue && j.Spec.Shards > 0 && j.Spec.Shards <= job.MaxPartitions
 }
 
 // Queue reads a queue that takes tasks. It returns nil if there is none by that name.
@@ -111,73 +108,4 @@ func loadTasks(ctx context.Context, from loader, ids []TaskID) ([]StoredTask, er
 		tasks[i] = DecodeTask(id.ID, entries[i])
 	}
 	return tasks, nil
-}
-
-// TaskWrite replaces a task, if it is still as read.
-type TaskWrite struct {
-	ID  TaskID
-	Was StoredTask
-	// Task is nil to remove it.
-	Task *task.Record
-	// IfQueue, if set, is the revision that the queue must still have.
-	IfQueue int64
-	// IfGone, if set, is a node that must not be registered.
-	IfGone string
-	// Result, if set, is what a sub-task leaves, stored as it is removed.
-	Result *SubResult
-	// Windows, if set, is the task's record of open windows, which is stored with it.
-	Windows *StoredWindows
-	// TooLarge is set by Session.StoreTasks if it is no use trying again.
-	TooLarge bool
-}
-
-// Change returns the write as keys and bytes.
-func (w *TaskWrite) Change() registry.Change {
-	key := w.ID.Key()
-	c := registry.Change{
-		If:   append(make([]registry.Condition, 0, 2), registry.At(key, w.Was.Revision)),
-		Then: []registry.Op{putOrDelete(key, w.Task, w.Task != nil)},
-	}
-	if was := w.Was.Task; was != nil {
-		c.ReplacedKey, c.ReplacedBytes = key, taskBytes(was)
-	}
-	if recurs(w.Task) && !recurs(w.Was.Task) {
-		c.Then = append(c.Then, putMarker(w.ID.recurringKey()))
-	} else if !recurs(w.Task) && (recurs(w.Was.Task) || w.Was.Err != nil) {
-		c.Then = append(c.Then, registry.Delete(w.ID.recurringKey()))
-	}
-	if w.IfQueue != 0 {
-		c.If = append(c.If, registry.At(JobKey(w.ID.Queue), w.IfQueue))
-	}
-	if w.IfGone != "" {
-		c.If = append(c.If, registry.Absent(NodeKey(w.IfGone)))
-	}
-	if w.Result != nil && w.Task == nil {
-		c.Then = append(c.Then, w.Result.op(w.ID))
-	}
-	if w.Windows != nil {
-		c = Edit{change: c}.And(w.Windows.Edit()).change
-	}
-	c.Then = append(append(c.Then, w.markerOps()...), w.rerunOps()...)
-	return c
-}
-
-func failed(t *task.Record) bool { return t != nil && (t.State == task.Failed || t.Open > 0) }
-
-// StoreTasks applies writes, each by itself, and returns the revision of each, or 0
-// where it was refused. They may wait maxWait to share a transaction. It waits for
-// the answers for as long as the session lasts. A write that changes its task's open
-// windows is completed in place.
-func (s *Session) StoreTasks(maxWait time.Duration, writes ...TaskWrite) ([]int64, error) {
-	if err := s.joinWindows(writes); err != nil {
-		return nil, err
-	}
-	results, err := s.ApplyEach(s.Context(), maxWait, len(writes), func(i int) registry.Change { return writes[i].Change() })
-	if err != nil {
-		return nil, err
-	}
-	for i := range writes {
-		writes[i].TooLarge = results.TooLarge[i]
-	}
-	return results.Revisions, nil
 }

@@ -53,8 +53,8 @@ func PutTriggerKey(job, key string, value TriggerKey) Edit {
 	return edit(put(key, value)).ifAt(key, value.Revision)
 }
 
-// SweepTriggerKeys removes the keys that have expired, and each job's beyond the newest so many.
-func (t *Term) SweepTriggerKeys(ctx context.Context, now time.Time, keep int) error {
+// RemoveTriggerKeys removes the keys that have expired, and keeps at most keep of each job's, the newest.
+func (t *Term) RemoveTriggerKeys(ctx context.Context, now time.Time, keep int) error {
 	jobOf := func(key string) string {
 		job, _, _ := strings.Cut(key[len(triggersDir):], "/")
 		return job

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/internal/window"
 	"github.com/rota/rota/registry"
@@ -112,19 +113,15 @@ func (s *Store) ChangeWindows(ctx context.Context, id WindowsID, change func(*wi
 	return stored.Edit(), nil
 }
 
-// Irregular reads the irregular windows of a generation, by shard. See scheduler.Change.
+// Irregular reads the irregular windows of a generation, by shard. See window.Change.
 func (s *Store) Irregular(ctx context.Context, job string, generation int64) (map[int]window.Ranges, error) {
 	all := map[int]window.Ranges{}
 	return all, s.scan(ctx, generationDir(irregularDir, job, generation), func(key string, e Entry) {
 		if id, ok := parseWindowsID(key); ok {
-			all[id.Shard], _ = decode[window.Ranges](key, e) // A corrupt one is written anew.
+			all[id.Shard], _ = decode[window.Ranges](key, e) // A corrupt one is replaced.
 		}
 	})
 }
-
-// MaySupersede reports whether a job may have Spec.Supersede. Most do not, and are not worth
-// decoding to learn that.
-func MaySupersede(e Entry) bool { return bytes.Contains(e.Value, []byte(`"supersede":`)) }
 
 // ApplyChanges reads what the changes concern, and returns the edit that makes them all.
 func (s *Store) ApplyChanges(ctx context.Context, job string, changes ...window.Change) (Edit, error) {
@@ -149,21 +146,21 @@ func changedKeys(job string, changes []window.Change) (ids []WindowsID, keys []s
 // applyChanges takes the entries of changedKeys.
 func applyChanges(ids []WindowsID, entries []Entry, changes []window.Change) (all Edit) {
 	for i, id := range ids {
-		open, remembered := entries[2*i], entries[2*i+1]
+		open, storedIrregular := entries[2*i], entries[2*i+1]
 		stored := storedWindows(id, open)
-		irregular, _ := decode[window.Ranges]("", remembered) // A corrupt one is written anew.
-		remembers := false
+		irregular, _ := decode[window.Ranges]("", storedIrregular) // A corrupt one is replaced.
+		addsIrregular := false
 		for k := range changes {
 			if c := &changes[k]; c.Subject == id.Subject {
 				c.Apply(&stored.Windows, &irregular)
-				remembers = remembers || len(c.Irregular) > 0
+				addsIrregular = addsIrregular || len(c.Irregular) > 0
 			}
 		}
 		if next := stored.Edit(); !bytes.Equal(next.change.Then[0].Value, open.Value) {
 			all = all.And(next)
 		}
-		if key := id.irregularKey(); remembers {
-			all = all.And(edit(put(key, irregular)).ifAt(key, remembered.Revision))
+		if key := id.irregularKey(); addsIrregular {
+			all = all.And(edit(put(key, irregular)).ifAt(key, storedIrregular.Revision))
 		}
 	}
 	// etcd refuses a put inside a range that it removes. The next success removes that range.
@@ -173,4 +170,29 @@ func applyChanges(ids []WindowsID, entries []Entry, changes []window.Change) (al
 		all.change.Then = append(all.change.Then, registry.DeleteDir(triggers))
 	}
 	return all
+}
+
+// WindowOpener is a window.Opener that returns edits to a job's records as they were read.
+type WindowOpener struct {
+	opener    window.Opener
+	job       string
+	layout    jobstate.Layout
+	revisions map[window.Subject]int64
+}
+
+// NewWindowOpener returns an opener for the shards of a layout.
+func NewWindowOpener(job string, layout jobstate.Layout, stored []StoredWindows) WindowOpener {
+	records, revisions := map[window.Subject]window.Windows{}, map[window.Subject]int64{}
+	for _, w := range stored {
+		records[w.ID.Subject], revisions[w.ID.Subject] = w.Windows, w.Revision
+	}
+	return WindowOpener{window.NewOpener(layout.Generation, records), job, layout, revisions}
+}
+
+// Open returns the edits that open the windows on one shard, one edit for each record.
+func (o WindowOpener) Open(shard int, failures ...window.Failure) (edits []Edit) {
+	for subject, changed := range o.opener.Open(shard, o.layout.Inputs(shard), failures...) {
+		edits = append(edits, (&StoredWindows{*changed, WindowsID{Job: o.job, Subject: subject}, o.revisions[subject]}).Edit())
+	}
+	return edits
 }

@@ -7,8 +7,6 @@ import (
 	"github.com/rota/rota/internal/task"
 )
 
-func recurs(t *task.Record) bool { return t != nil && !t.Since.IsZero() }
-
 // Work is what asks for room in etcd.
 type Work struct {
 	// Bytes is the space that it takes, and Reserve what is kept free for its tasks to grow.
@@ -80,7 +78,7 @@ func ShortError(text string) string {
 // taskBytes returns about the length of a task as stored, and for a new task no less.
 func taskBytes(t *task.Record) int {
 	n := len(`{"state":"pending","at":"2006-01-02T15:04:05.999999999Z","param":"","reports":true,"doubt":true}`)
-	if recurs(t) {
+	if task.Recurs(t) {
 		n += len(`,"since":"2006-01-02T15:04:05.999999999Z","schedule":"","timeZone":""`) + TextBytes(t.Schedule) + TextBytes(t.TimeZone)
 	}
 	return n + TextBytes(string(t.Param)) + TextBytes(string(t.Checkpoint)) + TextBytes(t.Error) + TextBytes(t.OpenError)
@@ -88,28 +86,28 @@ func taskBytes(t *task.Record) int {
 
 // AddTask adds a task to the work, in place of the one that is stored, if any.
 func (w *Work) AddTask(s *Store, id TaskID, t, stored *task.Record) {
-	weigh := func(t *task.Record) (bytes, reserve int64) {
+	sizeOf := func(t *task.Record) (bytes, reserve int64) {
 		if t == nil {
 			return 0, 0
 		}
 		// The key is not built, as there may be millions.
 		key := s.meter.prefixLen + len(recurringDir) + len(id.Queue) + len(id.ID) + len("/127/")
 		bytes = quota.Stored(key + taskBytes(t))
-		if !failed(t) {
+		if !task.HasFailure(t) {
 			reserve = quota.TaskReserve
 		}
-		if recurs(t) {
+		if task.Recurs(t) {
 			bytes, reserve = bytes+quota.Stored(key+len("{}")), reserve+quota.RecurringReserve
 		}
 		return bytes, reserve
 	}
-	bytes, reserve := weigh(t)
+	bytes, reserve := sizeOf(t)
 	w.Largest = max(w.Largest, bytes)
-	hadBytes, hadReserve := weigh(stored)
+	hadBytes, hadReserve := sizeOf(stored)
 	w.Bytes, w.Reserve = w.Bytes+max(bytes-hadBytes, 0), w.Reserve+max(reserve-hadReserve, 0)
 }
 
-// Work returns the room that the sub-tasks need, each with its mark and the note of its success.
+// Work returns the room that the sub-tasks need, each with its marker and its SubResult.
 func (f *FanOut) Work(s *Store) Work {
 	w := Work{Level: quota.Tasks, Queue: f.Queue.Spec.Name, Quota: f.Queue.Spec.Quota}
 	for i, id := range f.IDs {

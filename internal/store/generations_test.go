@@ -16,9 +16,9 @@ func TestHistoryOfFormerLayoutsIsBounded(t *testing.T) {
 	term := f.lead()
 	const generations, each = 5, 6
 	for n := range generations * each {
-		note := scheduler.HistoryEntry{Shards: 1, Generation: int64(1 + n/each), Seq: n % each, Fires: n}
-		note.Outcome = job.Failed
-		_, err := term.Apply(f.ctx, []Edit{PutNote("work", note)})
+		entry := scheduler.HistoryEntry{Shards: 1, Generation: int64(1 + n/each), Seq: n % each, Fires: n}
+		entry.Outcome = job.Failed
+		_, err := term.Apply(f.ctx, []Edit{PutNote("work", entry)})
 		require.NoError(t, err)
 	}
 	edits, err := f.TrimHistory(f.ctx, "work")
@@ -27,9 +27,9 @@ func TestHistoryOfFormerLayoutsIsBounded(t *testing.T) {
 	require.NoError(t, err)
 
 	left := 0
-	require.NoError(t, f.History(f.ctx, "work", nil, func(_ string, note scheduler.HistoryEntry) {
+	require.NoError(t, f.History(f.ctx, "work", nil, func(_ string, entry scheduler.HistoryEntry) {
 		left++
-		require.GreaterOrEqual(t, note.Fires, generations*each-NotesKept)
+		require.GreaterOrEqual(t, entry.Fires, generations*each-NotesKept)
 	}))
 	require.Equal(t, NotesKept, left)
 }
@@ -46,7 +46,7 @@ func TestTriggerKeysAreBoundedByAgeAndNumber(t *testing.T) {
 		_, err := term.Apply(f.ctx, []Edit{PutTriggerKey(k.job, strconv.Itoa(i), TriggerKey{At: now.Add(-k.age)})})
 		require.NoError(t, err)
 	}
-	require.NoError(t, term.SweepTriggerKeys(f.ctx, now, 2))
+	require.NoError(t, term.RemoveTriggerKeys(f.ctx, now, 2))
 	for i, k := range keys {
 		stored, err := f.TriggerKey(f.ctx, k.job, strconv.Itoa(i))
 		require.NoError(t, err)

@@ -34,11 +34,11 @@ func (s *Store) Survey(ctx context.Context) (map[string]*StoredJob, error) {
 	if err != nil {
 		return nil, err
 	}
-	pending, err := s.list(ctx, requestsDir)
+	entries, err := s.list(ctx, requestsDir)
 	if err != nil {
 		return nil, err
 	}
-	for name, requests := range requestsIn(pending) {
+	for name, requests := range requestsIn(entries) {
 		if j := jobs[name]; j != nil {
 			j.Requests = requests
 		}
@@ -76,20 +76,21 @@ func (s *Store) Survey(ctx context.Context) (map[string]*StoredJob, error) {
 	})
 }
 
-// SurveyJob is Survey for one job.
+// SurveyJob is Snapshot for one job.
 func (s *Store) SurveyJob(ctx context.Context, name string, entry Entry) (j *StoredJob, err error) {
 	j = &StoredJob{Entry: entry}
-	if j.Requests, err = s.Requests(ctx, name); err != nil {
-		return nil, err
+	j.Requests, err = s.Requests(ctx, name)
+	if err == nil {
+		j.Shards, err = s.Shards(ctx, name)
 	}
-	if j.Shards, err = s.Shards(ctx, name); err != nil {
-		return nil, err
+	if err == nil {
+		j.Refusal, err = s.Refusal(ctx, name, entry)
 	}
-	if j.Refusal, err = s.Refusal(ctx, name, entry); err != nil {
-		return nil, err
+	if err == nil {
+		// This comes before the windows, as a window that is given up moves from the state to them.
+		err = s.readBlocked(ctx, map[string]*StoredJob{name: j})
 	}
-	// Before the windows, as what is given up moves from the state to them.
-	if err = s.readBlocked(ctx, map[string]*StoredJob{name: j}); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return j, s.Windows(ctx, name, func(w StoredWindows) { j.Windows = append(j.Windows, w) })
@@ -115,24 +116,4 @@ func (s *Store) readBlocked(ctx context.Context, jobs map[string]*StoredJob) err
 		}
 	}
 	return nil
-}
-
-// Dump calls each with every whole key of the namespace, in order.
-func (s *Store) Dump(ctx context.Context, each func(key string, value []byte)) error {
-	return s.scan(ctx, "", func(key string, e Entry) { each(s.conn.Prefix()+key, e.Value) })
-}
-
-// Namespaces returns the namespaces in this etcd. It reads one key of each.
-func (s *Store) Namespaces(ctx context.Context) (all []string, _ error) {
-	conn := s.conn.WithPrefix(root)
-	for rest := (registry.Range{}); ; {
-		page, err := conn.Page(ctx, rest, 0, 1)
-		if err != nil || page.Len() == 0 {
-			return all, err
-		}
-		rest.From = page.After(1)
-		if name, _, inside := strings.Cut(rest.From, "/"); inside {
-			all, rest.From = append(all, names.Unescape(name)), registry.Dir(name+"/").To
-		}
-	}
 }

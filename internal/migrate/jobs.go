@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"context"
-	"encoding/json"
 	"reflect"
 	"slices"
 
@@ -36,30 +35,30 @@ func openFailures(ctx context.Context, m *migration) error {
 // eachJob reads what format 1 holds of one job, or of all if the name is empty. It keeps
 // only one job's history in memory.
 func eachJob(ctx context.Context, s *store.Store, only string, each func(string, *store.StoredJob, *format1Job) error) error {
-	jobs, err := survey(ctx, s, only)
+	jobs, err := snapshot(ctx, s, only)
 	if err != nil {
 		return err
 	}
 	var current string
-	var notes []scheduler.HistoryEntry
+	var history []scheduler.HistoryEntry
 	flush := func() {
 		if stored := jobs[current]; stored != nil && err == nil {
 			var j *format1Job
-			j, err = readJob(ctx, s, current, stored, notes)
+			j, err = readJob(ctx, s, current, stored, history)
 			if err == nil && j != nil {
 				err = each(current, stored, j)
 			}
 		}
 		delete(jobs, current)
-		notes = nil
+		history = nil
 	}
 	// History comes in the order of its keys, and so job by job.
-	if err := s.History(ctx, only, nil, func(name string, note scheduler.HistoryEntry) {
+	if err := s.History(ctx, only, nil, func(name string, entry scheduler.HistoryEntry) {
 		if name != current {
 			flush()
 			current = name
 		}
-		notes = append(notes, note)
+		history = append(history, entry)
 	}); err != nil {
 		return err
 	}
@@ -70,7 +69,7 @@ func eachJob(ctx context.Context, s *store.Store, only string, each func(string,
 	return err
 }
 
-func survey(ctx context.Context, s *store.Store, only string) (map[string]*store.StoredJob, error) {
+func snapshot(ctx context.Context, s *store.Store, only string) (map[string]*store.StoredJob, error) {
 	if only == "" {
 		return s.Survey(ctx)
 	}
@@ -83,45 +82,47 @@ func survey(ctx context.Context, s *store.Store, only string) (map[string]*store
 }
 
 // readJob returns nil for a job that can have no open windows.
-func readJob(ctx context.Context, s *store.Store, name string, stored *store.StoredJob, notes []scheduler.HistoryEntry) (_ *format1Job, err error) {
-	j := &format1Job{notes: notes, shards: slices.DeleteFunc(slices.Clone(stored.Shards), func(r store.StoredShard) bool { return r.Err != nil })}
-	j.rules, err = jobstate.Parse("", stored.Value, stored.Revision)
+func readJob(ctx context.Context, s *store.Store, name string, stored *store.StoredJob, history []scheduler.HistoryEntry) (_ *format1Job, err error) {
+	j := &format1Job{history: history, shards: slices.DeleteFunc(slices.Clone(stored.Shards), func(r store.StoredShard) bool { return r.Err != nil })}
+	decoded, _ := jobstate.Decode(stored.Value, stored.Revision) // A corrupt job has no generation.
+	j.parsed, err = decoded.Parse("")
 	if err != nil {
 		// It may only be this machine that lacks the time zone.
-		j.rules, j.invalid = &jobstate.Parsed{}, true
-		_ = json.Unmarshal(stored.Value, j.rules)
+		j.parsed, j.invalid = &jobstate.Parsed{Job: decoded}, true
 	}
-	if j.rules.Generation < 1 || j.rules.Deleting || j.rules.Spec.Broadcast {
+	if j.parsed.Generation < 1 || j.parsed.Deleting || j.parsed.Spec.Broadcast {
 		return nil, nil
 	}
-	if j.rules.Generation > 1 {
-		if j.layouts, err = s.Layouts(ctx, name); err != nil {
+	if j.parsed.Generation > 1 {
+		j.layouts, err = s.Layouts(ctx, name)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if !store.MayFlow(stored.Entry) {
+	if !decoded.MayFlow() {
 		return j, nil
 	}
-	if j.receipts, j.givenUp, err = s.FlowFailures(ctx, name); err != nil {
+	j.receipts, j.givenUp, err = s.FlowFailures(ctx, name)
+	if err != nil {
 		return nil, err
 	}
-	j.upstream, err = followedTiming(ctx, s, j.rules)
+	j.upstream, err = followedTiming(ctx, s, j.parsed)
 	return j, err
 }
 
 // followedTiming returns the schedule at the top of a follow-up's first upstreams.
-func followedTiming(ctx context.Context, s *store.Store, rules *jobstate.Parsed) (window.Timing, error) {
+func followedTiming(ctx context.Context, s *store.Store, parsed *jobstate.Parsed) (window.Timing, error) {
 	seen := map[string]bool{}
-	for len(rules.Spec.After) > 0 && !seen[rules.Spec.After[0]] {
-		seen[rules.Spec.After[0]] = true
-		entry, err := s.Job(ctx, rules.Spec.After[0])
+	for len(parsed.Spec.After) > 0 && !seen[parsed.Spec.After[0]] {
+		seen[parsed.Spec.After[0]] = true
+		entry, err := s.Job(ctx, parsed.Spec.After[0])
 		if err != nil {
 			return window.Timing{}, err
 		}
-		rules = &jobstate.Parsed{}
-		_ = json.Unmarshal(entry.Value, rules) // A job that is gone or corrupt has no schedule.
+		upstream, _ := jobstate.Decode(entry.Value, entry.Revision) // A job that is gone or corrupt has no schedule.
+		parsed = &jobstate.Parsed{Job: upstream}
 	}
-	return rules.Timing(), nil
+	return parsed.Timing(), nil
 }
 
 // changedWindows returns the records to store so that all that was found is open. There are
