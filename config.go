@@ -18,9 +18,9 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/rota/rota/internal/cmdline"
-	"github.com/rota/rota/internal/engine"
 	"github.com/rota/rota/internal/leader"
 	"github.com/rota/rota/internal/names"
+	"github.com/rota/rota/internal/node"
 	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/sharding"
@@ -129,12 +129,12 @@ func (c Config) validate() error {
 	return nil
 }
 
-func (c Config) forEngine(host string) engine.Config {
+func (c Config) forNode(host string) node.Config {
 	strategies := map[string]sharding.Strategy{}
 	for name, strategy := range c.Strategies {
 		strategies[name] = leader.Bounded(strategy)
 	}
-	return engine.Config{
+	return node.Config{
 		Namespace: c.Namespace,
 		Node: store.NodeInfo{
 			Name: c.NodeID, Host: host, PID: os.Getpid(), Build: c.Build, Weight: c.Weight, Labels: maps.Clone(c.Labels),

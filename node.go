@@ -10,10 +10,10 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/rota/rota/internal/engine"
 	"github.com/rota/rota/internal/errkind"
 	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/leader/reconcile"
+	"github.com/rota/rota/internal/node"
 	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/sharding"
@@ -21,7 +21,7 @@ import (
 
 // Node is one replica's part in running jobs. It is safe for concurrent use.
 type Node struct {
-	engine     *engine.Engine
+	node       *node.Node
 	middleware []job.Middleware
 	strategies map[string]sharding.Strategy
 	quota      int64
@@ -43,8 +43,8 @@ func NewNode(client *clientv3.Client, config Config) (*Node, error) {
 	if err := config.validate(); err != nil {
 		return nil, errkind.Invalidf("rota: Config.%w", err)
 	}
-	settings := config.forEngine(host)
-	return &Node{engine.New(client, settings), slices.Clone(config.Middleware), settings.Strategies, config.EtcdQuota}, nil
+	settings := config.forNode(host)
+	return &Node{node.New(client, settings), slices.Clone(config.Middleware), settings.Strategies, config.EtcdQuota}, nil
 }
 
 // Register declares a job on this node, before or during Run. The job runs only
@@ -62,7 +62,7 @@ func (n *Node) Register(spec job.Spec, handler job.Handler) error {
 		return errkind.Invalidf("job %q: Strategy: %q is not %s, %s, %s, %s or in Config.Strategies", spec.Name, spec.Strategy,
 			sharding.Sticky, sharding.AvgAllocation, sharding.Odevity, sharding.RoundRobin)
 	}
-	return errkind.Invalid(n.engine.Register(jobstate.Spec{Spec: spec.WithDefaults()}, n.wrap(handler)))
+	return errkind.Invalid(n.node.Register(jobstate.Spec{Spec: spec.WithDefaults()}, n.wrap(handler)))
 }
 
 // RegisterQueue declares a queue of delayed tasks on this node, before or during
@@ -77,7 +77,7 @@ func (n *Node) RegisterQueue(queue job.Queue, handler job.Handler) error {
 	if handler == nil {
 		return errkind.Invalidf("queue %q: the handler is nil", queue.Name)
 	}
-	return errkind.Invalid(n.engine.Register(jobstate.Spec{Spec: queue.Spec(), Queue: true, Quota: n.quota}, n.wrap(handler)))
+	return errkind.Invalid(n.node.Register(jobstate.Spec{Spec: queue.Spec(), Queue: true, Quota: n.quota}, n.wrap(handler)))
 }
 
 func (n *Node) wrap(handler job.Handler) job.Handler {
@@ -92,7 +92,7 @@ func (n *Node) wrap(handler job.Handler) job.Handler {
 // are then handed over. The job's records stay in etcd until Client.DeleteJob.
 // It returns ErrNotFound if the job is not registered.
 func (n *Node) Unregister(name string) error {
-	if !n.engine.Unregister(name) {
+	if !n.node.Unregister(name) {
 		return fmt.Errorf("job %q: %w", name, ErrNotFound)
 	}
 	return nil
@@ -107,7 +107,7 @@ func (n *Node) Unregister(name string) error {
 // It returns ErrCorrupt if etcd holds a newer format than this build knows, and ErrInvalid
 // if it holds a queue that differs from its declaration. It also fails if a handler has still
 // not returned after the drain. A node runs only once. Handlers' contexts carry the values of ctx.
-func (n *Node) Run(ctx context.Context) error { return n.engine.Run(ctx) }
+func (n *Node) Run(ctx context.Context) error { return n.node.Run(ctx) }
 
 // Health is a node's view of itself.
 type Health struct {
@@ -146,5 +146,5 @@ func (h Health) Err() error {
 
 // Health reports on the node at once, without calling etcd.
 func (n *Node) Health() Health {
-	return Health(n.engine.Status())
+	return Health(n.node.Status())
 }

@@ -1,19 +1,22 @@
-// Package failover decides, without any I/O, who owns a shard and what it runs.
+// Package failover holds the rules that keep work safe when nodes fail. It does no I/O, and
+// knows nothing of schedules or queues.
 //
-// A [Record] is the durable state of one shard, and a [Job] that of the job it
-// belongs to. A [Shard] is one node's side of one record: it is told what
-// happened, and [Shard.Step] answers with the next [Action]. The node and the
-// simulation in this package's tests drive the same code.
+//   - [Guard] says until when a node's lease is sure to hold.
+//   - [Ownership] acquires and releases a shard.
+//   - [Attempts] is the policy for retries and crashes, for the runs of jobs and tasks alike.
+//   - [Suspects] starts work that was running during crashes one at a time, to find the cause.
 //
 // The caller must:
 //
-//   - apply a [Write] atomically, and only if the node's registration still
-//     exists and the write's conditions hold;
-//   - report a write's outcome only once it is definite, so that a write
-//     reported as refused can never land later;
-//   - set [Env.MayStart] only while the [Guard] holds, and cancel runs when it lapses;
-//   - discard every Shard when its lease is gone.
+//   - apply a write atomically, and only while the node's registration exists;
+//   - report a write's outcome only once it is definite, so that a write reported as refused
+//     can never land later;
+//   - start runs only while the Guard allows it, and cancel them when it no longer holds;
+//   - discard every Ownership when its lease is gone.
 //
-// What can still go wrong: a process that freezes between the guard's check and
-// the handler's work may overlap its successor. Run.Token is for that.
+// A process that freezes between the guard's check and the handler's work may still overlap
+// its successor. The fencing token in Run.Token is for that: it follows from the revision of
+// the write that acquired the shard, so a later owner's is always larger.
+//
+// This package is a part of Rota's implementation, and its API may change in any release.
 package failover

@@ -24,22 +24,7 @@ type Ending struct {
 // maxError is how much of an error's text is stored.
 const maxError = 2 << 10
 
-// Outcome decides what the ending means for a run that may have this many more attempts.
-func (e Ending) Outcome(retriesLeft int) job.Outcome {
-	switch {
-	case e.Err == nil:
-		return job.Succeeded
-	case errors.Is(e.Cause, job.ErrKilled), errors.Is(e.Cause, job.ErrOverrun):
-		return job.Failed
-	case errors.Is(e.Cause, job.ErrShutdown), errors.Is(e.Cause, job.ErrLeaseLost), e.Yielded():
-		return job.Interrupted
-	case retriesLeft > 0 && !job.IsPermanent(e.Err):
-		return job.Retrying
-	default:
-		return job.Failed
-	}
-}
-
+// Yielded reports whether the handler stopped early because it was asked to.
 func (e Ending) Yielded() bool { return e.AskedToYield && errors.Is(e.Err, job.ErrYield) }
 
 // Text returns the error as it is stored, with its cause in front.

@@ -1,7 +1,6 @@
 package failover
 
 import (
-	"errors"
 	"time"
 
 	"github.com/rota/rota/job"
@@ -79,15 +78,5 @@ func (s Suspicion) AfterCrash() Suspicion {
 		s.Crashes, s.Uncounted = isolateAfter, s.Seen()+1-isolateAfter
 	}
 	s.Alone = false
-	return s
-}
-
-// AfterReturn accounts for an attempt whose handler returned. A run that has lasted until
-// a hand-over is cleared, or one that never ends would collect unrelated crashes for ever.
-func (s Suspicion) AfterReturn(ending Ending, outcome job.Outcome) Suspicion {
-	if outcome == job.Interrupted && !errors.Is(ending.Cause, job.ErrLeaseLost) {
-		return Suspicion{}
-	}
-	s.Alone, s.Newest = false, false
 	return s
 }

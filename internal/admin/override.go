@@ -8,7 +8,6 @@ import (
 	"maps"
 	"time"
 
-	"github.com/rota/rota/internal/engine"
 	"github.com/rota/rota/internal/errkind"
 	"github.com/rota/rota/internal/flow"
 	"github.com/rota/rota/internal/jobstate"
@@ -80,8 +79,8 @@ func checkSpec(raw jobstate.RawSpec) (job.Spec, error) {
 	if err != nil {
 		return spec, err
 	}
-	if data, _ := json.Marshal(raw); len(data) > engine.MaxSpec {
-		return spec, errkind.Invalidf("the spec would take %d bytes; the limit is %d", len(data), engine.MaxSpec)
+	if data, _ := json.Marshal(raw); len(data) > jobstate.MaxSpec {
+		return spec, errkind.Invalidf("the spec would take %d bytes; the limit is %d", len(data), jobstate.MaxSpec)
 	}
 	return spec, errkind.Invalid(errors.Unwrap(spec.Validate())) // WithJob names the job.
 }

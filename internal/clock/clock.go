@@ -84,8 +84,13 @@ func (r Reading) MayWork() bool { return r.Trusted && !r.Newcomer }
 func (r Reading) Refused() bool { return r.Newcomer && !r.Trusted }
 
 // Deadline returns when the wall clock will show t, if it does not step, as a
-// time that a timer can wait for.
-func (r Reading) Deadline(t time.Time) time.Time { return r.Mono.Add(t.Sub(r.Wall)) }
+// time that a timer can wait for. The zero time, which means never, stays zero.
+func (r Reading) Deadline(t time.Time) time.Time {
+	if t.IsZero() {
+		return t
+	}
+	return r.Mono.Add(t.Sub(r.Wall))
+}
 
 // New returns a clock that reads wall, or the system's if that is nil. Patience
 // is how long peers that have gone may take to come back.

@@ -8,6 +8,9 @@ import (
 	"github.com/rota/rota/job"
 )
 
+// MaxSpec is the largest spec, as JSON. A job's record may hold three, and must fit one etcd request.
+const MaxSpec = 400 << 10
+
 // Kind says what runs on a job's shards. It cannot change once the job exists.
 type Kind uint8
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/timeutil"
 	"github.com/rota/rota/job"
 )
 
@@ -18,24 +19,18 @@ func (s *Shard) acquire(env *Env) Action {
 		return Action{Kind: Forget}
 	case s.refused == rules.Revision || rules.Frozen || rules.Deleting:
 		return Action{}
-	case s.phase == unread:
-		s.io = reading
+	case s.ownership.StartRead():
 		return Action{Kind: Read}
-	case s.phase == taken:
+	case s.ownership.Taken():
 		return Action{}
-	case s.revision == 0:
+	case s.ownership.Absent():
 		*r = newRecord(rules)
 	}
 	if s.mustRelease(env) {
 		return Action{}
 	}
-
-	former := r.Owner
-	if former == env.Self {
-		former = "" // This node forgot the shard, as when its job was removed by hand.
-	}
-	if former != "" && env.Alive(former) {
-		s.phase = taken
+	claim, ok := s.ownership.Claim(env.Self, r.Owner, env.Alive)
+	if !ok {
 		return Action{}
 	}
 	if r.Owner != "" {
@@ -45,7 +40,7 @@ func (s *Shard) acquire(env *Env) Action {
 	s.chooseNext(rules)
 	s.decide(env)
 	action := s.write(env)
-	action.Write.Acquire, action.Write.IfRevision, action.Write.IfGone = true, s.revision, former
+	action.Write.Acquire, action.Write.Claim = true, claim
 	return action
 }
 
@@ -65,21 +60,22 @@ func (s *Shard) recover(rules *jobstate.Parsed, now time.Time) {
 		r.Suspicion, r.Builds = suspicion, builds
 		r.Carried = true
 	default:
-		r.MayHaveStarted = true
-		r.countCrash()
-		if r.Isolated() {
-			r.NotBefore = now.Add(failover.RecoveryBackoff.Wait(1, rules.Scatter(s.index, now.UnixNano())))
-		}
+		r.refundUnblamedTry()
+		r.NotBefore = timeutil.OrElse(r.Crashed(now, rules.Scatter(s.index, now.UnixNano())), r.NotBefore)
 	}
 	r.State, r.Started = Held, time.Time{}
 }
 
-// countCrash accounts for the death of the process during an attempt.
+// countCrash accounts for the death of the process during a run that is not recovered.
 func (r *Record) countCrash() {
+	r.refundUnblamedTry()
+	r.Suspicion = r.AfterCrash()
+}
+
+func (r *Record) refundUnblamedTry() {
 	if !r.Blamed() {
 		r.refundTry()
 	}
-	r.Suspicion = r.AfterCrash()
 }
 
 // parks reports whether the run has crashed too often to be tried by this build.

@@ -83,11 +83,9 @@ type Write struct {
 	IfJob int64
 	// IfCommand, if set, is the revision of an order to compare and delete.
 	IfCommand int64
-	// Acquire also requires the record to be at IfRevision (0 for absent), and
-	// the node IfGone, if named, not to be registered.
-	Acquire    bool
-	IfRevision int64
-	IfGone     string
+	// Acquire means that the write also has the conditions of Claim.
+	Acquire bool
+	failover.Claim
 }
 
 // Routine reports whether the write is small, and only names the next scheduled run of

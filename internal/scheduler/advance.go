@@ -15,8 +15,6 @@ const (
 	onTime = time.Second
 	// noticeable is how long a run waits or goes before operators are told.
 	noticeable = time.Second
-	// StuckAfter is how long a cancelled handler has to return before it shows as stuck.
-	StuckAfter = 2 * time.Second
 )
 
 // active is the attempt whose handler has not returned.
@@ -150,7 +148,7 @@ func (s *Shard) supervise(env *Env) Action {
 	var action Action
 	if now.Sub(s.active.started) >= noticeable {
 		state := Running
-		if c := s.active.cancelled; !c.IsZero() && now.Sub(c) >= StuckAfter {
+		if c := s.active.cancelled; !c.IsZero() && now.Sub(c) >= failover.StuckAfter {
 			state = Stuck
 		}
 		if r.State != state {
@@ -161,7 +159,7 @@ func (s *Shard) supervise(env *Env) Action {
 		suspicion, _ := s.admit(env)
 		r.Suspicion, s.dirty = suspicion, s.dirty || suspicion != r.Suspicion
 	}
-	if s.dirty && s.io == quiet && s.refused != rules.Revision {
+	if s.dirty && !s.ownership.Busy() && s.refused != rules.Revision {
 		action = s.write(env)
 	}
 
@@ -181,7 +179,7 @@ func (s *Shard) supervise(env *Env) Action {
 func (s *Shard) nextCheck(now time.Time) (wake time.Time) {
 	moments := [4]time.Time{s.active.started.Add(noticeable), s.active.overrun, s.active.resizeDeadline}
 	if !s.active.cancelled.IsZero() {
-		moments[3] = s.active.cancelled.Add(StuckAfter)
+		moments[3] = s.active.cancelled.Add(failover.StuckAfter)
 	}
 	for _, t := range moments {
 		if t.After(now) {
@@ -208,12 +206,13 @@ func (s *Shard) Checkpoint(value string) {
 }
 
 func (s *Shard) saveRunning() {
-	if s.dirty = true; s.record.State != Stuck {
+	s.dirty = true
+	if s.record.State != Stuck {
 		s.record.State, s.record.Started = Running, s.active.started
 	}
 }
 
 // WantsSlot reports whether the shard is running, or storing that it is about to.
 func (s *Shard) WantsSlot() bool {
-	return s.active.running || s.io == writing && (s.queued || s.starting || s.record.State == Running)
+	return s.active.running || s.ownership.Writing() && (s.queued || s.starting || s.record.State == Running)
 }

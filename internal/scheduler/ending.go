@@ -15,7 +15,7 @@ func (s *Shard) Ended(rules *jobstate.Parsed, now time.Time, ending failover.End
 	r, started, outOfTime := &s.record, s.active.started, s.active.pastResizeDeadline(now)
 	s.active, s.dirty = active{}, true
 	attempt := Attempt{
-		Outcome: ending.Outcome(rules.Spec.Retries - r.Failed),
+		Outcome: r.Outcome(&rules.Spec, ending),
 		Started: started.Truncate(time.Microsecond),
 		Took:    max(0, now.Sub(started)),
 		Error:   ending.Text(),
@@ -27,7 +27,7 @@ func (s *Shard) Ended(rules *jobstate.Parsed, now time.Time, ending failover.End
 	case attempt.Outcome == job.Interrupted && ending.Yielded() && ending.Cause == nil && outOfTime && rules.ResizeInProgress():
 		attempt.Outcome, attempt.Error = job.Lost, reasonResized
 	case attempt.Outcome == job.Retrying:
-		retryAt = now.Add(rules.Spec.Backoff.Wait(r.Failed+1, rules.Scatter(s.index, now.UnixNano())))
+		retryAt = r.RetryAt(&rules.Spec, now, rules.Scatter(s.index, now.UnixNano()))
 		if overrun := s.overrunAt(rules, started); !overrun.IsZero() && !retryAt.Before(overrun) {
 			attempt.Outcome = job.Failed
 		}
@@ -35,19 +35,18 @@ func (s *Shard) Ended(rules *jobstate.Parsed, now time.Time, ending failover.End
 
 	r.refundTry()
 	r.Last, r.State, r.Started = attempt, Held, time.Time{}
-	r.Suspicion = r.AfterReturn(ending, attempt.Outcome)
+	r.Returned(ending, attempt.Outcome)
 	if !r.Suspect() {
 		r.Builds = ""
 	}
 	switch attempt.Outcome {
 	case job.Interrupted:
-		r.MayHaveStarted = true
 	case job.Retrying:
-		r.Failed++
 		r.NotBefore = retryAt
 	default:
 		scheduled := r.Requested == nil
-		if s.close(rules, now, attempt, ending.Result); scheduled {
+		s.close(rules, now, attempt, ending.Result)
+		if scheduled {
 			s.skipOverrun(rules, now, attempt.Took)
 		}
 	}

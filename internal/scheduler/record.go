@@ -89,19 +89,13 @@ type Pending struct {
 	Qualified bool `json:"qualified,omitempty"`
 	// ExemptFromCatchUp exempts the run from the catch-up policy, however late it gets.
 	ExemptFromCatchUp bool `json:"owed,omitempty"`
-	// MayHaveStarted means that the run may have started before. It survives a release.
-	MayHaveStarted bool `json:"doubt,omitempty"`
 	// Started is when the attempt began, while the state is Running or Stuck.
 	Started time.Time `json:"started,omitzero"`
-	// Failed counts the attempts that have failed.
-	Failed int `json:"failed,omitempty"`
-	// Suspicion counts the owners that died while the run may have been going.
-	failover.Suspicion
+	failover.Attempts
 	// Builds lists, between spaces, the builds that tried to recover the run.
 	Builds string `json:"builds,omitempty"`
 	// NotBefore is the end of a back-off.
-	NotBefore  time.Time      `json:"notBefore,omitzero"`
-	Checkpoint failover.Bytes `json:"checkpoint,omitempty"`
+	NotBefore time.Time `json:"notBefore,omitzero"`
 	// Queues lists, one on a line, the queues that the run has fanned out to.
 	Queues string `json:"queues,omitempty"`
 }
@@ -152,7 +146,7 @@ func (n *HistoryEntry) ForAll() bool { return n.Cause != job.Scheduled && n.Atte
 
 // Pinned reports whether the named run was requested, or may have been seen by a
 // handler. It then keeps its ID and window whatever the spec now says.
-func (r *Record) Pinned() bool { return r.MayHaveStarted || r.Failed > 0 || r.Requested != nil }
+func (r *Record) Pinned() bool { return r.Begun() || r.Requested != nil }
 
 // handledUntil is the time after which fires are still to be dealt with.
 func (r *Record) handledUntil() time.Time {

@@ -37,11 +37,10 @@ func describeRun(r *jobstate.Parsed, shard int, node string, rec *Record) job.Ru
 		Since:       rec.Since.In(r.Times().Location()),
 		ScheduledAt: rec.Next.In(r.Times().Location()),
 		Folded:      rec.Folded,
-		Attempt:     rec.Failed + 1,
-		Recovered:   rec.MayHaveStarted || coversBackfill(r, rec),
-		Checkpoint:  string(rec.Checkpoint),
 		Token:       rec.Token,
 	}
+	rec.Describe(&run)
+	run.Recovered = run.Recovered || coversBackfill(r, rec)
 	if shard < len(r.Spec.ShardParams) {
 		run.ShardParam = r.Spec.ShardParams[shard]
 	}

@@ -4,21 +4,19 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/window"
 )
 
 // Shard is one node's side of one shard, for one lease and one generation. It is
 // not safe for concurrent use. Call Step after every event and change of Env.
 type Shard struct {
-	index int
-	phase phase
-	io    io
-
+	index     int
+	ownership failover.Ownership
 	// record is as last read until the shard is owned. From then on it is the
 	// truth, and etcd's copy equals it unless dirty is set or a write is in flight.
-	record   Record
-	revision int64
-	dirty    bool
+	record Record
+	dirty  bool
 	// history are yet to be stored; the write in flight carries the first sentNotes.
 	history     []HistoryEntry
 	sentHistory int
@@ -36,8 +34,6 @@ type Shard struct {
 	// run is one that no write has stored yet.
 	lastWasRequested, requestedUnstored bool
 
-	// stale means that the read or acquire in flight may be out of date already.
-	stale bool
 	// chosenAt is the job revision that record.Next follows. sent is the one that the
 	// last write compared, and refused one that is known to be out of date.
 	chosenAt, sent, refused int64
@@ -54,24 +50,6 @@ type Shard struct {
 	active   active
 }
 
-type phase uint8
-
-const (
-	unread phase = iota
-	read
-	taken // by a live node; wait for Stale
-	owned
-)
-
-type io uint8
-
-const (
-	quiet io = iota
-	reading
-	writing
-	releasing
-)
-
 // NewShard returns a shard that knows nothing yet.
 func NewShard(index int) Shard { return Shard{index: index, refused: -1} }
 
@@ -82,15 +60,15 @@ func (s *Shard) Step(env *Env) Action {
 		env = new(*env)
 		env.Job = own
 	}
-	if s.io == quiet {
+	if !s.ownership.Busy() {
 		s.lag.answered(env.Now)
 	}
 	switch {
 	case s.active.running:
 		return s.supervise(env)
-	case s.io != quiet:
+	case s.ownership.Busy():
 		return Action{}
-	case s.phase != owned:
+	case !s.Owned():
 		return s.acquire(env)
 	case s.refused == env.Job.Revision:
 		return Action{}
@@ -100,30 +78,22 @@ func (s *Shard) Step(env *Env) Action {
 }
 
 // Owned reports whether the node owns the shard.
-func (s *Shard) Owned() bool { return s.phase == owned }
+func (s *Shard) Owned() bool { return s.ownership.Owned() }
 
 // Idle reports whether the shard is neither owned nor about to be.
-func (s *Shard) Idle() bool { return s.phase != owned && s.io == quiet }
+func (s *Shard) Idle() bool { return !s.Owned() && !s.ownership.Busy() }
 
 // Dirty reports whether the shard knows something that no write has taken yet.
 func (s *Shard) Dirty() bool { return s.dirty }
 
 // Saved reports whether etcd holds all that the shard knows.
-func (s *Shard) Saved() bool { return !s.dirty && s.io == quiet }
+func (s *Shard) Saved() bool { return !s.dirty && !s.ownership.Busy() }
 
 // Record returns the shard's record. The caller must not change or keep it.
 func (s *Shard) Record() *Record { return &s.record }
 
-// Stale says that the stored record, or the life of its owner, may have changed.
-func (s *Shard) Stale() {
-	switch {
-	case s.phase == owned:
-	case s.io != quiet:
-		s.stale = true
-	default:
-		s.phase = unread
-	}
-}
+// Stale says that the stored record may have changed, or its owner may have gone.
+func (s *Shard) Stale() { s.ownership.Stale() }
 
 // Loaded delivers the stored record; a revision of 0 means that there is none.
 func (s *Shard) Loaded(record Record, revision int64) {
@@ -134,32 +104,30 @@ func (s *Shard) Loaded(record Record, revision int64) {
 	if record.LastCommand > revision {
 		record.LastCommand = 0
 	}
-	s.record, s.revision = record, revision
-	s.unowned(read)
+	s.record = record
+	s.ownership.Loaded(revision)
 }
 
 // Unreadable says that the stored record is corrupt. The shard waits for Stale.
-func (s *Shard) Unreadable() { s.unowned(taken) }
+func (s *Shard) Unreadable() { s.ownership.Unreadable() }
 
-// unowned ends a read, a release or a failed acquire.
-func (s *Shard) unowned(next phase) {
-	if s.stale {
-		next = unread
-	}
-	*s = Shard{index: s.index, phase: next, record: s.record, revision: s.revision, refused: s.refused}
+// reset drops all that only an owner knows, after a release or a failed attempt to acquire.
+func (s *Shard) reset() {
+	*s = Shard{index: s.index, ownership: s.ownership, record: s.record, refused: s.refused}
 }
 
 // Stored says that the write landed. If it acquired the shard, that is now held with this token.
 func (s *Shard) Stored(token int64) {
-	if s.io == releasing {
-		s.unowned(unread)
+	if s.ownership.Stored() {
+		s.record.Token = token
+	}
+	if !s.Owned() {
+		s.reset()
 		return
 	}
-	if s.phase != owned {
-		s.phase, s.record.Token, s.stale = owned, token, false
-	}
-	s.io, s.commandToDelete, s.requestedUnstored = quiet, false, false
-	if s.history = s.history[s.sentHistory:]; len(s.history) == 0 {
+	s.commandToDelete, s.requestedUnstored = false, false
+	s.history = s.history[s.sentHistory:]
+	if len(s.history) == 0 {
 		s.history = nil
 	}
 	s.changes = slices.Clone(s.changes[s.sentChanges:])
@@ -173,16 +141,13 @@ func (s *Shard) Refused(why Refusal) {
 	if why == JobChanged {
 		s.refused = s.sent
 	}
-	switch {
-	case s.phase == owned:
-		s.io, s.dirty = quiet, true
-		s.commandToDelete = s.commandToDelete && why != CommandChanged
-		s.withdrawRequested()
-	case why == OwnerAlive:
-		s.unowned(taken)
-	default:
-		s.unowned(unread)
+	s.ownership.Refused(why == OwnerAlive)
+	if !s.Owned() {
+		s.reset()
+		return
 	}
+	s.dirty, s.commandToDelete = true, s.commandToDelete && why != CommandChanged
+	s.withdrawRequested()
 }
 
 // write stores the record as it now is.
@@ -193,10 +158,8 @@ func (s *Shard) write(env *Env) Action {
 	if s.commandToDelete {
 		w.IfCommand = s.record.LastCommand
 	}
-	s.io, s.dirty, s.sent, s.sentHistory = writing, false, w.IfJob, len(s.history)
+	s.dirty, s.sent, s.sentHistory = false, w.IfJob, len(s.history)
 	s.starting, s.lag.sent, s.sentReceipt = false, env.Now, s.receipt != nil
-	if s.record.Owner == "" {
-		s.io = releasing
-	}
+	s.ownership.StartWrite(s.record.Owner == "")
 	return Action{Kind: Store, Write: w}
 }

@@ -61,11 +61,7 @@ type Record struct {
 	// Reports marks a sub-task whose result a follow-up may read.
 	Reports bool `json:"reports,omitempty"`
 
-	// MayHaveStarted, Failed and Checkpoint are as in Pending.
-	MayHaveStarted bool           `json:"doubt,omitempty"`
-	Failed         int            `json:"failed,omitempty"`
-	Checkpoint     failover.Bytes `json:"checkpoint,omitempty"`
-	failover.Suspicion
+	failover.Attempts
 	// Error is that of the latest attempt.
 	Error string `json:"error,omitempty"`
 
@@ -85,7 +81,7 @@ func (t Record) Retrying() bool { return t.Failed > 0 && t.State != Failed }
 
 // begun reports whether a handler has seen the run at At, or may have.
 func (t Record) begun() bool {
-	return t.Rerun == nil && (t.State == Running || t.MayHaveStarted || t.Failed > 0 || t.State == Failed && t.Since.IsZero())
+	return t.Rerun == nil && (t.State == Running || t.Begun() || t.State == Failed && t.Since.IsZero())
 }
 
 // oneOff reports whether the run was submitted without a schedule.
@@ -115,13 +111,14 @@ func (t Record) NextAttempt() (_ failover.Suspicion, starts bool) {
 // as the only suspect there, unless an orphan must back off first or is stopped.
 func (t Record) Claim(self string, now time.Time, random float64) *Record {
 	if t.State == Running {
-		t.State, t.Owner, t.MayHaveStarted, t.Suspicion = Pending, "", true, t.AfterCrash()
+		t.State, t.Owner = Pending, ""
+		notBefore := t.Crashed(now, random)
 		switch {
 		case t.CrashedTooOften():
 			t.Error = fmt.Sprintf("stopped: its node died during %d attempts, and it was the only suspect in the last two", t.Seen())
 			return t.close(job.Failed, now)
-		case t.Isolated():
-			t.NotBefore = timeutil.Latest(t.current().At, now.Add(failover.RecoveryBackoff.Wait(1, random)))
+		case !notBefore.IsZero():
+			t.NotBefore = timeutil.Latest(t.current().At, notBefore)
 			return &t
 		}
 	}
@@ -149,22 +146,19 @@ func (t Record) Unclaim() *Record {
 
 // End records how the handler of a running task returned.
 func (t Record) End(rules *jobstate.Parsed, ending failover.Ending, now time.Time, random float64) *Record {
-	outcome := ending.Outcome(rules.Spec.Retries - t.Failed)
-	t.State, t.Owner, t.Error, t.Suspicion = Pending, "", ending.Text(), t.AfterReturn(ending, outcome)
-	switch outcome {
-	case job.Succeeded:
-		return t.close(outcome, now)
-	case job.Interrupted:
-		t.MayHaveStarted = true
-		return &t
-	case job.Retrying:
-		t.Failed++
-		t.NotBefore = timeutil.Latest(t.current().At, now.Add(rules.Spec.Backoff.Wait(t.Failed, random)))
-		return &t
-	default:
-		t.Failed++
-		return t.close(outcome, now)
+	outcome := t.Outcome(&rules.Spec, ending)
+	if outcome == job.Retrying {
+		t.NotBefore = timeutil.Latest(t.current().At, t.RetryAt(&rules.Spec, now, random))
 	}
+	t.State, t.Owner, t.Error = Pending, "", ending.Text()
+	t.Returned(ending, outcome)
+	switch outcome {
+	case job.Interrupted, job.Retrying:
+		return &t
+	case job.Failed:
+		t.Failed++ // A failed task stays, and shows how many attempts it had.
+	}
+	return t.close(outcome, now)
 }
 
 // Run describes the attempt at a claimed task.
@@ -174,8 +168,9 @@ func (t Record) Run(rules *jobstate.Parsed, id string, partition int, token int6
 		Job: rules.Spec.Name, TaskID: id, Shard: partition, Shards: rules.Spec.Shards, Param: string(t.Param),
 		ID:    rules.IDPrefix + "task/" + names.Escape(id) + "/" + current.At.Format(jobstate.IDTime),
 		Since: current.Since, ScheduledAt: current.At,
-		Attempt: t.Failed + 1, Recovered: t.MayHaveStarted, Checkpoint: string(t.Checkpoint), Token: token,
+		Token: token,
 	}
+	t.Describe(&run)
 	if current.Qualified {
 		run.ID += "/since/" + current.Since.Format(jobstate.IDTime)
 	}

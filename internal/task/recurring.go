@@ -115,7 +115,7 @@ func (t Record) close(outcome job.Outcome, now time.Time) *Record {
 // dropAttempts forgets the attempts at the current run.
 func (t *Record) dropAttempts() {
 	t.State, t.NotBefore, t.Rerun = Pending, time.Time{}, nil
-	t.MayHaveStarted, t.Failed, t.Checkpoint, t.Suspicion, t.Error = false, 0, "", failover.Suspicion{}, ""
+	t.Attempts, t.Error = failover.Attempts{}, ""
 }
 
 // advance names the scheduled run after the one at At.
