@@ -1,4 +1,4 @@
-// Package failover holds the rules that keep work safe when nodes fail. It does no I/O, and
+// Package failover holds the job that keep work safe when nodes fail. It does no I/O, and
 // knows nothing of schedules or queues.
 //
 //   - [Guard] says until when a node's lease is sure to hold.

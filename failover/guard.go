@@ -22,12 +22,12 @@ func (g Guard) Left(now time.Time) time.Duration { return g.until.Sub(now) }
 // Holds reports whether running handlers may go on.
 func (g Guard) Holds(now time.Time) bool { return now.Before(g.until) }
 
-// AllowsStart is Holds by the wall clock too. The monotonic clock stands still
-// while a machine is suspended, so after a leap only a fresh keep-alive will do.
+// AllowsStart is Holds, checked by the wall clock too. The monotonic clock stands still while a machine is
+// suspended, so after the wall clock has jumped no run starts until a new keep-alive is acknowledged.
 func (g Guard) AllowsStart(now time.Time) bool {
 	return g.Holds(now) && now.UnixNano() < g.until.UnixNano()
 }
 
-// SkewAllowance is how far a dead owner's clock is assumed to have been ahead.
-// It is well above the skew at which a node stands down.
+// SkewAllowance is how far a dead owner's clock is assumed to have been ahead. It is well above the skew
+// at which a node stops taking work.
 const SkewAllowance = 30 * time.Second

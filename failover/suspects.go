@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// IsolationTime is how long a suspect runs before the next may start beside it. It
-	// doubles with each crash after the second, so it comes to outlast a slow killer.
+	// IsolationTime is how long a suspect runs before the next may start beside it. It doubles with each
+	// crash after the second, so that in the end it outlasts a run that is slow to crash.
 	IsolationTime = 5 * time.Second
 	// carriedIsolationTime takes its place if either suspect is Carried. A crash beside the
 	// other would lose that run, or be blamed on it.
@@ -133,7 +133,8 @@ func (s *Suspects[K]) due(w *suspect[K], now time.Time) bool {
 	if !w.suspicion.Isolated() {
 		return true
 	}
-	// A carried suspect could be skipped as too late, and then wait anew for each fire.
+	// A Carried suspect does not wait: it could be skipped as too late, and would then wait again for each
+	// run.
 	if !w.suspicion.Newest && !w.suspicion.Carried && w.elapsed(now) < headStart {
 		return false
 	}

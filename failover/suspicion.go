@@ -13,8 +13,8 @@ const (
 	MaxRecoveries = 3
 )
 
-// RecoveryBackoff gives the wait before each recovery but the first. First recoveries
-// start in that time, so that they do not interrupt an isolated run.
+// RecoveryBackoff gives the wait before each recovery but the first. Other runs' first recoveries start
+// during that wait, and so do not begin in the middle of an isolated run.
 var RecoveryBackoff = job.Backoff{Min: 2 * time.Second}
 
 // Suspicion is what crashes have shown about a job's run or a task. A run that was in
@@ -62,8 +62,8 @@ func (s Suspicion) During(o Overlap) Suspicion {
 	return s
 }
 
-// Blamed reports whether a crash during this attempt counts against it. A carried suspect
-// starts by its schedule and cannot be tried first, so beside a long one it is never alone.
+// Blamed reports whether a crash during this attempt counts against it. A Carried suspect starts when its
+// schedule says, so beside a long-running suspect it is never Alone. For it, being Newest is enough.
 func (s Suspicion) Blamed() bool { return s.Alone || s.Carried && s.Newest }
 
 // AfterCrash accounts for the death of the process during an attempt.

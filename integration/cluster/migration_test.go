@@ -135,7 +135,7 @@ func TestMigrationSurvivesACrashAfterEachWrite(t *testing.T) {
 	require.Equal(t, []string{tenantFailure}, c.describeOpen("orders"))
 }
 
-const tenantFailure = "tenant: 1 in 4T00:00 to 5T00:00: the window may have begun earlier, if fires were missed: bank is down"
+const tenantFailure = "tenant: 1 in 4T00:00 to 5T00:00: the window may have begun earlier, if runs were missed: bank is down"
 
 // Old builds drop what they do not know from a task, and leave the keys that they do not know.
 func TestASecondMigrationAddsToTheFirst(t *testing.T) {

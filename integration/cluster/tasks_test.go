@@ -233,14 +233,14 @@ func TestBadTasksStoreNothing(t *testing.T) {
 	c := newCluster(t)
 	c.NewNode("a").With(frequent("a job", 1), nil).StartWithQueue(orders, nil)
 	for want, bad := range map[string]job.Task{
-		"ID: must not be empty":             {},
-		"ID: is 257 bytes long":             {ID: strings.Repeat("x", 257)},
-		"Param: is 65537 bytes long":        {ID: "x", Param: strings.Repeat("x", job.MaxParam+1)},
-		"At: the year 12000":                {ID: "x", At: time.Date(12000, 1, 1, 0, 0, 0, 0, time.UTC)},
-		"Schedule: ":                        {ID: "x", Schedule: "often"},
-		"has no fire to come":               {ID: "x", Schedule: "@manual"},
-		"TimeZone: has no meaning":          {ID: "x", TimeZone: "UTC"},
-		`"good": ID: is in the batch twice`: {ID: "good"},
+		"ID: must not be empty":               {},
+		"ID: is 257 bytes long":               {ID: strings.Repeat("x", 257)},
+		"Param: is 65537 bytes long":          {ID: "x", Param: strings.Repeat("x", job.MaxParam+1)},
+		"At: the year 12000":                  {ID: "x", At: time.Date(12000, 1, 1, 0, 0, 0, 0, time.UTC)},
+		"Schedule: ":                          {ID: "x", Schedule: "often"},
+		"has no scheduled time in the future": {ID: "x", Schedule: "@manual"},
+		"TimeZone: has no meaning":            {ID: "x", TimeZone: "UTC"},
+		`"good": ID: is in the batch twice`:   {ID: "good"},
 	} {
 		require.ErrorContains(t, c.PutTasks(c.Ctx, "orders", []job.Task{{ID: "good", At: tomorrow}, bad}), want)
 	}

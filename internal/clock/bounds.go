@@ -2,8 +2,8 @@ package clock
 
 import "time"
 
-// Bounds enclose the nodes' time, as a program that is not a node has learned it.
-// The zero value says nothing.
+// Bounds are the earliest and the latest that the nodes' time can be, as far as a client knows. The zero
+// value says nothing.
 type Bounds struct{ Earliest, Latest time.Time }
 
 // Known reports whether the bounds say anything.
@@ -23,8 +23,8 @@ func (b Bounds) Include(wall time.Time, maxAge time.Duration) Bounds {
 // Hold reports whether t can be the nodes' time.
 func (b Bounds) Hold(t time.Time) bool { return !t.Before(b.Earliest) && !t.After(b.Latest) }
 
-// Correction returns what to add to a reading of another clock. A clock within the
-// bounds needs none. Any other gets the earliest time, which no node has yet to reach.
+// Correction returns what to add to a reading of another clock. A clock within the bounds needs none. Any
+// other is set to the earliest time, which all nodes have already reached.
 func (b Bounds) Correction(own time.Time) time.Duration {
 	if !b.Known() || b.Hold(own) {
 		return 0

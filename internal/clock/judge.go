@@ -43,9 +43,9 @@ func (c *Clock) judge(offset time.Duration) *verdict {
 	return v
 }
 
-// poll returns how many peers have a say, and in order the offsets of those that
-// disagree. Only working nodes have a say on a newcomer. Otherwise all do, so that
-// clocks which leap together come to trust each other again.
+// poll returns how many peers' clocks count, and in order the offsets of those that disagree. For a
+// newcomer only working nodes count. Otherwise all do, so that clocks which jump together come to trust
+// each other again.
 func (c *Clock) poll(offset time.Duration) (voters int, against []time.Duration) {
 	for _, p := range c.peers {
 		if c.newcomer && !p.working {
@@ -60,10 +60,9 @@ func (c *Clock) poll(offset time.Duration) (voters int, against []time.Duration)
 	return voters, against
 }
 
-// trustedAlone judges a clock whose peers have gone, by the time that they kept. Their
-// leaving does not make it right. If it is ahead it stays out, since a run that started
-// early cannot be taken back. If it is behind it can start nothing early by either
-// clock, so it takes over unless they come back.
+// trustedAlone judges a clock whose peers have gone, by the time that they kept. Their leaving does not
+// make it right. If it is ahead it takes no work, since a run that started early cannot be taken back. If
+// it is behind it can start nothing early, so it takes over unless they come back.
 func (c *Clock) trustedAlone(offset, theirs time.Duration) bool {
 	if !c.contradicted || !disagree(offset, theirs) {
 		return true

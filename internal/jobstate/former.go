@@ -13,8 +13,8 @@ import (
 	"github.com/rota/rota/job/schedule"
 )
 
-// FormerSchedule is a schedule that an edit has replaced. A shard that is behind still
-// gets runs for its fires, while a new schedule never fires the past.
+// FormerSchedule is a schedule that an edit has replaced. A shard that is behind still makes its runs,
+// while a new schedule causes no runs in the past.
 type FormerSchedule struct {
 	// Timing holds the spec's timing fields.
 	Timing RawSpec   `json:"timing"`
@@ -27,7 +27,7 @@ const (
 	maxFormerBytes = 128 << 10
 )
 
-// LastEdit returns when the fire times last changed, or zero.
+// LastEdit returns when the scheduled times last changed, or zero.
 func (t *Timeline) LastEdit() time.Time {
 	if len(t.Former) == 0 {
 		return t.Edited
@@ -35,7 +35,7 @@ func (t *Timeline) LastEdit() time.Time {
 	return timeutil.Latest(t.Edited, t.Former[len(t.Former)-1].Until)
 }
 
-// endSchedule returns the timeline after the spec's fire times have been replaced.
+// endSchedule returns the timeline after the spec's scheduled times have been replaced.
 func (t Timeline) endSchedule(spec RawSpec, now time.Time) Timeline {
 	if !now.After(t.LastEdit()) {
 		return t // They were never in force.
@@ -102,7 +102,7 @@ func (r *Parsed) FirstTimes() *schedule.Schedule {
 	return r.times
 }
 
-// next returns the first fire after t of the schedule that was then in force, or zero.
+// next returns the first scheduled time after t of the schedule that was then in force, or zero.
 func (r *Parsed) next(t time.Time) time.Time {
 	for _, f := range r.former {
 		if !t.Before(f.until) {
@@ -116,7 +116,7 @@ func (r *Parsed) next(t time.Time) time.Time {
 	return r.times.Next(t)
 }
 
-// Previous returns the last fire up to t of the schedule that was then in force, or zero.
+// Previous returns the last scheduled time up to t of the schedule that was then in force, or zero.
 func (r *Parsed) Previous(t time.Time) time.Time {
 	times := r.times
 	for _, f := range slices.Backward(r.former) {
@@ -128,7 +128,7 @@ func (r *Parsed) Previous(t time.Time) time.Time {
 	return times.Latest(t)
 }
 
-// CountBetween returns the number of fires in (after, through] of the schedules then in force.
+// CountBetween returns the number of scheduled times in (after, through] of the schedules then in force.
 func (r *Parsed) CountBetween(after, through time.Time) (n int) {
 	for _, f := range r.former {
 		if after.Before(f.until) {
@@ -162,7 +162,7 @@ func (r *Parsed) PeriodStart(at time.Time) time.Time {
 	return r.Beginning(at)
 }
 
-// FormerWindows returns, for scheduler.AsBefore, the windows that the former schedules
+// FormerWindows returns, for window.AsBefore, the windows that the former schedules
 // gave to the times between from and to.
 func (r *Parsed) FormerWindows(from, to time.Time) (known []window.Range) {
 	if r.Forgotten.After(r.Created) {
@@ -204,8 +204,8 @@ func (f formerTimes) afterExcluded(from, to time.Time) (windows []window.Range) 
 	return windows
 }
 
-// Irregular reports whether a scheduled window must be remembered, as it is not one
-// period of the schedule. A schedule without periods cannot be backfilled, so none of its must.
+// Irregular reports whether a scheduled window must be remembered because it is not exactly one period of
+// the schedule. That is for backfills, so it is never so for a schedule without periods.
 func (r *Parsed) Irregular(w window.Window) bool {
 	timing := r.TimingAt(w.At)
 	if r.Spec.Broadcast || !timing.HasPeriods() {

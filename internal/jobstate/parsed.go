@@ -13,16 +13,17 @@ import (
 	"github.com/rota/rota/job/schedule"
 )
 
+// Epoch is earlier than any scheduled time.
 var Epoch = time.Unix(0, 0).UTC()
 
 // These are the times in a run's ID, and must never change.
 const (
 	IDTime = "2006-01-02T15:04:05.000Z"
-	// FineTime is that of a trigger. It also sorts any two fires.
+	// FineTime is that of a trigger. It also sorts any two scheduled times.
 	FineTime = "2006-01-02T15:04:05.000000Z"
 )
 
-// Resolution is the resolution of fire times.
+// Resolution is the resolution of scheduled times.
 const Resolution = time.Millisecond
 
 // Parsed is one revision of a Job, ready for its shards to follow. It is immutable.
@@ -31,10 +32,13 @@ type Parsed struct {
 	// Offset is a number in [0, 1) that differs between jobs, to spread their writes.
 	Offset float64 `json:"-"`
 
-	Frozen   bool
+	// Frozen is set by Freeze.
+	Frozen bool
+	// IDPrefix starts the ID of each of its runs.
+	IDPrefix string
+
 	times    *schedule.Schedule
 	former   []formerTimes
-	IDPrefix string
 	pausesOf map[int][]Pause
 }
 
@@ -72,24 +76,24 @@ func (j Job) Parse(namespace string) (*Parsed, error) {
 	return r, nil
 }
 
-// Times returns the job's fire times, whatever its pauses and edits.
+// Times returns the job's scheduled times, whatever its pauses and edits.
 func (r *Parsed) Times() *schedule.Schedule { return r.times }
 
-// Freeze stands in for a later revision that is unreadable or gone. Shards start
-// nothing under it, but can still record the run in hand and let go.
+// Freeze returns a copy to use in place of a later revision that is unreadable or gone. Shards start
+// nothing under it, but can still record the run in progress and be released.
 func (r *Parsed) Freeze(revision int64) *Parsed {
 	frozen := *r
 	frozen.Frozen, frozen.Revision = true, revision
 	return &frozen
 }
 
-// Halts reports whether no run may start for this cause. A pause stops what starts
-// by itself, and leaves the job to its operator.
+// Halts reports whether no run may start for this cause. A pause stops scheduled runs and follow-ups, but
+// not the runs that an operator asks for.
 func (r *Parsed) Halts(cause job.Cause) bool {
 	return r.Frozen || r.Paused() && (cause == job.Scheduled || cause == job.FollowUp)
 }
 
-// FireAfter returns the first fire after t that is owed a run, or zero.
+// FireAfter returns the first scheduled time after t that must get a run, or zero.
 func (r *Parsed) FireAfter(t time.Time) time.Time {
 	t = timeutil.Latest(t, r.Edited)
 	for {
@@ -105,7 +109,7 @@ func (r *Parsed) FireAfter(t time.Time) time.Time {
 	}
 }
 
-// FireBy returns the last fire up to t that is owed a run, or zero.
+// FireBy returns the last scheduled time up to t that must get a run, or zero.
 func (r *Parsed) FireBy(t time.Time) time.Time {
 	for {
 		fire := r.Previous(t).UTC()
@@ -120,8 +124,8 @@ func (r *Parsed) FireBy(t time.Time) time.Time {
 	}
 }
 
-// Beginning returns where the window of a job's first fire begins: at the fire
-// time before it, as if the schedule had no bounds.
+// Beginning returns where a job's first window begins: at the scheduled time before the first, as if the
+// schedule had no bounds.
 func (r *Parsed) Beginning(first time.Time) time.Time {
 	// The spec was parsed once already, so this cannot fail.
 	timing := r.TimingAt(first)
@@ -150,14 +154,14 @@ func (r *Parsed) Scatter(shard int, salt int64) float64 {
 	return float64((h.Sum64()+uint64(shard))*0x9E3779B97F4A7C15>>11) / (1 << 53)
 }
 
-// Delayed reports whether fires count from the end of the previous run.
+// Delayed reports whether scheduled times count from the end of the previous run.
 func (r *Parsed) Delayed() bool { return r.times.Kind() == schedule.Delay }
 
 // Flows reports whether the job follows another or is followed.
 func (r *Parsed) Flows() bool { return r.Followed || len(r.Spec.After) > 0 }
 
-// OffSchedule reports whether t is the time of a trigger. Schedules fire on whole
-// milliseconds and triggers between them, so the two never share a time or an ID.
+// OffSchedule reports whether t is the time of a trigger. Scheduled times are whole milliseconds and
+// triggers lie between them, so the two never share a time or an ID.
 func OffSchedule(t time.Time) bool { return t.Nanosecond()%int(Resolution) != 0 }
 
 // TriggerTime returns the time of a trigger that is made now.
@@ -168,6 +172,7 @@ func TriggerTime(now time.Time) time.Time {
 	return now.Truncate(Resolution).Add(-time.Microsecond)
 }
 
+// FireTimes parses a schedule. It returns nil if there is none.
 func FireTimes(timing window.Timing) (*schedule.Schedule, error) {
 	if timing.Schedule == "" {
 		return nil, nil

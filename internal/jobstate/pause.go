@@ -8,7 +8,7 @@ import (
 	"github.com/rota/rota/internal/timeutil"
 )
 
-// Pause is a span (From, To] whose fires get no run. To is zero while it lasts.
+// Pause is a span (From, To] whose scheduled times get no run. To is zero while it lasts.
 type Pause struct {
 	From time.Time `json:"from"`
 	To   time.Time `json:"to,omitzero"`
@@ -58,12 +58,13 @@ func (t *Timeline) opened(pauses []Pause, limit int, p Pause) (_ []Pause, ok boo
 	if openOf(pauses, p.Shard) >= 0 {
 		return pauses, true
 	}
-	if pauses = slices.Clone(pauses); len(pauses) >= limit {
+	pauses = slices.Clone(pauses)
+	if len(pauses) >= limit {
 		oldest := slices.IndexFunc(pauses, func(p Pause) bool { return !p.open() })
 		if oldest < 0 {
 			return nil, false
 		}
-		// Like an edit, this keeps the forgotten pause's fires from ever running.
+		// Like an edit, this keeps the forgotten pause's scheduled times from ever running.
 		t.Edited = timeutil.Latest(t.Edited, pauses[oldest].To)
 		pauses = slices.Delete(pauses, oldest, oldest+1)
 	}
@@ -75,7 +76,7 @@ func openOf(pauses []Pause, shard int) int {
 }
 
 // Resume closes the open pause, if any. With catchUp it is forgotten instead, so
-// that its fires count as missed.
+// that its scheduled times count as missed.
 func (j Record) Resume(now time.Time, catchUp bool) Record {
 	j.Pauses = closed(j.Pauses, 0, now, catchUp)
 	return j
@@ -92,22 +93,23 @@ func closed(pauses []Pause, shard int, now time.Time, forget bool) []Pause {
 	if i < 0 {
 		return pauses
 	}
-	if pauses = slices.Clone(pauses); forget {
+	pauses = slices.Clone(pauses)
+	if forget {
 		return slices.Delete(pauses, i, i+1)
 	}
 	pauses[i].To = now
 	return pauses
 }
 
-// ForShard returns the rules as one shard follows them, with its own pauses among the job's.
+// ForShard returns the job as one shard follows it, with the shard's own pauses among the job's.
 func (r *Parsed) ForShard(shard int) *Parsed {
 	own := r.pausesOf[shard]
 	if own == nil {
 		return r
 	}
-	rules := *r
-	rules.Pauses, rules.pausesOf = own, nil
-	return &rules
+	parsed := *r
+	parsed.Pauses, parsed.pausesOf = own, nil
+	return &parsed
 }
 
 func (r *Parsed) indexPauses() {

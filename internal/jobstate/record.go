@@ -16,10 +16,10 @@ import (
 type RawSpec map[string]json.RawMessage
 
 var (
-	// timingFields decide the fire times. A change never fires the past.
+	// timingFields decide the scheduled times. A change to them causes no runs in the past.
 	timingFields = []string{"schedule", "timeZone", "start", "end", "exclude", "after"}
 	// layoutFields decide how work is divided. They change only by a resize, so
-	// that all runs of one fire divide it the same way.
+	// that all runs of one scheduled time divide it the same way.
 	layoutFields = []string{"shards", "shardParams"}
 )
 
@@ -54,24 +54,24 @@ type Record struct {
 	Timeline
 }
 
-// Timeline is what a job's past means for its shards.
+// Timeline holds the job's edits, pauses and resizes, as far as its shards need them.
 type Timeline struct {
 	// Generation counts layouts, from 1. Each has its own shard records.
 	Generation int64 `json:"generation"`
-	// Created is when the job began to be owed fires.
+	// Created is the time after which the job's scheduled times get runs.
 	Created time.Time `json:"created"`
 	// Since is where this generation's windows begin. Zero until a job that
 	// has run is resized.
 	Since time.Time `json:"since,omitzero"`
 	// FirstSince is where the first window begins, if the job was resized before any run.
-	// Fires may have been skipped or paused by then.
+	// Scheduled times may have been skipped or paused by then.
 	FirstSince time.Time `json:"firstSince,omitzero"`
 	// Former holds the latest schedules before the present one, oldest first.
 	Former []FormerSchedule `json:"former,omitempty"`
-	// Edited is the time up to which the schedules and pauses are no longer kept. Fires
-	// that were missed before it get no run of their own.
+	// Edited is the time up to which the schedules and pauses are no longer kept. Scheduled times that
+	// were missed before it get no run of their own.
 	Edited time.Time `json:"edited,omitzero"`
-	// Forgotten is the time up to which the job had fire times that it no longer knows.
+	// Forgotten is the time up to which the job had scheduled times that it no longer knows.
 	Forgotten time.Time `json:"forgotten,omitzero"`
 	// Backfilled is the latest time that was run on request before a shard had reached it.
 	Backfilled time.Time `json:"backfilled,omitzero"`
@@ -87,9 +87,9 @@ type Timeline struct {
 	Resizing bool `json:"resizing,omitempty"`
 	// ResizeBegan is when Resizing was set. Format 1 left it out.
 	ResizeBegan time.Time `json:"resizeBegan,omitzero"`
-	// ResizeHeld means that the resize is postponed, as a record HoldsResize.
+	// ResizeHeld means that the resize is postponed, because a shard's run cannot be expected to end soon.
 	ResizeHeld bool `json:"resizeHeld,omitempty"`
-	// Cut is the last fire of this generation, once a resize has fixed it.
+	// Cut is the last scheduled time of this generation, once a resize has fixed it.
 	Cut time.Time `json:"cut,omitzero"`
 	// Deleting asks owners to let go, so that the job can be removed.
 	Deleting bool `json:"deleting,omitempty"`

@@ -29,10 +29,11 @@ func (t *Timeline) ResizeUnderWay(shards int) bool {
 	return t.Resizing && !t.ResizeHeld && len(t.PausedShards(shards)) == 0
 }
 
+// ResizeInProgress is ResizeUnderWay for the job's present shards.
 func (r *Parsed) ResizeInProgress() bool { return r.ResizeUnderWay(r.Spec.Shards) }
 
-// ReviewResize postpones a resize or lets it go on, and reports whether that changes the
-// job. Held says whether any record HoldsResize.
+// ReviewResize postpones a resize or lets it go on, and reports whether that changes the job. Held says
+// whether any shard's run cannot be expected to end soon.
 //
 // A postponed resize gives up its Cut, so that the shards that had reached it run again.
 // That is safe at any time: the next generation has not begun.
@@ -45,8 +46,8 @@ func (j Record) ReviewResize(held bool, shards int, now time.Time) (_ Record, ch
 	return j, changed
 }
 
-// CheckPauses refuses an edit that made this job of the one before, if its layout
-// takes a paused shard's parameter away from that shard.
+// CheckPauses refuses the edit from before to j if it would move or remove the parameter of a paused
+// shard.
 func (j Record) CheckPauses(before Record) error {
 	if !j.Wanted().differs(before.Wanted(), layoutFields) {
 		return nil

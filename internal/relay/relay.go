@@ -1,4 +1,5 @@
-// Package relay keeps users' hooks and loggers off the engine's goroutines.
+// Package relay calls users' hooks and loggers on goroutines of their own, so that they cannot delay a
+// run.
 package relay
 
 import (
@@ -44,7 +45,8 @@ func (r *Relay[T]) run() {
 	for {
 		r.mu.Lock()
 		items := r.items
-		if r.items = nil; len(items) == 0 {
+		r.items = nil
+		if len(items) == 0 {
 			close(r.idle)
 			r.idle = nil
 			r.mu.Unlock()
@@ -60,15 +62,15 @@ func (r *Relay[T]) run() {
 // Dropped counts the items that found the relay full.
 func (r *Relay[T]) Dropped() int64 { return r.dropped.Load() }
 
-// Flush waits until all is delivered, but no longer than patience.
-func (r *Relay[T]) Flush(patience time.Duration) {
+// Flush waits until all is delivered, or the timeout has passed.
+func (r *Relay[T]) Flush(timeout time.Duration) {
 	r.mu.Lock()
 	idle := r.idle
 	r.mu.Unlock()
 	if idle != nil {
 		select {
 		case <-idle:
-		case <-time.After(patience):
+		case <-time.After(timeout):
 		}
 	}
 }

@@ -13,18 +13,18 @@ import (
 
 // acquire works towards owning the shard.
 func (s *Shard) acquire(env *Env) Action {
-	rules, r := env.Job, &s.record
+	parsed, r := env.Job, &s.record
 	switch {
 	case !env.Wanted:
 		return Action{Kind: Forget}
-	case s.refused == rules.Revision || rules.Frozen || rules.Deleting:
+	case s.refused == parsed.Revision || parsed.Frozen || parsed.Deleting:
 		return Action{}
 	case s.ownership.StartRead():
 		return Action{Kind: Read}
 	case s.ownership.Taken():
 		return Action{}
 	case s.ownership.Absent():
-		*r = newRecord(rules)
+		*r = newRecord(parsed)
 	}
 	if s.mustRelease(env) {
 		return Action{}
@@ -34,10 +34,10 @@ func (s *Shard) acquire(env *Env) Action {
 		return Action{}
 	}
 	if r.Owner != "" {
-		s.recover(rules, env.Now)
+		s.recover(parsed, env.Now)
 	}
 	r.Token, s.dirty, s.node = 0, true, env.Node
-	s.chooseNext(rules)
+	s.chooseNext(parsed)
 	s.decide(env)
 	action := s.write(env)
 	action.Write.Acquire, action.Write.Claim = true, claim
@@ -45,23 +45,23 @@ func (s *Shard) acquire(env *Env) Action {
 }
 
 // recover accounts for what a dead owner may have done without recording it.
-func (s *Shard) recover(rules *jobstate.Parsed, now time.Time) {
+func (s *Shard) recover(parsed *jobstate.Parsed, now time.Time) {
 	r := &s.record
-	// The leader fixed Cut after this owner died, and saw no doubt beyond it.
-	beyondCut := r.Requested == nil && !rules.Cut.IsZero() && r.Next.After(rules.Cut)
+	// The leader chose Cut after this owner had died, so the owner cannot have started a run beyond it.
+	beyondCut := r.Requested == nil && !parsed.Cut.IsZero() && r.Next.After(parsed.Cut)
 	switch {
 	case beyondCut:
 	case !r.ownerCouldHaveStarted(now):
 		r.ExemptFromCatchUp = r.ExemptFromCatchUp || !r.Next.IsZero() && !r.Next.After(now)
-	case rules.Spec.AtMostOnce:
+	case parsed.Spec.AtMostOnce:
 		r.countCrash()
 		suspicion, builds := r.Suspicion, r.Builds
-		s.close(rules, now, Attempt{Outcome: job.Lost, Started: r.Started, Error: "its node died during the run"}, nil)
+		s.close(parsed, now, Attempt{Outcome: job.Lost, Started: r.Started, Error: "its node died during the run"}, nil)
 		r.Suspicion, r.Builds = suspicion, builds
 		r.Carried = true
 	default:
 		r.refundUnblamedTry()
-		r.NotBefore = timeutil.OrElse(r.Crashed(now, rules.Scatter(s.index, now.UnixNano())), r.NotBefore)
+		r.NotBefore = timeutil.OrElse(r.Crashed(now, parsed.Scatter(s.index, now.UnixNano())), r.NotBefore)
 	}
 	r.State, r.Started = Held, time.Time{}
 }
@@ -84,8 +84,8 @@ func (r *Record) parks(build string) bool {
 	return r.CrashedTooOften() && slices.Contains(strings.Fields(r.Builds), build)
 }
 
-// refundTry takes back the try that a new build was charged when the run was
-// written as started. Only a crash while it is the only suspect spends the try.
+// refundTry gives a new build its one try back. The try is counted when the run is stored as started, but
+// is only used up by a crash while the run is the only suspect.
 func (r *Record) refundTry() {
 	if r.CrashedTooOften() && !r.Started.IsZero() {
 		r.Builds = r.Builds[:max(0, strings.LastIndexByte(r.Builds, ' '))]
@@ -100,8 +100,8 @@ func (r *Record) addBuild(build string) {
 	}
 }
 
-// admit reports whether the named run may go as far as other suspects are concerned,
-// and returns the suspicion to store while it does.
+// admit reports whether crash isolation lets the pending run start, and returns the suspicion to store
+// while it runs.
 func (s *Shard) admit(env *Env) (_ failover.Suspicion, ok bool) {
 	suspicion := s.record.Suspicion
 	if !suspicion.Suspect() || env.Suspects == nil {

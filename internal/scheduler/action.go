@@ -17,21 +17,21 @@ type Env struct {
 	// Now is the wall clock, in UTC with no monotonic reading.
 	Now time.Time
 	Job *jobstate.Parsed
-	// Command is the stored order for this shard, if any.
+	// Command is the stored command for this shard, if any.
 	Command Command
-	// Requests are the job's, as of a revision no older than that of Rules.
+	// Requests are the job's, as of a revision no older than that of Job.
 	Requests Requests
 	// Wanted means that the plan puts the shard here and the node is willing.
 	Wanted bool
 	// MayStart means that the guard allows a start, and that no earlier handler
-	// of this shard is still going in this process.
+	// of this shard is still running in this process.
 	MayStart bool
 	// Slot means that the shard may run without passing MaxPerNode.
 	Slot bool
 	// Alive reports whether a node is registered. It may be out of date.
 	Alive func(node string) bool
-	// Suspects is asked before a run that has seen a crash starts, and while it goes.
-	// If it is nil, the process has no other suspects.
+	// Suspects is asked before a run that has seen a crash starts, and while it runs. If it is nil, the
+	// process has no other suspects.
 	Suspects Admitter
 }
 
@@ -50,7 +50,7 @@ const (
 	Read
 	// Store Action.Write, then call Stored or Refused.
 	Store
-	// AwaitSlot for a slot, and step again when there is one.
+	// AwaitSlot: get in line for a slot under MaxPerNode, and step again when there is one.
 	AwaitSlot
 	// Start the handler with Action.Run, then call Ended.
 	Start
@@ -74,14 +74,14 @@ type Action struct {
 // Write replaces a shard's record.
 type Write struct {
 	Record Record
-	// History go into history with it, and the Receipt, if any, to the leader.
+	// History and Receipt, if any, are stored in the same transaction as the record.
 	History []HistoryEntry
 	Receipt *Receipt
 	// Windows are changes to the job's open windows, in order.
 	Windows []window.Change
 	// IfJob is the revision that the job must still have.
 	IfJob int64
-	// IfCommand, if set, is the revision of an order to compare and delete.
+	// IfCommand, if set, is the revision of a command to compare and delete.
 	IfCommand int64
 	// Acquire means that the write also has the conditions of Claim.
 	Acquire bool
@@ -93,8 +93,8 @@ type Write struct {
 func (w *Write) Routine() bool {
 	const small = 1 << 10
 	r := &w.Record
-	onlyTally := len(w.History) == 0 || len(w.History) == 1 && w.History[0].Recent != "" && len(w.History[0].Recent) < small
-	return !w.Acquire && w.IfCommand == 0 && w.Receipt == nil && len(w.Windows) == 0 && onlyTally && len(r.Recent) < small &&
+	onlyRecent := len(w.History) == 0 || len(w.History) == 1 && w.History[0].Recent != "" && len(w.History[0].Recent) < small
+	return !w.Acquire && w.IfCommand == 0 && w.Receipt == nil && len(w.Windows) == 0 && onlyRecent && len(r.Recent) < small &&
 		r.State == Ready && r.Last.Error == "" && !r.Pinned() && !r.Since.IsZero() && !r.Next.IsZero()
 }
 

@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// onTime is how late a recorded run may start without a second look at the
-	// catch-up policy, and so without a write.
+	// onTime is how late a stored run may start without another check of the catch-up policy, and so
+	// without a write.
 	onTime = time.Second
-	// noticeable is how long a run waits or goes before operators are told.
+	// noticeable is how long a run waits or runs before its record shows that to operators.
 	noticeable = time.Second
 )
 
@@ -30,14 +30,14 @@ type active struct {
 
 // advance moves an owned shard with no handler running towards its next run.
 func (s *Shard) advance(env *Env) Action {
-	rules, r := env.Job, &s.record
+	parsed, r := env.Job, &s.record
 	before := *r
 	r.refundTry()
 	if env.Command.Revision > r.LastCommand {
 		s.applyCommand(env)
 	}
-	if s.chosenAt != rules.Revision {
-		s.chooseNext(rules)
+	if s.chosenAt != parsed.Revision {
+		s.chooseNext(parsed)
 	}
 	if !env.Wanted || s.mustRelease(env) {
 		r.Owner, r.State, r.Started, r.ExemptFromCatchUp = "", Held, time.Time{}, r.ExemptFromCatchUp || s.queued
@@ -53,29 +53,29 @@ func (s *Shard) advance(env *Env) Action {
 	}
 	if action.Kind == Start {
 		// The durable record names this run, in a state that allows it to start.
-		s.active = active{running: true, started: env.Now, overrun: s.overrunAt(rules, env.Now)}
-		if rules.Spec.Timeout > 0 {
-			s.active.cancelled = env.Now.Add(rules.Spec.Timeout)
+		s.active = active{running: true, started: env.Now, overrun: s.overrunAt(parsed, env.Now)}
+		if parsed.Spec.Timeout > 0 {
+			s.active.cancelled = env.Now.Add(parsed.Spec.Timeout)
 		}
 		s.queued = false
 		s.setResizeDeadline(env)
-		action.Run, action.Wake = describeRun(rules, s.index, s.node, r), s.nextCheck(env.Now)
+		action.Run, action.Wake = describeRun(parsed, s.index, s.node, r), s.nextCheck(env.Now)
 	}
 	return action
 }
 
 // decide sets the record's state, and returns what to do once that is stored.
 func (s *Shard) decide(env *Env) Action {
-	rules, r, now := env.Job, &s.record, env.Now
-	r.Owner, s.chosenAt = env.Self, rules.Revision
-	jitter := rules.Jitter(s.index)
-	if !rules.Halts(job.Scheduled) && env.MayStart && s.needsLatenessCheck(rules, now.Add(-jitter)) {
-		s.catchUp(rules, now.Add(-jitter))
+	parsed, r, now := env.Job, &s.record, env.Now
+	r.Owner, s.chosenAt = env.Self, parsed.Revision
+	jitter := parsed.Jitter(s.index)
+	if !parsed.Halts(job.Scheduled) && env.MayStart && s.needsLatenessCheck(parsed, now.Add(-jitter)) {
+		s.catchUp(parsed, now.Add(-jitter))
 		s.latenessChecked = now.Add(-jitter)
 	}
 	// One write can close only one run, and an earlier one may be waiting to be stored.
 	if r.Next.IsZero() && !s.dirty {
-		s.giveUpLastWindow(rules, now)
+		s.giveUpLastWindow(parsed, now)
 	}
 	requested := s.takeRequested(env)
 	if r.Requested != nil {
@@ -83,9 +83,10 @@ func (s *Shard) decide(env *Env) Action {
 	}
 
 	due := timeutil.Latest(r.Next.Add(jitter), r.NotBefore)
-	// These runs are written as started first: one so that it is never repeated, one for
-	// its caller to see, and the rest so that only a crash during the run counts against it.
-	writeFirst := rules.Spec.AtMostOnce || r.Requested != nil || r.MayHaveStarted || r.Carried || rules.Spec.Broadcast && r.Unproven()
+	// These runs are stored as started before they start: an at-most-once run so that it is never
+	// repeated, a requested run so that its caller sees it, and the rest so that only a crash during the
+	// run counts against it.
+	writeFirst := parsed.Spec.AtMostOnce || r.Requested != nil || r.MayHaveStarted || r.Carried || parsed.Spec.Broadcast && r.Unproven()
 	started := r.Started
 	r.State, r.Started, r.Alone = Ready, time.Time{}, false
 	if writeFirst {
@@ -95,7 +96,7 @@ func (s *Shard) decide(env *Env) Action {
 	case r.parks(env.Build) && !r.Next.IsZero():
 		r.State = Parked
 		return Action{}
-	case r.Next.IsZero() || rules.Halts(r.cause()):
+	case r.Next.IsZero() || parsed.Halts(r.cause()):
 		r.State = Held
 		return Action{Wake: requested}
 	case now.Before(due):
@@ -125,18 +126,18 @@ func (s *Shard) decide(env *Env) Action {
 	return Action{Kind: Start}
 }
 
-// needsLatenessCheck reports whether catchUp must look at the named run.
-func (s *Shard) needsLatenessCheck(rules *jobstate.Parsed, now time.Time) bool {
+// needsLatenessCheck reports whether catchUp must look at the pending run.
+func (s *Shard) needsLatenessCheck(parsed *jobstate.Parsed, now time.Time) bool {
 	r := &s.record
-	if !s.maySkip(rules) || now.Before(r.Next) {
+	if !s.maySkip(parsed) || now.Before(r.Next) {
 		return false
 	}
 	late := now.Sub(r.Next)
 	switch {
-	case rules.Spec.MaxLateness > 0 && late > rules.Spec.MaxLateness:
+	case parsed.Spec.MaxLateness > 0 && late > parsed.Spec.MaxLateness:
 		return true
 	case !s.latenessChecked.Before(r.Next) && now.Sub(s.latenessChecked) < onTime+s.lag.allowance():
-		return false // The time since went into storing that judgement.
+		return false // The time since the last check was spent storing its result.
 	default:
 		return s.dirty || late > onTime
 	}
@@ -144,7 +145,7 @@ func (s *Shard) needsLatenessCheck(rules *jobstate.Parsed, now time.Time) bool {
 
 // supervise watches over the running handler.
 func (s *Shard) supervise(env *Env) Action {
-	rules, r, now := env.Job, &s.record, env.Now
+	parsed, r, now := env.Job, &s.record, env.Now
 	var action Action
 	if now.Sub(s.active.started) >= noticeable {
 		state := Running
@@ -159,7 +160,7 @@ func (s *Shard) supervise(env *Env) Action {
 		suspicion, _ := s.admit(env)
 		r.Suspicion, s.dirty = suspicion, s.dirty || suspicion != r.Suspicion
 	}
-	if s.dirty && !s.ownership.Busy() && s.refused != rules.Revision {
+	if s.dirty && !s.ownership.Busy() && s.refused != parsed.Revision {
 		action = s.write(env)
 	}
 
@@ -170,7 +171,7 @@ func (s *Shard) supervise(env *Env) Action {
 		action.Cancel = job.ErrOverrun
 	}
 	s.setResizeDeadline(env)
-	action.Yield = !env.Wanted || rules.Halts(r.cause()) || s.mustRelease(env) || s.active.pastResizeDeadline(now)
+	action.Yield = !env.Wanted || parsed.Halts(r.cause()) || s.mustRelease(env) || s.active.pastResizeDeadline(now)
 	action.Wake = s.nextCheck(now)
 	return action
 }
@@ -197,7 +198,7 @@ func (s *Shard) Cancelled(now time.Time) (wake time.Time) {
 }
 
 // Checkpoint takes the running handler's checkpoint. It is durable once the
-// next write has landed if the shard is Dirty, else once the one in flight has.
+// next write has landed if the shard is Dirty, else once the one in progress has.
 func (s *Shard) Checkpoint(value string) {
 	if r := &s.record; r.Checkpoint != failover.Bytes(value) {
 		r.Checkpoint = failover.Bytes(value)

@@ -32,43 +32,44 @@ type Receipt struct {
 	// Queues hold the run's sub-tasks.
 	Queues []string `json:"queues,omitempty"`
 
-	// Unwanted means that nobody reads it. The write then only clears up after a fan-out.
+	// Unwanted means that no follow-up reads it. The write then only removes the keys that a fan-out left.
 	Unwanted bool `json:"-"`
 }
 
-// close ends the named run for good, and names the next.
-func (s *Shard) close(rules *jobstate.Parsed, now time.Time, attempt Attempt, result *failover.Bytes) {
+// close ends the pending run for good, and chooses the next.
+func (s *Shard) close(parsed *jobstate.Parsed, now time.Time, attempt Attempt, result *failover.Bytes) {
 	r := &s.record
-	note := HistoryEntry{
-		Attempt: attempt, Shard: s.index, Shards: rules.Spec.Shards, Generation: rules.Generation,
+	entry := HistoryEntry{
+		Attempt: attempt, Shard: s.index, Shards: parsed.Spec.Shards, Generation: parsed.Generation,
 		Since: r.Since, ScheduledAt: r.Next, Attempts: r.Failed + 1, Node: s.node, Written: now.Truncate(jobstate.Resolution), Qualified: r.Qualified,
 	}
 	if e := r.Requested; e != nil {
-		note.Cause, note.Request, note.Since, note.Shard, note.Shards = e.Cause, e.Cursor.ID, e.Since, e.Shard, e.Shards
-		note.Of, note.FixesFailure = e.Of, e.FixesFailure && attempt.Outcome == job.Succeeded
-		if e.Param != rules.Spec.Param {
-			note.Param = &e.Param
+		entry.Cause, entry.Request, entry.Since, entry.Shard, entry.Shards = e.Cause, e.Cursor.ID, e.Since, e.Shard, e.Shards
+		entry.Of, entry.FixesFailure = e.Of, e.FixesFailure && attempt.Outcome == job.Succeeded
+		if e.Param != parsed.Spec.Param {
+			entry.Param = &e.Param
 		}
 	}
-	s.makeReceipt(rules, &note, result)
-	s.changeWindows(rules, &note)
+	s.makeReceipt(parsed, &entry, result)
+	s.changeWindows(parsed, &entry)
 	r.Suspicion = failover.Suspicion{}
 
-	switch r.Last, r.State = attempt, Held; {
+	r.Last, r.State = attempt, Held
+	switch {
 	case attempt.Outcome != job.Succeeded:
 		r.Failures++
-		note.Seq = r.Failures
-		s.history = append(s.history, note)
-	case note.FixesFailure:
+		entry.Seq = r.Failures
+		s.history = append(s.history, entry)
+	case entry.FixesFailure:
 		r.Fixes++
-		note.Seq = r.Fixes
-		s.history = append(s.history, note)
+		entry.Seq = r.Fixes
+		s.history = append(s.history, entry)
 	case r.Requested != nil, r.Qualified:
 		r.RequestedSuccesses++
-		note.Seq = r.RequestedSuccesses
-		s.history = append(s.history, note)
+		entry.Seq = r.RequestedSuccesses
+		s.history = append(s.history, entry)
 	default:
-		s.addRecent(rules, &note)
+		s.addRecent(parsed, &entry)
 	}
 
 	if r.Requested != nil {
@@ -79,39 +80,39 @@ func (s *Shard) close(rules *jobstate.Parsed, now time.Time, attempt Attempt, re
 		}
 		r.Since, r.After, r.Fresh, s.lastWasRequested = r.Next, time.Time{}, false, false
 		s.dropRun()
-		if rules.Delayed() {
+		if parsed.Delayed() {
 			r.After = timeutil.Latest(now, r.Since)
 		}
 	}
-	s.chooseNext(rules)
+	s.chooseNext(parsed)
 }
 
 // makeReceipt makes the run's receipt, if there is a use for one.
-func (s *Shard) makeReceipt(rules *jobstate.Parsed, run *HistoryEntry, result *failover.Bytes) {
+func (s *Shard) makeReceipt(parsed *jobstate.Parsed, run *HistoryEntry, result *failover.Bytes) {
 	r := &s.record
-	wanted := rules.Flows() && !r.partial()
+	wanted := parsed.Flows() && !r.partial()
 	if !wanted && r.Queues == "" {
 		return
 	}
 	s.receipt = &Receipt{
 		Fire: run.ScheduledAt, Shard: run.Shard, Since: run.Since, Shards: run.Shards,
-		Failed: run.Outcome != job.Succeeded, Queues: r.queues(), Unwanted: !wanted, CoversBackfill: coversBackfill(rules, r),
+		Failed: run.Outcome != job.Succeeded, Queues: r.queues(), Unwanted: !wanted, CoversBackfill: coversBackfill(parsed, r),
 	}
-	s.receipt.First = !run.Since.After(rules.Created) || r.Fresh && r.Requested == nil
+	s.receipt.First = !run.Since.After(parsed.Created) || r.Fresh && r.Requested == nil
 	s.receipt.Repeat = failover.RepeatOf(r.MayHaveStarted || failover.Repeats(run.Cause), run.Attempts)
 	if failover.Repeats(run.Cause) {
 		s.receipt.Request = run.Request
 	}
-	if !s.receipt.Failed && rules.Flows() {
+	if !s.receipt.Failed && parsed.Flows() {
 		s.receipt.Result = result
 	}
 }
 
 func (p *Pending) partial() bool { return p.Requested != nil && p.Requested.Partial }
 
-// Reports tells whether a follow-up may read the results of the run in hand. Those of a
-// run with no receipt would never be cleared away.
-func (s *Shard) Reports(rules *jobstate.Parsed) bool { return rules.Followed && !s.record.partial() }
+// Reports tells whether a follow-up may read the results of the run in progress. A run with no receipt
+// must store none, as nothing would ever remove them.
+func (s *Shard) Reports(parsed *jobstate.Parsed) bool { return parsed.Followed && !s.record.partial() }
 
 func (p *Pending) queues() []string {
 	return strings.FieldsFunc(p.Queues, func(c rune) bool { return c == '\n' })

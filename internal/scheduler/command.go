@@ -10,35 +10,35 @@ import (
 )
 
 // Command is an operator's request to a shard's owner, who alone may write its
-// record. The write that carries an order out also deletes it.
+// record. The write that carries a command out also deletes it.
 type Command struct {
 	Kind CommandKind `json:"kind"`
-	// Run is the ScheduledAt that a Kill is aimed at, so that a late order
+	// Run is the ScheduledAt that a Kill is aimed at, so that a late command
 	// cannot hit a later run.
 	Run time.Time `json:"run,omitzero"`
-	// Revision is that of the stored order; 0 means that there is none.
+	// Revision is that of the stored command; 0 means that there is none.
 	Revision int64 `json:"-"`
 }
 
-// CommandKind says what an Order asks for.
+// CommandKind says what a Command asks for.
 type CommandKind string
 
 const (
-	// Kill fails a run that is going, waiting for a retry, or parked.
+	// Kill fails a run that is running, waiting for a retry, or parked.
 	Kill CommandKind = "kill"
 	// Unpark gives a parked run a fresh set of recoveries.
 	Unpark CommandKind = "unpark"
-	// Reset drops the named run and restarts the shard's windows from the present.
+	// Reset drops the pending run and restarts the shard's windows from the present.
 	Reset CommandKind = "reset"
 )
 
-// applyCommand carries out an order on a shard with no handler running.
+// applyCommand carries out a command on a shard with no handler running.
 func (s *Shard) applyCommand(env *Env) {
-	r, rules := &s.record, env.Job
+	r, parsed := &s.record, env.Job
 	switch env.Command.Kind {
 	case Kill:
 		if r.Pinned() && r.Next.Equal(env.Command.Run) {
-			s.close(rules, env.Now, Attempt{Outcome: job.Failed, Error: job.ErrKilled.Error()}, nil)
+			s.close(parsed, env.Now, Attempt{Outcome: job.Failed, Error: job.ErrKilled.Error()}, nil)
 		}
 	case Unpark:
 		if r.CrashedTooOften() {
@@ -46,18 +46,18 @@ func (s *Shard) applyCommand(env *Env) {
 		}
 	case Reset:
 		if r.Requested != nil {
-			s.close(rules, env.Now, Attempt{Outcome: job.Failed, Error: "the shard was reset"}, nil)
+			s.close(parsed, env.Now, Attempt{Outcome: job.Failed, Error: "the shard was reset"}, nil)
 		}
 		now := env.Now.Truncate(jobstate.Resolution)
 		r.pinRecentEnd()
 		r.Since, r.After, r.Suspicion = timeutil.Earliest(r.Since, now), now, failover.Suspicion{}
 		s.dropRun()
-		s.chooseNext(rules)
+		s.chooseNext(parsed)
 	}
 	r.LastCommand, s.commandToDelete, s.dirty = env.Command.Revision, true, true
 }
 
-// InProgress reports whether the named run may be going, or waits to go again.
+// InProgress reports whether the pending run may be running, or waits for another attempt.
 func (r *Record) InProgress(now time.Time) bool {
 	return r.Pinned() || !r.Started.IsZero() || r.State == Ready && !r.Next.After(now)
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// AppendJSON appends what json.Marshal makes of the record. One that follows a plain
-// success is written for every fire, and takes a fraction of the time this way.
+// AppendJSON appends what json.Marshal makes of the record. The record after a plain success is written
+// for every run, and this encodes it in a fraction of the time.
 func (r *Record) AppendJSON(data []byte) []byte {
 	unusual := r.Pending != (Pending{Next: r.Next, Folded: r.Folded, ExemptFromCatchUp: r.ExemptFromCatchUp}) || r.Last != (Attempt{}) || !r.RecentUntil.IsZero()
 	if unusual || !plain(r.Owner) || !plain(string(r.State)) || !plain(string(r.Recent)) {

@@ -28,12 +28,12 @@ func TestABackfillAfterAnEditGivesNoIDASecondWindow(t *testing.T) {
 		"it ran only when triggered":    {`"schedule":"@manual"`, daily, 3, false},
 		"it had an end that has passed": {daily + `,"end":"2030-03-02T00:00:00Z"`, daily, 3, false},
 	} {
-		rules, err := jobstate.Parse("", fmt.Appendf(nil,
+		parsed, err := jobstate.Parse("", fmt.Appendf(nil,
 			`{"spec":{"name":"pay","shards":1,%s},"generation":1,"created":"2030-03-01T00:00:00Z","former":[{"timing":{%s},"until":"2030-03-10T00:00:00Z"}]}`,
 			test.present, test.former), 1)
 		require.NoError(t, err, name)
-		wanted := window.Single(window.Window{Since: rules.Times().Latest(march(4).Add(-1)), At: march(4)}, rules.Timing())
-		got, _ := window.AsBefore(window.Ranges{wanted}, rules.FormerWindows(march(4), march(4)), false)
+		wanted := window.Single(window.Window{Since: parsed.Times().Latest(march(4).Add(-1)), At: march(4)}, parsed.Timing())
+		got, _ := window.AsBefore(window.Ranges{wanted}, parsed.FormerWindows(march(4), march(4)), false)
 		require.Len(t, got, 1, name)
 		require.Equal(t, march(test.since), got[0].Since, name)
 		require.Equal(t, test.qualified, got[0].Qualified, name)

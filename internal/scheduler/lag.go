@@ -2,9 +2,9 @@ package scheduler
 
 import "time"
 
-// lag estimates how long a shard's writes take. A judgement of lateness must be
-// stored before its run starts; one that ignored a slow store would be out of
-// date each time it landed, and the shard would write for ever and run nothing.
+// lag estimates how long a shard's writes take. The decision that a run is not too late must be stored
+// before the run starts. If it ignored a slow etcd, it would be out of date each time it landed, and the
+// shard would write for ever and run nothing.
 type lag struct {
 	// sent is when the write that is yet to be measured went out.
 	sent time.Time
@@ -12,7 +12,7 @@ type lag struct {
 	last, usual time.Duration
 }
 
-// maxLag bounds how far slow writes can bend the catch-up policy.
+// maxLag is the most that a slow write may extend the catch-up policy's limits by.
 const maxLag = 5 * time.Second
 
 // answered measures the last write, unless it has been measured.
@@ -23,5 +23,5 @@ func (l *lag) answered(now time.Time) {
 	}
 }
 
-// allowance is time for the two writes that may lie between a judgement and its run.
+// allowance is time for the two writes that may come between a check of lateness and the run's start.
 func (l *lag) allowance() time.Duration { return 2 * l.usual }

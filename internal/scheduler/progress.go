@@ -17,7 +17,8 @@ func Progress(r *jobstate.Parsed, record *Record, now time.Time) time.Time {
 	if record.handledUntil().IsZero() {
 		record = new(newRecord(r))
 	}
-	// These only hold fires back, so they do no harm if the schedule has none before them.
+	// Edits and pauses only suppress runs, so one in the future matters only if a run is scheduled before
+	// it.
 	bound := timeutil.Latest(record.handledUntil(), r.Edited)
 	for _, p := range r.Pauses {
 		bound = timeutil.Latest(bound, p.To)

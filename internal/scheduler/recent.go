@@ -14,19 +14,20 @@ import (
 // one put.
 const MaxRecent = 8
 
-// A RecentSuccesses is a shard's latest scheduled successes, oldest first, short enough to
-// ride in every write of its record. Its words are "@<node>", for the runs after
-// it, and "<window>/<late>/<took>[/<attempt>/<gap>]". Windows and gaps are in
-// milliseconds and the rest in microseconds. A gap lies before the run's window,
-// where other runs failed. Times count back from the tally's end.
+// RecentSuccesses is a shard's latest scheduled successes, oldest first, as text that is short enough to
+// be part of every write of its record.
+//
+// A word "@<node>" names the node of the runs after it. A word "<window>/<late>/<took>[/<attempt>/<gap>]"
+// is one run. Windows and gaps are in milliseconds, and the rest in microseconds. A gap lies before the
+// run's window, where other runs failed. Times are found by counting back from the last run's ScheduledAt.
 type RecentSuccesses string
 
-// addRecent adds a success, first moving a full tally into a note.
-func (s *Shard) addRecent(rules *jobstate.Parsed, run *HistoryEntry) {
+// addRecent adds a success. If the list is full, it first moves that to history.
+func (s *Shard) addRecent(parsed *jobstate.Parsed, run *HistoryEntry) {
 	r := &s.record
 	end := r.RecentEnd()
-	if staggeredSuccesses(rules, s.index, r)%MaxRecent == 0 {
-		s.moveRecentToHistory(rules)
+	if staggeredSuccesses(parsed, s.index, r)%MaxRecent == 0 {
+		s.moveRecentToHistory(parsed)
 		r.Recent = ""
 	}
 	text := append(make([]byte, 0, 256), r.Recent...)
@@ -48,29 +49,29 @@ func (s *Shard) addRecent(rules *jobstate.Parsed, run *HistoryEntry) {
 	}
 	r.Recent, r.RecentUntil, r.Last, s.recentNamesNode = RecentSuccesses(text[:len(text)-1]), time.Time{}, Attempt{}, true
 	r.Successes++
-	if r.Unsaved.IsZero() && r.mayBeIrregular(rules) && rules.Irregular(run.window()) {
+	if r.Unsaved.IsZero() && r.mayBeIrregular(parsed) && parsed.Irregular(run.window()) {
 		r.Unsaved = run.Since
 	}
 }
 
-// staggeredSuccesses counts successes from a place of the shard's own, so that shards which
-// began together do not all move their tallies in the same second.
+// staggeredSuccesses counts successes from an offset that differs between shards, so that shards which
+// began together do not all write to history in the same second.
 func staggeredSuccesses(r *jobstate.Parsed, shard int, record *Record) int {
 	return record.Successes + (int(r.Offset*MaxRecent)+shard)%MaxRecent
 }
 
-// moveRecentToHistory copies the tally into history.
-func (s *Shard) moveRecentToHistory(rules *jobstate.Parsed) {
-	// A slow etcd makes runs fold, and must not get more writes for that.
+// moveRecentToHistory copies the recent successes into history.
+func (s *Shard) moveRecentToHistory(parsed *jobstate.Parsed) {
+	// A slow etcd causes irregular windows, and storing those would slow it further.
 	if s.lag.usual < slowWrite {
-		s.saveIrregular(rules)
+		s.saveIrregular(parsed)
 	}
 	if r := &s.record; r.Recent != "" {
-		s.history = append(s.history, RecentEntry(rules, s.index, r))
+		s.history = append(s.history, RecentEntry(parsed, s.index, r))
 	}
 }
 
-// RecentEntry returns the entry of history for the tally in a shard's record.
+// RecentEntry returns the history entry for the recent successes in a shard's record.
 func RecentEntry(r *jobstate.Parsed, shard int, record *Record) HistoryEntry {
 	return HistoryEntry{
 		Attempt: Attempt{Outcome: job.Succeeded}, Shard: shard, Shards: r.Spec.Shards, Generation: r.Generation,
@@ -78,7 +79,7 @@ func RecentEntry(r *jobstate.Parsed, shard int, record *Record) HistoryEntry {
 	}
 }
 
-// RecentEnd returns the ScheduledAt of the last run in the record's tally.
+// RecentEnd returns the ScheduledAt of the last of the recent successes.
 func (r *Record) RecentEnd() time.Time {
 	if r.RecentUntil.IsZero() {
 		return r.Since
@@ -86,15 +87,16 @@ func (r *Record) RecentEnd() time.Time {
 	return r.RecentUntil
 }
 
-// pinRecentEnd comes before Since moves with no success.
+// pinRecentEnd must be called before Since moves without a success, as the recent successes then no longer
+// end at Since.
 func (r *Record) pinRecentEnd() {
 	if r.Recent != "" {
 		r.RecentUntil = r.RecentEnd()
 	}
 }
 
-// Runs returns the tally's last runs, at most so many and newest first, as copies
-// of a note whose ScheduledAt is the tally's end. It passes over words that it cannot read.
+// Runs returns up to most of the runs, newest first. Each is a copy of end, whose ScheduledAt must be that
+// of the last run. It skips words that it cannot read.
 func (t RecentSuccesses) Runs(end HistoryEntry, most int) (runs []HistoryEntry) {
 	end.Outcome, end.Recent = job.Succeeded, ""
 	named := 0

@@ -8,8 +8,8 @@ import (
 	"github.com/rota/rota/job"
 )
 
-// State says what the owner may do with the run that a record names. After a
-// crash it is all that the next owner knows.
+// State says what the owner may do with a record's pending run. After a crash it is all that the next
+// owner knows.
 type State string
 
 const (
@@ -42,27 +42,28 @@ type Record struct {
 	Since time.Time `json:"since,omitzero"`
 	// Fresh means that no run has closed yet, so Since is only a starting point.
 	Fresh bool `json:"fresh,omitempty"`
-	// After, if set, is the time up to which fires are dealt with. Else Since is.
+	// After, if set, is the time up to which scheduled times have been run or skipped. If not, that is
+	// Since.
 	After time.Time `json:"after,omitzero"`
 
 	Pending
 
-	// Last is how the latest attempt ended, unless that is the last in Tally.
+	// Last is how the latest attempt ended, unless that is the last in Recent.
 	Last Attempt `json:"last,omitzero"`
-	// Recent ends at Tallied or, if that is zero, at Since.
+	// Recent ends at RecentUntil or, if that is zero, at Since.
 	Recent      RecentSuccesses `json:"tally,omitempty"`
 	RecentUntil time.Time       `json:"tallied,omitzero"`
 	// Unsaved, if set, is where the oldest irregular window begins that has succeeded
-	// and is not yet among the shard's stored ones. See scheduler.Change.
+	// and is not yet among the shard's stored ones. See window.Change.
 	Unsaved time.Time `json:"unsaved,omitzero"`
 
-	// Served is the shard's place among its job's requests.
+	// Served says how far the shard has come through its job's requests.
 	Served Cursor `json:"served,omitzero"`
-	// LastCommand is the revision of the last order carried out, so that an owner with a
+	// LastCommand is the revision of the last command carried out, so that an owner with a
 	// stale watch does not carry it out again.
 	LastCommand int64 `json:"obeyed,omitempty"`
-	// These count scheduled successes, requested ones, those that mend a failure,
-	// failures and notes of skips. They also give the next note its slot in history.
+	// These count scheduled successes, requested successes, successful reruns of a failure, failures and
+	// skips. Each also gives the next history entry of its kind a slot.
 	Successes          int `json:"successes,omitempty"`
 	RequestedSuccesses int `json:"errands,omitempty"`
 	Fixes              int `json:"mends,omitempty"`
@@ -75,17 +76,17 @@ type Record struct {
 	Supersedes bool `json:"supersedes,omitempty"`
 }
 
-// Pending is the one run that a record names. It is cleared as a whole when
-// that run closes.
+// Pending is the one run that a shard will make next, or is making. It is cleared as a whole when that run
+// closes.
 type Pending struct {
-	// Next is the run's ScheduledAt, after Since unless it is an Errand. Zero if
+	// Next is the run's ScheduledAt, after Since unless it is Requested. Zero if
 	// there is none.
 	Next time.Time `json:"next,omitzero"`
 	// Requested is set for a run that was requested.
 	Requested *RequestedRun `json:"errand,omitempty"`
-	// Folded is the run's Folded.
+	// Folded is how many scheduled times before Next the run also covers.
 	Folded int `json:"folded,omitempty"`
-	// Qualified means that the run's ID names the start of its window too.
+	// Qualified means that the run's ID includes the start of its window too.
 	Qualified bool `json:"qualified,omitempty"`
 	// ExemptFromCatchUp exempts the run from the catch-up policy, however late it gets.
 	ExemptFromCatchUp bool `json:"owed,omitempty"`
@@ -109,14 +110,14 @@ type Attempt struct {
 	Error string `json:"error,omitempty"`
 }
 
-// HistoryEntry is an entry of history: a run that was requested or ended badly, fires that
-// were skipped, or a Tally that ends at ScheduledAt.
+// HistoryEntry records a run that was requested or did not succeed, or scheduled times that were skipped,
+// or several successes in Recent, of which the last is at ScheduledAt.
 type HistoryEntry struct {
 	Attempt
 	Shard  int `json:"shard"`
 	Shards int `json:"shards"`
 	// Since and ScheduledAt are the run's window. For a skip, they enclose the
-	// fires skipped, and Fires says how many there were.
+	// scheduled times skipped, and Fires says how many there were.
 	Since       time.Time       `json:"since,omitzero"`
 	ScheduledAt time.Time       `json:"scheduledAt"`
 	Fires       int             `json:"fires,omitempty"`
@@ -124,31 +125,31 @@ type HistoryEntry struct {
 	Attempts    int             `json:"attempts,omitempty"`
 	Recent      RecentSuccesses `json:"tally,omitempty"`
 	Generation  int64           `json:"generation,omitempty"`
-	// Node is the NodeID of the note's writer, and Noted its time.
+	// Node is the NodeID of the node that wrote the entry, and Written is when.
 	Node    string    `json:"node,omitempty"`
 	Written time.Time `json:"noted,omitzero"`
 	// Cause, the ID of the Request and a Param of its own are set for a requested run.
 	Cause   job.Cause `json:"cause,omitempty"`
 	Request int64     `json:"request,omitempty"`
 	Param   *string   `json:"param,omitempty"`
-	// Of and Mends are as in Errand.
+	// Of and FixesFailure are as in RequestedRun.
 	Of           int64 `json:"of,omitempty"`
 	FixesFailure bool  `json:"mends,omitempty"`
-	// Only lists the shards of a note that is for the whole job, if not all of them.
+	// Only lists the shards that a ForAll entry is about, if not all of them.
 	Only []int `json:"only,omitempty"`
-	// Seq numbers the shard's notes of one kind.
+	// Seq numbers the shard's entries of one kind.
 	Seq int `json:"-"`
 }
 
-// ForAll reports whether the note is for the whole job: it tells of a request that was
-// cancelled, or of a follow-up that was given up.
+// ForAll reports whether the entry is for the whole job: a request that was cancelled, or a follow-up that
+// was given up.
 func (n *HistoryEntry) ForAll() bool { return n.Cause != job.Scheduled && n.Attempts == 0 }
 
-// Pinned reports whether the named run was requested, or may have been seen by a
+// Pinned reports whether the pending run was requested, or may have been seen by a
 // handler. It then keeps its ID and window whatever the spec now says.
 func (r *Record) Pinned() bool { return r.Begun() || r.Requested != nil }
 
-// handledUntil is the time after which fires are still to be dealt with.
+// handledUntil is the time after which scheduled times are still to be dealt with.
 func (r *Record) handledUntil() time.Time {
 	if r.After.IsZero() {
 		return r.Since
@@ -156,7 +157,7 @@ func (r *Record) handledUntil() time.Time {
 	return r.After
 }
 
-// ownerCouldHaveStarted reports whether a dead owner could have started the named run.
+// ownerCouldHaveStarted reports whether a dead owner could have started the pending run.
 func (r *Record) ownerCouldHaveStarted(now time.Time) bool {
 	switch r.State {
 	case Running, Stuck:

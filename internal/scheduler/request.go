@@ -11,13 +11,13 @@ import (
 )
 
 // Request asks a job's shards for runs outside its schedule. It never changes once
-// stored. Each shard keeps its own Place among its job's requests, so a request is
+// stored. Each shard keeps its own Cursor among its job's requests, so a request is
 // one key however many shards it has, and none of them serves it twice.
 type Request struct {
 	Cause job.Cause `json:"cause"`
 	// Generation is that of the shards that serve it. A resize waits for them.
 	Generation int64 `json:"generation"`
-	// Fires are the runs' times in order. Each window begins at the fire before; the
+	// Fires are the runs' times in order. Each window begins at the scheduled time before; the
 	// first at Since, or at the shard's entry in Windows.
 	Fires   []time.Time       `json:"fires"`
 	Since   time.Time         `json:"since"`
@@ -26,13 +26,13 @@ type Request struct {
 	Only []int `json:"only,omitempty"`
 	// Plan, if set, lists the runs instead. Fires then holds only the first and the last time.
 	Plan *window.Plan `json:"plan,omitempty"`
-	// Layout is set if the fires had another than the job has now. Its shard i is
-	// then run by the present shard i modulo their number.
+	// Layout is set if the job had other shards at those times than it has now. Shard i of that layout is
+	// run by the present shard i modulo their number.
 	Layout *jobstate.Layout `json:"layout,omitempty"`
 	// Param, if set, replaces the job's.
 	Param *string `json:"param,omitempty"`
-	// FailedBefore lists the fires that have failed before. History keeps their successes as
-	// long as those failures.
+	// FailedBefore lists the scheduled times whose runs have failed before. History keeps a success for
+	// one of them as long as it keeps the failure.
 	FailedBefore []time.Time `json:"mends,omitempty"`
 	// Direct marks the rerun of a trigger that did not come from upstream.
 	Direct bool `json:"direct,omitempty"`
@@ -50,12 +50,12 @@ type Cursor struct {
 	Runs     int   `json:"runs"`
 }
 
-// compare orders a request against a place. One transaction may store several.
+// compare orders a request against a cursor. Requests that one transaction stored have the same revision.
 func (q *Request) compare(p Cursor) int {
 	return cmp.Or(cmp.Compare(q.Revision, p.Revision), cmp.Compare(q.ID, p.ID))
 }
 
-// parts returns the request's shards that one of so many present shards runs.
+// parts returns the shard numbers in the request's layout that a present shard runs.
 func (q *Request) parts(index, shards int) (parts []int) {
 	all := shards
 	if q.Layout != nil {
@@ -69,8 +69,8 @@ func (q *Request) parts(index, shards int) (parts []int) {
 	return parts
 }
 
-// Progress returns how many runs the request asks of a shard that stands at the
-// given place, and how many of them it has made.
+// Progress returns how many runs the request asks of a shard, and how many of them a shard at this cursor
+// has made.
 func (q *Request) Progress(index, shards int, at Cursor) (made, all int) {
 	if q.Plan != nil {
 		all = q.Plan.Count(index)
@@ -88,13 +88,13 @@ func (q *Request) Progress(index, shards int, at Cursor) (made, all int) {
 }
 
 // run returns the nth of the runs that the request asks of a shard.
-func (q *Request) run(rules *jobstate.Parsed, index, n int) window.Run {
+func (q *Request) run(parsed *jobstate.Parsed, index, n int) window.Run {
 	if q.Plan != nil {
 		return q.Plan.Run(index, n)
 	}
-	parts := q.parts(index, rules.Spec.Shards)
+	parts := q.parts(index, parsed.Spec.Shards)
 	fire, part := n/len(parts), parts[n%len(parts)]
-	layout := cmp.Or(q.Layout, &jobstate.Layout{Shards: rules.Spec.Shards, ShardParams: rules.Spec.ShardParams, Generation: rules.Generation})
+	layout := cmp.Or(q.Layout, &jobstate.Layout{Shards: parsed.Spec.Shards, ShardParams: parsed.Spec.ShardParams, Generation: parsed.Generation})
 	run := window.Run{
 		Window: window.Window{Since: q.Since, At: q.Fires[fire]}, Generation: layout.Generation, Shard: part,
 		Inputs: layout.Inputs(part),
@@ -121,7 +121,7 @@ func (q *Request) Left(index, shards int, at Cursor, each func(shard int, first,
 	}
 	parts := q.parts(index, shards)
 	for i, part := range parts {
-		// The parts take turns with each fire.
+		// All parts run for one scheduled time before any runs for the next.
 		if fire := (made + len(parts) - 1 - i) / len(parts); fire < len(q.Fires) {
 			each(part, q.Fires[fire], q.Fires[len(q.Fires)-1])
 		}
@@ -161,15 +161,15 @@ func (qs Requests) Next(generation int64, index, shards int, at Cursor) (_ *Requ
 	return nil, 0
 }
 
-// Await reports whether a shard has a requested run in hand or still to make.
+// Await reports whether a shard has a requested run in progress or still to make.
 func (qs Requests) Await(generation int64, index, shards int, r *Record) bool {
 	q, _ := qs.Next(generation, index, shards, r.Served)
 	return q != nil || r.Requested != nil
 }
 
-// NotInFuture returns a trigger whose time lies in the future as one for the present, and
-// nil for any other request. It would hold up all requests behind it until then. The result
-// may replace it only if no shard has begun it.
+// NotInFuture returns a copy of a trigger whose time is in the future, moved to the present. Until that
+// time it would block all later requests. It returns nil for any other request. The copy may replace the
+// trigger only if no shard has begun it.
 func (q *Request) NotInFuture(now time.Time) *Request {
 	if q.Cause != job.Triggered || len(q.Fires) != 1 || !jobstate.InFuture(q.Fires[0], now) {
 		return nil

@@ -9,9 +9,9 @@ import (
 
 // Vacant reports whether none of the records has a live owner.
 //
-// The answer lasts only if the records were read after the job was marked, and
-// alive describes a moment between the mark and that read: the mark stops new
-// owners, and an owner that was gone before the read has written its last.
+// The answer stays true only if the job was first marked as resizing or deleting, then alive was observed,
+// and then the records were read. The mark stops new owners, and an owner that was gone before the read
+// can write no more.
 func Vacant(records []Record, alive func(node string) bool) bool {
 	for i := range records {
 		if owner := records[i].Owner; owner != "" && alive(owner) {
@@ -24,9 +24,9 @@ func Vacant(records []Record, alive func(node string) bool) bool {
 // Resize takes a resize that is under way one step on, given the generation's records, which must
 // be Vacant and await no request. It reports false if the old shards still have runs to make.
 //
-// The first step fixes Cut, the latest fire that any shard has seen. Every old
-// shard then ends on a run for exactly that fire. The second step starts the
-// next generation there, so windows tile and no fire sees two layouts.
+// The first step sets Cut to the latest scheduled time that any shard may have run. Every old shard then
+// ends on a run for exactly that time. The second step starts the next generation there. So windows have
+// no gap or overlap, and all runs for one time have the same layout.
 func Resize(j jobstate.Record, records []Record, shards int, now time.Time) (jobstate.Record, bool) {
 	if j.Cut.IsZero() {
 		if cut := lastSeen(records, now); cut.After(j.Since) {
@@ -73,13 +73,10 @@ func (r *Record) atCut(cut time.Time) bool {
 	return !cut.IsZero() && !r.Fresh && !r.Since.Before(cut)
 }
 
-// This file holds what keeps a resize from stopping shards for the sake of one that cannot
-// finish, and from changing what a pause applies to.
-
 // longBackoff is the longest back-off for which a resize keeps the other shards waiting.
 const longBackoff = 5 * time.Second
 
-// HoldsResize reports whether the named run cannot be expected to end soon.
+// HoldsResize reports whether the pending run cannot be expected to end soon.
 func (r *Record) HoldsResize(now time.Time) bool {
 	return r.State == Parked || r.State == Stuck || r.NotBefore.After(now.Add(longBackoff))
 }

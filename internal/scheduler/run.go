@@ -15,19 +15,20 @@ func newRecord(r *jobstate.Parsed) Record {
 	case !r.Since.IsZero():
 		return Record{Since: r.Since}
 	case r.FirstTimes().Kind() == schedule.At:
-		// A one-off whose time passed before it was deployed is still owed.
+		// An @at job runs even if its time passed before it was deployed.
 		return Record{Fresh: true, After: jobstate.Epoch}
 	default:
 		return Record{Fresh: true, Since: r.FirstSince, After: r.Created}
 	}
 }
 
-// coversBackfill reports whether rec names a scheduled run whose window may have been backfilled, whole or in part.
+// coversBackfill reports whether the pending run is a scheduled one whose window may have been backfilled,
+// whole or in part.
 func coversBackfill(r *jobstate.Parsed, rec *Record) bool {
 	return rec.Requested == nil && rec.Since.Before(r.Backfilled)
 }
 
-// describeRun describes the run that rec names.
+// describeRun returns the pending run as its handler gets it.
 func describeRun(r *jobstate.Parsed, shard int, node string, rec *Record) job.Run {
 	run := job.Run{
 		Job:         r.Spec.Name,

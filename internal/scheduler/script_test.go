@@ -25,7 +25,7 @@ type script struct {
 	latency time.Duration
 
 	job      jobstate.Record
-	rules    *jobstate.Parsed
+	parsed   *jobstate.Parsed
 	revision int64
 	stored   storedRecord
 	order    scheduler.Command
@@ -46,7 +46,7 @@ func at(seconds float64) time.Time { return origin.Add(time.Duration(seconds*100
 
 func secs(t time.Time) string { return fmt.Sprintf("%.10g", t.Sub(origin).Seconds()) }
 
-// newScript declares a job at second 1, by default one that fires every ten, and joins a node.
+// newScript declares a job at second 1, by default one that scheduled times every ten, and joins a node.
 func newScript(t *testing.T, spec job.Spec) *script {
 	spec.Name, spec.Schedule = cmp.Or(spec.Name, "j"), cmp.Or(spec.Schedule, "@every 10s")
 	s := &script{t: t, now: at(1)}
@@ -57,9 +57,9 @@ func newScript(t *testing.T, spec job.Spec) *script {
 
 func (s *script) put(j jobstate.Record) {
 	s.revision++
-	rules, err := jobstate.Parse("ns", mustJSON(j), s.revision)
+	parsed, err := jobstate.Parse("ns", mustJSON(j), s.revision)
 	require.NoError(s.t, err)
-	s.job, s.rules = j, rules
+	s.job, s.parsed = j, parsed
 	s.step()
 }
 
@@ -113,7 +113,7 @@ func (s *script) advance(to float64) {
 func (s *script) finish(err error) { s.end(failover.Ending{Err: err}) }
 
 func (s *script) end(ending failover.Ending) {
-	s.shard.Ended(s.rules, s.now, ending)
+	s.shard.Ended(s.parsed, s.now, ending)
 	s.step()
 }
 
@@ -127,7 +127,7 @@ func (s *script) expect(want ...string) {
 func (s *script) step() {
 	for steps := 0; s.shard != nil; steps++ {
 		require.Less(s.t, steps, 100, "the shard writes for ever")
-		s.env.Now, s.env.Job, s.env.Command, s.env.Requests = s.now, s.rules, s.order, s.requests
+		s.env.Now, s.env.Job, s.env.Command, s.env.Requests = s.now, s.parsed, s.order, s.requests
 		switch s.action = s.shard.Step(&s.env); s.action.Kind {
 		case scheduler.Read:
 			s.shard.Loaded(s.stored.Record, s.stored.revision)
@@ -162,11 +162,11 @@ func (s *script) store(w *scheduler.Write) {
 	if w.IfCommand != 0 {
 		s.order = scheduler.Command{}
 	}
-	for _, note := range w.History {
-		if note.Outcome == job.Missed {
-			s.log("skip %d through %s", note.Fires, secs(note.ScheduledAt))
-		} else if note.Recent == "" {
-			s.log("%s (%s,%s]", note.Outcome, secs(note.Since), secs(note.ScheduledAt))
+	for _, entry := range w.History {
+		if entry.Outcome == job.Missed {
+			s.log("skip %d through %s", entry.Fires, secs(entry.ScheduledAt))
+		} else if entry.Recent == "" {
+			s.log("%s (%s,%s]", entry.Outcome, secs(entry.Since), secs(entry.ScheduledAt))
 		}
 	}
 	s.shard.Stored(s.revision)

@@ -14,10 +14,10 @@ type Shard struct {
 	index     int
 	ownership failover.Ownership
 	// record is as last read until the shard is owned. From then on it is the
-	// truth, and etcd's copy equals it unless dirty is set or a write is in flight.
+	// truth, and etcd's copy equals it unless dirty is set or a write is in progress.
 	record Record
 	dirty  bool
-	// history are yet to be stored; the write in flight carries the first sentNotes.
+	// history is yet to be stored. The write in progress has its first sentHistory entries.
 	history     []HistoryEntry
 	sentHistory int
 	// changes and sentChanges are the same for changes to open windows.
@@ -27,24 +27,24 @@ type Shard struct {
 	// No run starts before the last one's end is stored, so there is at most one.
 	receipt     *Receipt
 	sentReceipt bool
-	// node is the owner's NodeID, and tallied says whether the record's tally names it.
+	// node is the owner's NodeID, and recentNamesNode says whether record.Recent has that yet.
 	node            string
 	recentNamesNode bool
-	// lastWasRequested means that the last run was a requested one, and offered that the named
-	// run is one that no write has stored yet.
+	// lastWasRequested means that the last run was a requested one. requestedUnstored means that the
+	// pending run is a requested one that no write has stored yet.
 	lastWasRequested, requestedUnstored bool
 
 	// chosenAt is the job revision that record.Next follows. sent is the one that the
 	// last write compared, and refused one that is known to be out of date.
 	chosenAt, sent, refused int64
-	// commandToDelete means that the order in record.Obeyed is still stored.
+	// commandToDelete means that the command in record.LastCommand is still stored.
 	commandToDelete bool
 
-	// latenessChecked is when catchUp last let the named run stand.
+	// latenessChecked is when catchUp last decided to keep the pending run.
 	latenessChecked time.Time
-	// queued means that the named run has been waiting for a slot.
+	// queued means that the pending run has been waiting for a slot.
 	queued bool
-	// starting means that the run starts as soon as the write in flight has landed.
+	// starting means that the run starts as soon as the write in progress has landed.
 	starting bool
 	lag      lag
 	active   active
@@ -53,7 +53,7 @@ type Shard struct {
 // NewShard returns a shard that knows nothing yet.
 func NewShard(index int) Shard { return Shard{index: index, refused: -1} }
 
-// Step decides what to do next. At most one read or write is in flight, and no
+// Step decides what to do next. At most one read or write is in progress, and no
 // run starts while one is.
 func (s *Shard) Step(env *Env) Action {
 	if own := env.Job.ForShard(s.index); own != env.Job {
@@ -97,7 +97,7 @@ func (s *Shard) Stale() { s.ownership.Stale() }
 
 // Loaded delivers the stored record; a revision of 0 means that there is none.
 func (s *Shard) Loaded(record Record, revision int64) {
-	// Only in keys copied from another etcd. All new requests and orders would pass for old.
+	// These happen only in keys copied from another etcd. All new requests and commands would look old.
 	if record.Served.Revision > revision {
 		record.Served = Cursor{}
 	}

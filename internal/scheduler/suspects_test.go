@@ -17,8 +17,8 @@ const never = time.Duration(1 << 62)
 
 // work is a task that ends after a time or, if it is guilty, then kills its process.
 type work struct {
-	takes  time.Duration
-	guilty bool
+	takes   time.Duration
+	crashes bool
 
 	task    *task.Record
 	running bool
@@ -39,8 +39,8 @@ func newProcess(t *testing.T, seed uint64) *process {
 	return &process{t: t, now: origin, random: rand.New(rand.NewPCG(seed, 0))}
 }
 
-func (p *process) add(takes time.Duration, guilty bool) *work {
-	w := &work{takes: takes, guilty: guilty, task: task.NewSubTask(job.Task{}, p.now, false)}
+func (p *process) add(takes time.Duration, crashes bool) *work {
+	w := &work{takes: takes, crashes: crashes, task: task.NewSubTask(job.Task{}, p.now, false)}
 	p.work = append(p.work, w)
 	return w
 }
@@ -95,7 +95,7 @@ func (p *process) end() {
 	for _, w := range p.work {
 		switch {
 		case !w.running || p.now.Sub(w.started) < w.takes:
-		case w.guilty:
+		case w.crashes:
 			p.crashes++
 			p.suspects = failover.Suspects[*work]{}
 			for _, w := range p.work {
@@ -128,13 +128,13 @@ func (p *process) settle() {
 		return true
 	})
 	for _, w := range p.work {
-		require.Equal(p.t, w.guilty, w.stopped())
+		require.Equal(p.t, w.crashes, w.stopped())
 	}
 }
 
 func TestOnlyGuiltyWorkIsStopped(t *testing.T) {
 	for _, c := range []struct {
-		healthy, guilty    int
+		healthy, crashes   int
 		takes, killsAfter  time.Duration
 		least, mostCrashes int
 	}{
@@ -152,7 +152,7 @@ func TestOnlyGuiltyWorkIsStopped(t *testing.T) {
 				for range c.healthy {
 					p.add(c.takes, false)
 				}
-				for range c.guilty {
+				for range c.crashes {
 					p.add(c.killsAfter, true)
 				}
 				p.settle()
@@ -166,12 +166,12 @@ func TestOnlyGuiltyWorkIsStopped(t *testing.T) {
 func TestFreshWorkNeitherWaitsNorShieldsTheGuilty(t *testing.T) {
 	for _, takes := range []time.Duration{time.Second, 12 * time.Second} {
 		p := newProcess(t, 1)
-		guilty := p.add(time.Second, true)
+		crashes := p.add(time.Second, true)
 		var fresh *work
 		p.until(func() bool {
 			require.True(t, fresh == nil || !fresh.started.IsZero(), "fresh work had to wait")
 			fresh = p.add(takes, false)
-			return guilty.stopped()
+			return crashes.stopped()
 		})
 		p.settle()
 	}

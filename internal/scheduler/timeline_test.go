@@ -112,7 +112,7 @@ func TestEditLeavesARunInDoubtAlone(t *testing.T) {
 	s := newScript(t, job.Spec{})
 	s.advance(9)
 	s.edit("param", "x")
-	s.expire() // With its watch stalled, it may go on to run the fire at 10.
+	s.expire() // With its watch stalled, it may go on to run the scheduled time at 10.
 	s.edit("schedule", "@every 1m")
 	s.advance(15)
 	s.join("v1")

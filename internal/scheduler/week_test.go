@@ -20,9 +20,9 @@ var outage = flag.Duration("outage", 20*time.Minute, "how long the per-second jo
 // One shard of a hundred stands for all, as each has a record of its own.
 func TestALongOutageTakesLittleSpaceAndIsRerunInOrder(t *testing.T) {
 	const shards = 100
-	rules, err := jobstate.Parse("ns", mustJSON(jobstate.NewRecord(rawSpec(job.Spec{Name: "j", Schedule: "* * * * * *", Shards: shards}), origin)), 1)
+	parsed, err := jobstate.Parse("ns", mustJSON(jobstate.NewRecord(rawSpec(job.Spec{Name: "j", Schedule: "* * * * * *", Shards: shards}), origin)), 1)
 	require.NoError(t, err)
-	env := scheduler.Env{Self: "a", Now: origin, Job: rules, Wanted: true, MayStart: true, Slot: true}
+	env := scheduler.Env{Self: "a", Now: origin, Job: parsed, Wanted: true, MayStart: true, Slot: true}
 	shard := scheduler.NewShard(7)
 	var open window.Windows
 	var irregular window.Ranges
@@ -47,10 +47,10 @@ func TestALongOutageTakesLittleSpaceAndIsRerunInOrder(t *testing.T) {
 	var failed []string
 	for range int(outage.Seconds()) {
 		failed = append(failed, nextRun().ID)
-		shard.Ended(rules, env.Now, failover.Ending{Err: errors.New("dial tcp 10.0.0.7:5432: connect: connection refused")})
+		shard.Ended(parsed, env.Now, failover.Ending{Err: errors.New("dial tcp 10.0.0.7:5432: connect: connection refused")})
 	}
 	nextRun()
-	shard.Ended(rules, env.Now, failover.Ending{})
+	shard.Ended(parsed, env.Now, failover.Ending{})
 	require.Equal(t, len(failed), open.Count())
 	bytes := shards * len(mustJSON(open))
 	t.Logf("%d windows of %d shards take %d bytes", len(failed), shards, bytes)
@@ -63,7 +63,7 @@ func TestALongOutageTakesLittleSpaceAndIsRerunInOrder(t *testing.T) {
 		if run := nextRun(); run.ID != id || !run.Recovered || run.ScheduledAt.Sub(run.Since) != time.Second {
 			t.Fatalf("expected %s again, and got %+v", id, run)
 		}
-		shard.Ended(rules, env.Now, failover.Ending{})
+		shard.Ended(parsed, env.Now, failover.Ending{})
 	}
 	require.Equal(t, job.Scheduled, nextRun().Cause)
 	require.True(t, open.Empty())

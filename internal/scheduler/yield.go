@@ -6,28 +6,27 @@ import (
 	"github.com/rota/rota/internal/jobstate"
 )
 
-// A run that yields to a resize starts again in the old layout, since no other can finish its
-// window. One that never ends by itself, such as a stream, would hold the resize up for ever.
-// So it gets a last turn. If it yields when asked at the end of that, it is recorded as lost
-// and its window stays open.
+// A run that yields to a resize starts again in the old layout, since no other can finish its window. One
+// that never ends by itself, such as a stream, would block the resize for ever. So this last attempt has a
+// deadline, when it is asked to yield again. If it does, it is recorded as lost and its window stays open.
 
 const (
-	// minLastAttemptTime is the last turn of a job that fires more often than this.
+	// minLastAttemptTime is for a job whose period is shorter than this.
 	minLastAttemptTime = 5 * time.Second
-	// unscheduledLastAttemptTime is that of a job with no fires to come.
+	// unscheduledLastAttemptTime is for a job with no scheduled times to come.
 	unscheduledLastAttemptTime = 10 * time.Minute
 
 	reasonResized = "it yielded to a resize, and did not finish in the old layout in time"
 )
 
-// setResizeDeadline sets when the running handler's last turn ends, or clears that.
+// setResizeDeadline sets or clears the running handler's deadline.
 func (s *Shard) setResizeDeadline(env *Env) {
 	switch a := &s.active; {
 	case !env.Job.ResizeInProgress():
 		a.resizeDeadline = time.Time{}
 	case !a.resizeDeadline.IsZero():
 	case s.record.Last.Error == reasonResized:
-		a.resizeDeadline = env.Now // Or a shard that is behind would take a turn for each fire.
+		a.resizeDeadline = env.Now // Otherwise a shard that is behind would use the whole time for each run.
 	default:
 		a.resizeDeadline = env.Now.Add(lastAttemptTime(env.Job, env.Now))
 	}

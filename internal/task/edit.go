@@ -45,21 +45,22 @@ func newTask(submitted job.Task, now time.Time) (*Record, error) {
 	}
 	t.At = timeutil.OrElse(t.At, times.Next(now).UTC())
 	if t.At.IsZero() {
-		return nil, errNoFire(t.Schedule)
+		return nil, errNoFutureTime(t.Schedule)
 	}
 	t.Since = timeutil.OrElse(times.Latest(t.At.Add(-jobstate.Resolution)).UTC(), timeutil.Earliest(now, t.At.Add(-jobstate.Resolution)))
-	// Its first run will fold past fires, and a cancelled task may have run the last of them.
+	// Its first run will cover past scheduled times, and a cancelled task with this ID may have run the
+	// last of them.
 	t.Qualified = times.Latest(now).After(t.At)
 	return &t, nil
 }
 
-func errNoFire(schedule string) error {
-	return fmt.Errorf("Schedule: %q has no fire to come", schedule)
+func errNoFutureTime(schedule string) error {
+	return fmt.Errorf("Schedule: %q has no scheduled time in the future", schedule)
 }
 
-// edited applies a submission to a task that recurs, or did. A run that has begun keeps
-// its ID and window, and windows tile through the edit. A stopped task stays stopped,
-// since the service that it crashed may submit it at each start.
+// edited applies a submission to a task that recurs, or did. A run that has begun keeps its ID and window,
+// and the edit leaves no gap or overlap between windows. A stopped task stays stopped, since the service
+// that it crashed may submit it at each start.
 func (t Record) edited(submitted job.Task, now time.Time) (*Record, error) {
 	sameTimes := t.Schedule == submitted.Schedule && t.TimeZone == submitted.TimeZone
 	if !sameTimes {
@@ -102,7 +103,7 @@ func (t Record) edited(submitted job.Task, now time.Time) (*Record, error) {
 		t.At = times.Next(timeutil.Latest(now, t.Since)).UTC()
 	}
 	if t.At.IsZero() {
-		return nil, errNoFire(t.Schedule)
+		return nil, errNoFutureTime(t.Schedule)
 	}
 	return t.withState(), nil
 }

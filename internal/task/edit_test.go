@@ -15,7 +15,7 @@ import (
 func hours(n float64) time.Time { return noon.Add(time.Duration(n * float64(time.Hour))) }
 
 func TestAnEditOfARunningRecurringTaskAppliesToLaterRuns(t *testing.T) {
-	rules, now := queueRules(t), noon.Add(time.Minute)
+	parsed, now := parsedQueue(t), noon.Add(time.Minute)
 	running := submitted(t, nil, job.Task{Schedule: "@hourly", At: noon}, now).Claim("node", now, 0)
 	put := func(record job.Task) func(task.Record) (*task.Record, error) {
 		return func(stored task.Record) (*task.Record, error) { return task.Submit(&stored, record, now) }
@@ -33,13 +33,13 @@ func TestAnEditOfARunningRecurringTaskAppliesToLaterRuns(t *testing.T) {
 		"moved":          {func(t task.Record) (*task.Record, error) { return t.Move(hours(0.5)) }, []time.Time{hours(0.5), hours(1)}},
 		"cancelled":      {task.Record.Cancel, nil},
 	} {
-		for _, stored := range []*task.Record{running, running.End(rules, failover.Ending{Err: errors.New("x")}, now, 0)} {
+		for _, stored := range []*task.Record{running, running.End(parsed, failover.Ending{Err: errors.New("x")}, now, 0)} {
 			task, err := c.edit(*stored)
 			require.NoError(t, err, name)
-			require.Equal(t, stored.Run(rules, "id", 0, 1), task.Run(rules, "id", 0, 1), name)
+			require.Equal(t, stored.Run(parsed, "id", 0, 1), task.Run(parsed, "id", 0, 1), name)
 			var later []time.Time
 			for since := noon; len(later) < 2; since = task.At {
-				if task = task.End(rules, failover.Ending{}, now, 0); task == nil {
+				if task = task.End(parsed, failover.Ending{}, now, 0); task == nil {
 					break
 				}
 				require.Equal(t, since, task.Since, name)
@@ -51,9 +51,9 @@ func TestAnEditOfARunningRecurringTaskAppliesToLaterRuns(t *testing.T) {
 }
 
 func TestNoEditGivesARecurringTasksRunIDAnotherWindow(t *testing.T) {
-	rules, now := queueRules(t), noon.Add(time.Minute)
+	parsed, now := parsedQueue(t), noon.Add(time.Minute)
 	running := submitted(t, nil, job.Task{Schedule: "@hourly", At: noon}, now).Claim("node", now, 0)
-	idle, sameID := running.End(rules, failover.Ending{}, now, 0), noon.Add(time.Microsecond)
+	idle, sameID := running.End(parsed, failover.Ending{}, now, 0), noon.Add(time.Microsecond)
 	for _, task := range []*task.Record{running, idle} {
 		_, err := task.Move(sameID)
 		require.ErrorContains(t, err, "has already run")

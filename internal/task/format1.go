@@ -33,7 +33,7 @@ func (t Record) FromFormat1(w *window.Windows) (_ *Record, ok bool) {
 	} else {
 		t.change = &window.Change{Failure: &window.Failure{
 			Window: window.Window{Since: since, At: t.Since}, Outcome: job.Failed, Qualified: true,
-			Error: "the window may have begun earlier, if fires were missed: " + t.Error,
+			Error: "the window may have begun earlier, if runs were missed: " + t.Error,
 		}}
 	}
 	t.Error, t.RegularSince = "", t.Since

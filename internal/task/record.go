@@ -46,11 +46,11 @@ type Record struct {
 	TimeZone string `json:"timeZone,omitempty"`
 	// Former is a schedule that was cancelled, or replaced after the run at At began. Runs keep its zone.
 	Former window.Timing `json:"former,omitzero"`
-	// Qualified is as in TaskRun, for the run at At.
+	// Qualified is as in RunWindow, for the run at At.
 	Qualified bool `json:"qualified,omitempty"`
 	// Stopped means that the schedule waits for an operator.
 	Stopped bool `json:"stopped,omitempty"`
-	// Recurred means that an earlier fire has run, so Since ends a real window.
+	// Recurred means that an earlier scheduled time has run, so Since ends a real window.
 	Recurred bool `json:"recurred,omitempty"`
 	// NextAt is when the run after this one is due, if an edit said so after this one began.
 	NextAt time.Time `json:"nextAt,omitzero"`
@@ -92,7 +92,7 @@ func (t Record) times() (*schedule.Schedule, error) {
 	return jobstate.FireTimes(window.Timing{Schedule: t.Schedule, TimeZone: t.TimeZone})
 }
 
-// NewSubTask returns the task that a run for the given fire makes by fanning out.
+// NewSubTask returns the task that a run for the given scheduled time makes by fanning out.
 func NewSubTask(submitted job.Task, fire time.Time, reports bool) *Record {
 	return &Record{State: Pending, At: timeutil.OrElse(submitted.At, fire).UTC(), Param: failover.Bytes(submitted.Param), Reports: reports}
 }
@@ -145,10 +145,10 @@ func (t Record) Unclaim() *Record {
 }
 
 // End records how the handler of a running task returned.
-func (t Record) End(rules *jobstate.Parsed, ending failover.Ending, now time.Time, random float64) *Record {
-	outcome := t.Outcome(&rules.Spec, ending)
+func (t Record) End(parsed *jobstate.Parsed, ending failover.Ending, now time.Time, random float64) *Record {
+	outcome := t.Outcome(&parsed.Spec, ending)
 	if outcome == job.Retrying {
-		t.NotBefore = timeutil.Latest(t.current().At, t.RetryAt(&rules.Spec, now, random))
+		t.NotBefore = timeutil.Latest(t.current().At, t.RetryAt(&parsed.Spec, now, random))
 	}
 	t.State, t.Owner, t.Error = Pending, "", ending.Text()
 	t.Returned(ending, outcome)
@@ -162,11 +162,11 @@ func (t Record) End(rules *jobstate.Parsed, ending failover.Ending, now time.Tim
 }
 
 // Run describes the attempt at a claimed task.
-func (t Record) Run(rules *jobstate.Parsed, id string, partition int, token int64) job.Run {
+func (t Record) Run(parsed *jobstate.Parsed, id string, partition int, token int64) job.Run {
 	current := t.current()
 	run := job.Run{
-		Job: rules.Spec.Name, TaskID: id, Shard: partition, Shards: rules.Spec.Shards, Param: string(t.Param),
-		ID:    rules.IDPrefix + "task/" + names.Escape(id) + "/" + current.At.Format(jobstate.IDTime),
+		Job: parsed.Spec.Name, TaskID: id, Shard: partition, Shards: parsed.Spec.Shards, Param: string(t.Param),
+		ID:    parsed.IDPrefix + "task/" + names.Escape(id) + "/" + current.At.Format(jobstate.IDTime),
 		Since: current.Since, ScheduledAt: current.At,
 		Token: token,
 	}

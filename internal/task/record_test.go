@@ -15,10 +15,10 @@ import (
 
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 
-func queueRules(t *testing.T) *jobstate.Parsed {
-	rules, err := jobstate.Parse("ns", []byte(`{"generation":1,"spec":{"name":"q","schedule":"@manual","shards":1,"retries":1}}`), 1)
+func parsedQueue(t *testing.T) *jobstate.Parsed {
+	parsed, err := jobstate.Parse("ns", []byte(`{"generation":1,"spec":{"name":"q","schedule":"@manual","shards":1,"retries":1}}`), 1)
 	require.NoError(t, err)
-	return rules
+	return parsed
 }
 
 func submitted(t *testing.T, stored *task.Record, record job.Task, now time.Time) *task.Record {
@@ -32,7 +32,7 @@ func TestATaskThatKillsItsNodeFailsAfterThreeRecoveries(t *testing.T) {
 	for record.State != task.Failed {
 		if record = record.Claim("node", now, 0.5); record.State == task.Running {
 			starts++
-			require.Equal(t, starts > 1, record.Run(queueRules(t), "id", 0, 1).Recovered)
+			require.Equal(t, starts > 1, record.Run(parsedQueue(t), "id", 0, 1).Recovered)
 		} else if record.State == task.Pending {
 			require.True(t, record.Due().After(now), "it backs off")
 			now = record.Due()
@@ -46,8 +46,8 @@ func TestATaskThatHasBegunCannotBeEditedOrCancelled(t *testing.T) {
 	running := submitted(t, nil, job.Task{}, noon).Claim("node", noon, 0)
 	for name, record := range map[string]*task.Record{
 		"running":     running,
-		"retrying":    running.End(queueRules(t), failover.Ending{Err: errors.New("x")}, noon, 0),
-		"interrupted": running.End(queueRules(t), failover.Ending{Err: errors.New("x"), Cause: job.ErrShutdown}, noon, 0),
+		"retrying":    running.End(parsedQueue(t), failover.Ending{Err: errors.New("x")}, noon, 0),
+		"interrupted": running.End(parsedQueue(t), failover.Ending{Err: errors.New("x"), Cause: job.ErrShutdown}, noon, 0),
 	} {
 		_, err := record.Cancel()
 		require.ErrorIs(t, err, task.ErrTooLate, name)
@@ -60,27 +60,27 @@ func TestATaskThatHasBegunCannotBeEditedOrCancelled(t *testing.T) {
 }
 
 func TestARecurringTaskKeepsItsWindowsThroughOutagesAndEdits(t *testing.T) {
-	hourly, rules := job.Task{Schedule: "@hourly"}, queueRules(t)
+	hourly, parsed := job.Task{Schedule: "@hourly"}, parsedQueue(t)
 	task := submitted(t, nil, hourly, noon.Add(time.Minute))
 	late := noon.Add(3*time.Hour + time.Minute)
 	task = submitted(t, task, hourly, late).Claim("node", late, 0)
-	run := task.Run(rules, "id", 0, 1)
+	run := task.Run(parsed, "id", 0, 1)
 	require.Equal(t, []time.Time{noon, noon.Add(3 * time.Hour)}, []time.Time{run.Since, run.ScheduledAt})
 	require.Equal(t, 2, run.Folded)
 
-	task = submitted(t, task.End(rules, failover.Ending{}, late, 0), job.Task{Schedule: "@daily"}, late)
+	task = submitted(t, task.End(parsed, failover.Ending{}, late, 0), job.Task{Schedule: "@daily"}, late)
 	require.Equal(t, []time.Time{run.ScheduledAt, noon.Add(12 * time.Hour)}, []time.Time{task.Since, task.At})
 }
 
 func TestSubmittingARecurringTaskAgainRepeatsNoFire(t *testing.T) {
-	hourly, rules := job.Task{Schedule: "@hourly", At: noon}, queueRules(t)
+	hourly, parsed := job.Task{Schedule: "@hourly", At: noon}, parsedQueue(t)
 	now := noon.Add(time.Minute)
 	running := submitted(t, nil, hourly, now).Claim("node", now, 0)
-	task := submitted(t, running.End(rules, failover.Ending{}, now, 0), hourly, now)
+	task := submitted(t, running.End(parsed, failover.Ending{}, now, 0), hourly, now)
 	require.Equal(t, noon.Add(time.Hour), task.At)
 	task = submitted(t, task, job.Task{Schedule: "@daily", At: noon}, now)
 	require.Equal(t, []time.Time{noon, noon.Add(12 * time.Hour)}, []time.Time{task.Since, task.At})
 
-	retrying := running.End(rules, failover.Ending{Err: errors.New("x")}, now, 0)
+	retrying := running.End(parsed, failover.Ending{Err: errors.New("x")}, now, 0)
 	require.Equal(t, retrying, submitted(t, retrying, hourly, now))
 }

@@ -17,7 +17,7 @@ type OpenWindows struct {
 	// Open counts the open windows, and OpenError is the newest one's error.
 	Open      int    `json:"open,omitempty"`
 	OpenError string `json:"openError,omitempty"`
-	// RegularSince is as in scheduler.Past.
+	// RegularSince is as in window.Past.
 	RegularSince time.Time `json:"regularSince,omitzero"`
 
 	// Rerun, if set, is the run that the task's state and attempts are about. The run at
@@ -69,8 +69,8 @@ func (t Record) HeldBack(started time.Time) time.Time {
 	return times.Next(timeutil.Latest(t.At, started)).UTC()
 }
 
-// close ends the current run for good. A run of a recurring task that did not succeed
-// opens its window and the schedule moves on, since a bad night must not end it.
+// close ends the current run for good. If a recurring task's run did not succeed, its window is opened and
+// the schedule goes on.
 func (t Record) close(outcome job.Outcome, now time.Time) *Record {
 	if t.Since.IsZero() {
 		if outcome == job.Succeeded {
@@ -80,7 +80,7 @@ func (t Record) close(outcome job.Outcome, now time.Time) *Record {
 		return &t
 	}
 
-	run, wasRerun, guilty, failure := t.current(), t.Rerun != nil, t.CrashedTooOften(), t.Error
+	run, wasRerun, crashes, failure := t.current(), t.Rerun != nil, t.CrashedTooOften(), t.Error
 	if outcome != job.Succeeded {
 		t.change = &window.Change{
 			Failure: &window.Failure{Window: run.Window, Outcome: outcome, Error: t.Error, Qualified: run.Qualified},
@@ -96,7 +96,7 @@ func (t Record) close(outcome job.Outcome, now time.Time) *Record {
 	if !wasRerun {
 		t.advance(now)
 	}
-	if guilty {
+	if crashes {
 		if !wasRerun && len(t.Reruns) > 0 {
 			t.unsuccessful = &RerunEnd{Outcome: job.Missed}
 		}
@@ -118,7 +118,7 @@ func (t *Record) dropAttempts() {
 	t.Attempts, t.Error = failover.Attempts{}, ""
 }
 
-// advance names the scheduled run after the one at At.
+// advance chooses the scheduled run after the one at At.
 func (t *Record) advance(now time.Time) {
 	// Only a task with open windows has to know which of its successes a rerun could reproduce.
 	if run := t.current(); t.Open == 0 {
@@ -131,15 +131,16 @@ func (t *Record) advance(now time.Time) {
 	if t.Schedule != "" {
 		t.Former = window.Timing{}
 	}
-	t.nameNext(now)
+	t.chooseNext(now)
 }
 
-// nameNext sets At to the schedule's next fire, if At is not set.
-func (t *Record) nameNext(now time.Time) {
+// chooseNext sets At to the schedule's next scheduled time, if At is not set.
+func (t *Record) chooseNext(now time.Time) {
 	switch times, err := t.times(); {
 	case !t.At.IsZero():
 	case err != nil:
-		// A newer build submitted it. Keep it rather than end its schedule unseen.
+		// A newer build submitted this schedule. Stop the task where an operator will see it, and do not
+		// remove it.
 		t.Stopped, t.Error = true, err.Error()
 	case times == nil:
 	case times.Kind() == schedule.Delay:
@@ -218,13 +219,13 @@ func (t Record) RerunOpen(w *window.Windows, from, to time.Time) (_ *Record, add
 func (t *Record) resume() {
 	if t.Stopped {
 		t.Stopped, t.Error, t.State = false, "", Pending
-		t.nameNext(time.Time{})
+		t.chooseNext(time.Time{})
 	}
 	t.takeRerun(time.Time{})
 }
 
 // HasRerun reports whether a rerun is waiting or in progress for a window that ends between
-// from and to, as in scheduler.Ranges.Split.
+// from and to, as in window.Ranges.Split.
 func (t Record) HasRerun(from, to time.Time) bool {
 	current := t.Rerun != nil && !t.Rerun.At.Before(from) && (to.IsZero() || !t.Rerun.At.After(to))
 	return current || len(t.Reruns.Between(from, to)) > 0

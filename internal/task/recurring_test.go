@@ -19,14 +19,14 @@ import (
 // recurring is a task and its open windows as etcd would hold them.
 type recurring struct {
 	t       *testing.T
-	rules   *jobstate.Parsed
+	parsed  *jobstate.Parsed
 	now     time.Time
 	task    *task.Record
 	windows window.Windows
 }
 
 func newRecurring(t *testing.T, schedule string) *recurring {
-	r := &recurring{t: t, rules: queueRules(t), now: noon}
+	r := &recurring{t: t, parsed: parsedQueue(t), now: noon}
 	r.store(submitted(t, nil, job.Task{Schedule: schedule}, r.now))
 	return r
 }
@@ -47,10 +47,12 @@ func (r *recurring) start() job.Run {
 		r.now = due
 	}
 	r.store(r.task.Claim("node", r.now, 0))
-	return r.task.Run(r.rules, "id", 0, 1)
+	return r.task.Run(r.parsed, "id", 0, 1)
 }
 
-func (r *recurring) end(err error) { r.store(r.task.End(r.rules, failover.Ending{Err: err}, r.now, 0)) }
+func (r *recurring) end(err error) {
+	r.store(r.task.End(r.parsed, failover.Ending{Err: err}, r.now, 0))
+}
 
 func (r *recurring) retry() {
 	task, err := r.task.Retry(&r.windows)
@@ -124,7 +126,7 @@ func TestRandomOperationsOnARecurringTask(t *testing.T) {
 		step := func(err error) {
 			switch r.task.State {
 			case task.Running:
-				id := r.task.Run(r.rules, "id", 0, 1).ID
+				id := r.task.Run(r.parsed, "id", 0, 1).ID
 				unfinished[id] = err != nil
 				r.end(err)
 			case task.Pending:

@@ -23,7 +23,7 @@ func (r RerunRequests) With(id int64) RerunRequests {
 	return RerunRequests{min(cmp.Or(r.FirstRequest, id), id), max(r.Request, id)}
 }
 
-// RerunEnd tells of a task's rerun that has Failed, or was withdrawn and so Skipped.
+// RerunEnd records a task's rerun that has Failed, or was withdrawn and so is Missed.
 type RerunEnd struct {
 	RerunRequests
 	Task      string      `json:"task"`

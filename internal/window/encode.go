@@ -72,7 +72,7 @@ func (rs *Ranges) UnmarshalJSON(data []byte) error {
 	}
 	for _, timing := range stored.Timings {
 		if timing.times() == nil {
-			return fmt.Errorf("the schedule %q in the zone %q has no fixed fire times", timing.Schedule, timing.TimeZone)
+			return fmt.Errorf("the schedule %q in the zone %q has no fixed scheduled times", timing.Schedule, timing.TimeZone)
 		}
 	}
 	var all Ranges

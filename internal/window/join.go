@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// joinKind orders the ways to join two ranges, from the least harmful.
+// joinKind ranks the ways to join two ranges, from the least harmful.
 type joinKind int
 
 const (

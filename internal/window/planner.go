@@ -21,15 +21,15 @@ func (p *Planner) Add(generation int64, shard int, inputs Inputs, ranges Ranges)
 	}
 	part := Part{Generation: generation, Inputs: inputs, Ranges: ranges}
 	key, _ := json.Marshal(part) // It holds nothing that can fail to marshal.
-	place, known := p.places[string(key)]
+	cursor, known := p.places[string(key)]
 	if !known {
 		if p.places == nil {
 			p.places = map[string]int{}
 		}
-		place, p.parts = len(p.parts), append(p.parts, part)
-		p.places[string(key)], p.bytes = place, p.bytes+len(key)
+		cursor, p.parts = len(p.parts), append(p.parts, part)
+		p.places[string(key)], p.bytes = cursor, p.bytes+len(key)
 	}
-	p.parts[place].Shards, p.bytes = append(p.parts[place].Shards, shard), p.bytes+len("9999,")
+	p.parts[cursor].Shards, p.bytes = append(p.parts[cursor].Shards, shard), p.bytes+len("9999,")
 }
 
 // Bytes returns about how large the plan is as JSON.

@@ -14,7 +14,7 @@ type Window struct {
 	At    time.Time `json:"at"`
 }
 
-// Timing is a schedule without its bounds. The zero value has no fire times.
+// Timing is a schedule without its bounds. The zero value has no scheduled times.
 type Timing struct {
 	Schedule string `json:"schedule"`
 	TimeZone string `json:"timeZone,omitempty"`
@@ -32,11 +32,11 @@ func (t Timing) times() *schedule.Schedule {
 	return times
 }
 
-// HasPeriods reports whether the timing has fixed fire times that repeat.
+// HasPeriods reports whether the timing has fixed scheduled times that repeat.
 func (t Timing) HasPeriods() bool { return t.times() != nil }
 
 // Range is consecutive windows that together cover (Since, Until]. The boundaries between
-// them are the fire times of Timing, or lie Step apart. With neither, it is one window.
+// them are the scheduled times of Timing, or lie Step apart. With neither, it is one window.
 type Range struct {
 	Since, Until time.Time
 	Timing       Timing
@@ -84,7 +84,7 @@ func (r Range) boundary(n int) time.Time {
 	case n >= r.Count():
 		return r.Until
 	}
-	// A schedule can count its fires quickly, but cannot leap to the nth.
+	// A schedule can count its scheduled times quickly, but cannot go straight to the nth.
 	since := r.Since.UnixMilli()
 	offset := sort.Search(int(r.Until.UnixMilli()-since), func(offset int) bool {
 		return r.boundariesUpTo(time.UnixMilli(since+int64(offset))) >= n
@@ -131,7 +131,7 @@ func (r Range) uncovered(w Window) (left Ranges) {
 	case !r.overlaps(w.Since, w.At):
 		return Ranges{r}
 	case r.Joined && r.Qualified:
-		// Its boundaries are made up, and may have changed since the run was requested.
+		// Its boundaries are not those of real runs, and may have changed since the run was requested.
 		before, after := r, r
 		before.Until, after.Since = w.Since, w.At
 		for _, part := range (Ranges{before, after}) {

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Ranges is a set of windows, in the order of Since. Two windows can overlap, as when a
-// backfill fails inside the window of a catch-up run. Its methods return changed copies.
+// Ranges is a set of windows, in the order of Since. Two windows can overlap, as when a backfill fails
+// inside the window of a catch-up run. Its methods return changed copies.
 type Ranges []Range
 
 // Count returns the number of windows.
