@@ -90,7 +90,7 @@ func TestProgressInTheFutureIsReportedAndCanBeReset(t *testing.T) {
 	a.Skew.Store(int64(24 * time.Hour))
 	c.Await(2, func(r attempt) bool { return r.ScheduledAt.After(time.Now().Add(time.Hour)) })
 	a.Skew.Store(0)
-	a.AwaitWarning("lies in the future")
+	a.AwaitWarning("is in the future")
 
 	require.NoError(t, c.ResetShard(c.Ctx, "work", 0))
 	c.AwaitMore(2, func(r attempt) bool { return r.ScheduledAt.Before(time.Now()) })

@@ -68,7 +68,7 @@ type Session interface {
 	End()
 
 	MayAcquire() bool
-	Shard(id store.ShardID, generation int64, shards int) *store.Shard
+	Shard(id store.ShardID, generation int64, shards int) Record
 	FanOut(store.FanOut) error
 
 	MirrorShard(job string, parsed *jobstate.Parsed, record scheduler.Record, history []scheduler.HistoryEntry, done func())
@@ -80,4 +80,11 @@ type Session interface {
 	LoadTasks(ctx context.Context, ids ...store.TaskID) ([]store.StoredTask, error)
 	StoreTasks(patience time.Duration, writes ...store.TaskWrite) ([]int64, error)
 	ReportQueues(map[string]store.QueueReport) error
+}
+
+// Record is a session's handle on one shard's record; see [store.Shard].
+type Record interface {
+	Load(alive func(node string) bool, done func(store.StoredShard))
+	Store(w *scheduler.Write, done func(revision int64, why scheduler.Refusal))
+	TokenBase() int64
 }

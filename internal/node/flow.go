@@ -23,8 +23,6 @@ const fanOutBatch = 512
 type flows struct {
 	host  *host.Host
 	store *store.Store
-	// admission keeps fan-outs and growing tasks from filling etcd.
-	admission store.Admission
 }
 
 func (f *flows) Results(ctx context.Context, run job.Run, upstreams []string) ([]job.Result, error) {
@@ -83,7 +81,7 @@ func (f *flows) FanOut(ctx context.Context, run job.Run, queue string, tasks []j
 
 func (f *flows) submit(ctx context.Context, parent shard.Parent, batch store.FanOut) error {
 	batch.Now = f.host.Clock.Read().Wall
-	landed, err := f.admission.Admit(ctx, f.store, batch.Work(f.store))
+	landed, err := f.store.Admit(ctx, batch.Work(f.store))
 	if err != nil {
 		return err
 	}

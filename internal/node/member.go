@@ -54,7 +54,7 @@ func (m *member) keepRegistered(joining, staying context.Context) error {
 			return fmt.Errorf("rota: %w", err)
 		}
 		m.host.Log.Info("joined", zap.String("lease", session.ID()))
-		m.setSession(session)
+		m.setSession(hostSession{session})
 		m.leaveStandby()
 		m.shards.Refresh(m.catalog.names(jobstate.Broadcast)...)
 
@@ -123,6 +123,13 @@ func (m *member) join(ctx context.Context, rejoined bool) (*store.Session, store
 }
 
 func (m *member) now() time.Time { return m.host.Clock.Read().Wall }
+
+// hostSession is a store's session as a host.Session.
+type hostSession struct{ *store.Session }
+
+func (s hostSession) Shard(id store.ShardID, generation int64, shards int) host.Record {
+	return s.Session.Shard(id, generation, shards)
+}
 
 func (m *member) setSession(session host.Session) {
 	m.host.Publish(func(p *host.Permit) { p.Session = session })

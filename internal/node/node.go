@@ -82,16 +82,16 @@ func New(client *clientv3.Client, config Config) *Node {
 		}
 		n.problems.Set(activity, err)
 	})
-	flows := &flows{host: n.host, store: st}
 	n.queues = queue.NewSet(n.host, queue.Config{
 		Admit: func(ctx context.Context, work store.Work) (func(), error) {
 			work.Quota, work.Accepted = config.Quota, true
-			return flows.admission.Admit(ctx, st, work)
+			return st.Admit(ctx, work)
 		},
 		Followed: func(name string) bool { return n.shards.Followed(name) },
 	})
 	n.shards = shard.NewSet(n.host, shard.Config{
-		Declared: n.catalog.declaration, Labels: config.Node.Labels, Queues: n.queues, Flows: flows, BroadcastStarts: st.BroadcastStarts,
+		Declared: n.catalog.declaration, Labels: config.Node.Labels, Queues: n.queues,
+		Flows: &flows{n.host, st}, BroadcastStarts: st.BroadcastStarts,
 	})
 	n.watcher = newWatcher(n.host, st.Cluster(), n.shards, n.problems, config.LeaseTTL)
 	n.member = &member{

@@ -30,7 +30,7 @@ func (n *Node) Status() Status {
 	standby, permit := m.standby.Load(), n.host.Permit()
 	session := permit.Session
 	if session == nil && standby != nil {
-		session, status.Standby = standby, true
+		session, status.Standby = hostSession{standby}, true
 	}
 	if session != nil {
 		status.Lease, status.Renewed = session.ID(), session.Guard().Holds(time.Now())

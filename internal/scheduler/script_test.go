@@ -2,6 +2,8 @@ package scheduler_test
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -218,4 +220,29 @@ func (s *script) ranFirst() *script {
 	s.finish(nil)
 	s.expect("10: run (0,10]")
 	return s
+}
+
+var (
+	origin     = time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC)
+	errHandler = errors.New("the handler failed")
+)
+
+type storedRecord struct {
+	scheduler.Record
+	revision int64
+}
+
+func mustJSON(v any) json.RawMessage {
+	data, err := json.Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+func rawSpec(spec job.Spec) (raw jobstate.RawSpec) {
+	if err := json.Unmarshal(mustJSON(spec.WithDefaults()), &raw); err != nil {
+		panic(err)
+	}
+	return raw
 }

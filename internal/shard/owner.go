@@ -16,7 +16,7 @@ type owner struct {
 	*shard
 	epoch epoch
 	// stored is nil if the epoch has no session.
-	stored *store.Shard
+	stored host.Record
 	// corrupt is why the stored record could not be read.
 	corrupt error
 }

@@ -1,6 +1,7 @@
-package scheduler_test
+package simulation
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"time"
@@ -10,17 +11,20 @@ import (
 	"github.com/rota/rota/job"
 )
 
-const mostShards = 4
+const mostShards = 24
 
 // scenario is what a seed fixes at the outset.
 type scenario struct {
-	spec job.Spec
-	ttl  time.Duration
+	spec, queue job.Spec
+	ttl         time.Duration
 	// skew bounds each clock's error. latency is a write's least, even once calm.
 	skew, latency time.Duration
 	// poison makes shard 0 kill its process.
-	poison bool
-	// resets allows Reset orders, which waive promises.
+	// poisonTask adds a task that does.
+	poison, poisonTask bool
+	// wide gives the job enough shards to pack their records, and quick runs.
+	wide bool
+	// resets allows Reset commands, which waive promises.
 	resets bool
 	// deploys mends parked runs by a new build, and not by an order.
 	deploys bool
@@ -40,7 +44,7 @@ func (w *world) begin() {
 	const s, ms = time.Second, time.Millisecond
 	w.scenario = scenario{
 		spec: job.Spec{
-			Name: "j", Schedule: w.anySchedule(), Shards: 1 + w.rand.IntN(3),
+			Name: jobName, Schedule: w.anySchedule(), Shards: 1 + w.rand.IntN(3), Strategy: rotating,
 			CatchUp:    pick(w, job.CatchUpOnce, job.CatchUpAll, job.CatchUpNone),
 			AtMostOnce: w.oneIn(4), CancelOverrun: w.oneIn(5), Paused: w.oneIn(30),
 			Retries: pick(w, 0, 0, 1, 3), Backoff: job.Backoff{Min: 300 * ms}, Timeout: pick(w, 0, 0, 0, 2*s),
@@ -49,7 +53,19 @@ func (w *world) begin() {
 		},
 		ttl: pick(w, 3*s, 5*s), skew: pick(w, 0, 200*ms, 3*s), latency: pick(w, ms, ms, ms, 50*ms, 700*ms, 2500*ms),
 		poison: w.oneIn(15), resets: w.oneIn(10), deploys: w.oneIn(4), build: "v1", followed: w.oneIn(2),
-		streams: w.oneIn(5),
+		streams: w.oneIn(5), poisonTask: w.oneIn(12), wide: w.oneIn(12),
+		queue: job.Spec{
+			Name: queueName, Schedule: "@manual", Shards: partitions, Strategy: rotating, MaxPerNode: pick(w, 1, 3),
+			Retries: pick(w, 0, 2), Backoff: job.Backoff{Min: 300 * ms}, Timeout: pick(w, 0, 2*s),
+		},
+	}
+	if w.poisonTask {
+		w.queue.MaxPerNode, w.queue.Timeout = 4, 0 // So that innocent tasks are running when it crashes.
+	}
+	if w.wide {
+		w.spec = job.Spec{Name: jobName, Schedule: "@every 3s", Shards: mostShards, Strategy: rotating, CatchUp: w.spec.CatchUp}
+		w.poison, w.followed, w.latency = false, false, min(w.latency, 50*ms)
+		w.after(9*s+w.upTo(3*s), nil, w.crash)
 	}
 	if w.spec.AtMostOnce && w.spec.MaxLateness > 0 {
 		// A run may wait for two writes and a slot; a limit below that skips them all.
@@ -60,9 +76,10 @@ func (w *world) begin() {
 		w.boot()
 	}
 	storm := 25 * s
-	if w.poison {
+	if w.poison || w.poisonTask {
 		storm = 70 * s
 	}
+	w.submitTasks(storm)
 	for range w.rand.IntN(10) {
 		w.after(w.upTo(storm), nil, w.fault)
 	}
@@ -73,6 +90,12 @@ func (w *world) begin() {
 		w.after(w.upTo(storm), nil, w.ask)
 	}
 	w.after(storm+ms, nil, w.calmDown)
+}
+
+func (w *world) crash() {
+	if len(w.nodes) > 0 {
+		pick(w, w.nodes...).exit("crashes")
+	}
 }
 
 func (w *world) fault() {
@@ -103,7 +126,7 @@ func (w *world) fault() {
 	case 6:
 		n.skew = w.upTo(2*w.skew) - w.skew
 		w.logf("%s's clock steps to %v off", n.name, n.skew)
-		w.after(0, n, n.sweep)
+		w.after(0, n, n.shards.StepAll)
 	}
 }
 
@@ -127,9 +150,9 @@ func (w *world) operate() {
 		e.putJob(j)
 	case 7:
 		w.logf("the plan is shuffled")
-		e.rotation++
+		w.rotation++
 	case 8:
-		j, _ = j.PauseShard(w.rand.IntN(e.job.rules.Spec.Shards), now) // It is far from the limit.
+		j, _ = j.PauseShard(w.rand.IntN(e.job.parsed.Spec.Shards), now) // It is far from the limit.
 		e.putJob(j)
 		if w.oneIn(2) {
 			w.after(w.upTo(8*time.Second), nil, w.resume)
@@ -141,15 +164,31 @@ func (w *world) operate() {
 		if w.resets {
 			kind = scheduler.Reset
 		}
-		e.putOrder(w.rand.IntN(e.job.rules.Spec.Shards), kind)
+		e.putCommand(w.rand.IntN(e.job.parsed.Spec.Shards), kind)
 	}
 }
 
+// resize changes the code, which reaches each node at a time of its own.
 func (w *world) resize() {
-	if j := w.etcd.job; j != nil {
-		w.spec.Shards = 1 + w.rand.IntN(mostShards)
-		w.etcd.putJob(j.Declare(rawSpec(w.spec), w.time()))
+	w.spec.Shards = 1 + w.rand.IntN(4)
+	if w.wide {
+		w.spec.Shards += mostShards - 4
 	}
+	for _, n := range w.nodes {
+		w.after(w.upTo(pick(w, 0, 0, 2*time.Second)), n, func() {
+			s := n.session
+			s.call(0, func() { w.etcd.declare(s.lease, w.page()) }, func() {})
+		})
+	}
+}
+
+// page returns what the code declares.
+func (w *world) page() []byte {
+	specs := map[string]jobstate.Spec{jobName: {Spec: w.spec.WithDefaults()}, queueName: {Spec: w.queue.WithDefaults(), Queue: true}}
+	if w.followed {
+		specs[followUpName] = jobstate.Spec{Spec: job.Spec{Name: followUpName, After: []string{jobName}}.WithDefaults()}
+	}
+	return mustJSON(specs)
 }
 
 // resume ends one pause, with or without catching up.
@@ -183,15 +222,15 @@ func (w *world) awaitRecovery(since time.Duration) {
 		w.resume()
 	}
 	for i := range w.etcd.records {
-		if w.etcd.records[i].State == scheduler.Parked && !w.deploys && w.etcd.orders[i].Revision == 0 {
-			w.etcd.putOrder(i, scheduler.Unpark)
+		if w.etcd.records[i].State == scheduler.Parked && !w.deploys && w.etcd.commands[i].Revision == 0 {
+			w.etcd.putCommand(i, scheduler.Unpark)
 		}
 	}
-	switch trouble := w.trouble(since); {
-	case trouble == "":
+	switch problem := cmp.Or(w.problem(since), w.taskProblem(since)); {
+	case problem == "":
 		w.events = nil
 	case w.now-since > 15*time.Minute: // CatchUpAll may have a backlog to clear at two slow writes a run.
-		w.failf("liveness: %s", trouble)
+		w.failf("liveness: %s", problem)
 	default:
 		w.after(time.Second, nil, func() { w.awaitRecovery(since) })
 	}
@@ -201,9 +240,9 @@ func (w *world) awaitRecovery(since time.Duration) {
 // must, even if a resize waits for a paused one.
 func (w *world) othersRun(since time.Duration) bool {
 	j := w.etcd.job
-	paused := j.PausedShards(j.rules.Spec.Shards)
-	for i := range j.rules.Spec.Shards {
-		last := w.ledger.latest[i]
+	paused := j.PausedShards(j.parsed.Spec.Shards)
+	for i := range j.parsed.Spec.Shards {
+		last := w.checker.latest[i]
 		if !slices.Contains(paused, i) && !j.oneOff() && (last == nil || last.started <= since) {
 			return false
 		}
@@ -211,29 +250,29 @@ func (w *world) othersRun(since time.Duration) bool {
 	return true
 }
 
-func (w *world) trouble(since time.Duration) string {
+func (w *world) problem(since time.Duration) string {
 	e := &w.etcd
-	if e.job == nil || e.job.Resizing || e.job.Deleting || !e.job.Spec.Equal(e.job.Wanted()) {
+	if e.job == nil || e.job.Resizing || e.job.Deleting || e.job.parsed.Spec.Shards != w.spec.Shards || len(e.plan) < w.spec.Shards {
 		return "the job is not in its final form"
 	}
 	if len(e.requests) > 0 {
 		return "a request is still stored"
 	}
-	for i := range e.job.rules.Spec.Shards {
+	for i := range e.job.parsed.Spec.Shards {
 		r := &e.records[i]
-		owner := slices.IndexFunc(w.nodes, func(n *node) bool { return n.lease == r.Owner && e.registered(n.lease) })
+		owner := slices.IndexFunc(w.nodes, func(n *node) bool { return n.session.lease == r.Owner && e.registered(r.Owner) })
 		switch {
 		case owner < 0 || r.Owner != e.plan[i]:
 			return "a shard is not with its planned node"
-		case e.orders[i].Revision != 0:
+		case e.commands[i].Revision != 0:
 			return "an order is still waiting"
-		case len(w.ledger.owed[i]) > 0:
+		case len(w.checker.requested[i]) > 0:
 			return "a requested run was never made"
 		case r.Next.IsZero() && e.job.oneOff():
-			if !w.nodes[owner].shards[i].machine.Saved() {
+			if w.nodes[owner].session.writing[i] != nil {
 				return "a shard with nothing to run keeps writing"
 			}
-		case w.ledger.shards[i].last == nil || w.ledger.shards[i].last.started <= since:
+		case w.checker.shards[i].last == nil || w.checker.shards[i].last.started <= since:
 			return "a shard does not run"
 		}
 	}
@@ -246,11 +285,4 @@ func mustJSON(v any) json.RawMessage {
 		panic(err)
 	}
 	return data
-}
-
-func rawSpec(spec job.Spec) (raw jobstate.RawSpec) {
-	if err := json.Unmarshal(mustJSON(spec.WithDefaults()), &raw); err != nil {
-		panic(err)
-	}
-	return raw
 }
