@@ -62,7 +62,7 @@ func (n *Node) Register(spec job.Spec, handler job.Handler) error {
 		return errkind.Invalidf("job %q: Strategy: %q is not %s, %s, %s, %s or in Config.Strategies", spec.Name, spec.Strategy,
 			sharding.Sticky, sharding.AvgAllocation, sharding.Odevity, sharding.RoundRobin)
 	}
-	return errkind.Invalid(n.node.Register(jobstate.Spec{Spec: spec.WithDefaults()}, n.wrap(handler)))
+	return n.node.Register(jobstate.Spec{Spec: spec.WithDefaults()}, n.wrap(handler))
 }
 
 // RegisterQueue declares a queue of delayed tasks on this node, before or during
@@ -77,7 +77,7 @@ func (n *Node) RegisterQueue(queue job.Queue, handler job.Handler) error {
 	if handler == nil {
 		return errkind.Invalidf("queue %q: the handler is nil", queue.Name)
 	}
-	return errkind.Invalid(n.node.Register(jobstate.Spec{Spec: queue.Spec(), Queue: true, Quota: n.quota}, n.wrap(handler)))
+	return n.node.Register(jobstate.Spec{Spec: queue.Spec(), Queue: true, Quota: n.quota}, n.wrap(handler))
 }
 
 func (n *Node) wrap(handler job.Handler) job.Handler {

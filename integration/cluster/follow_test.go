@@ -212,7 +212,7 @@ func TestGraphsThatCannotFireAreRefused(t *testing.T) {
 		With(daily("two", "0 2 * * *"), nil).With(daily("hourly", "0 * * * *"), nil).With(after("fine", 1, "two", "hourly"), nil).
 		With(job.Spec{Name: "drift", Schedule: "@delay 1h", Shards: 2}, nil).With(job.Spec{Name: "all", Schedule: "@daily", Broadcast: true}, nil)
 	for want, spec := range map[string]job.Spec{
-		`a cycle: "c" runs after "a" runs after "b" runs after "c"`:                          after("c", 1, "a"),
+		`a cycle: "c" runs after "a" runs after "b" runs after "c"`:                         after("c", 1, "a"),
 		`"both" could never run: "two" (0 2 * * *, UTC) and "three" (0 3 * * *, UTC) never`: daily("three", "0 3 * * *"),
 		`each shard of "drift"`:    after("x", 1, "drift"),
 		`meet too rarely`:          after("x", 1, "two", "often"),

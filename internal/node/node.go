@@ -20,6 +20,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rota/rota/internal/clock"
+	"github.com/rota/rota/internal/errkind"
 	"github.com/rota/rota/internal/health"
 	"github.com/rota/rota/internal/host"
 	"github.com/rota/rota/internal/jobstate"
@@ -105,7 +106,7 @@ func New(client *clientv3.Client, config Config) *Node {
 func (n *Node) Run(ctx context.Context) error {
 	n.watcher.showLife()
 	if !n.host.Start(ctx) {
-		return errors.New("rota: Run was called twice; make a new Node")
+		return errkind.Invalidf("rota: Run was called twice; make a new Node")
 	}
 	defer n.logs.Flush(time.Second)
 	defer n.events.Flush(time.Second)

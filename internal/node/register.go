@@ -2,9 +2,9 @@ package node
 
 import (
 	"encoding/json"
-	"fmt"
 	"time"
 
+	"github.com/rota/rota/internal/errkind"
 	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/shard"
 	"github.com/rota/rota/job"
@@ -45,9 +45,9 @@ func (n *Node) parseUnstored(spec json.RawMessage) (*jobstate.Parsed, error) {
 
 func refusal(name string, d shard.Declaration, err error) error {
 	if d.Kind == jobstate.Queue {
-		return fmt.Errorf("queue %q: %w", name, err)
+		return errkind.Invalidf("queue %q: %w", name, err)
 	}
-	return fmt.Errorf("job %q: %w", name, err)
+	return errkind.Invalidf("job %q: %w", name, err)
 }
 
 // checkCatalog looks for a conflict with etcd in all that was registered before etcd was read.
