@@ -51,6 +51,7 @@ func TestEditsConverge(t *testing.T) {
 			for range 20 {
 				c.actAtRandom(r, nodes, builds)
 				edits := c.reconcile().Edits
+				c.Members.RemoveNode("none") // This drops the cached summary.
 				require.Equal(t, edits, c.reconcile().Edits, "one snapshot gives one answer")
 				late = slices.DeleteFunc(append(late, edits...), func(edit reconcile.Edit) bool {
 					fate := r.IntN(4)
