@@ -3,7 +3,6 @@ package console
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
 	"net/http"
 	"slices"
@@ -27,9 +26,8 @@ func (s *server) status(c *call) (statusReply, error) {
 	_, err := s.pings.get(s, c, struct{}{}, func(ctx context.Context) (struct{}, error) {
 		ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 		defer cancel()
-		// No job has this name, so it is the cheapest read that needs a quorum.
 		began := s.clock()
-		if _, err := s.client.Job(ctx, " "); !errors.Is(err, rota.ErrNotFound) {
+		if err := s.client.Ping(ctx); err != nil {
 			return struct{}{}, err
 		}
 		s.answered.Store(&began)
@@ -37,7 +35,7 @@ func (s *server) status(c *call) (statusReply, error) {
 	})
 	reply := statusReply{Namespace: s.client.Namespace(), Caller: c.caller}
 	if err != nil {
-		reply.Etcd = strings.Replace(classify(err, http.MethodGet).Text, `job " ": `, "", 1)
+		reply.Etcd = classify(err, http.MethodGet).Text
 	}
 	return reply, nil
 }

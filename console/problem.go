@@ -7,11 +7,7 @@ import (
 	"net/http"
 	"strings"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	"google.golang.org/grpc/status"
-
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/store"
 )
 
 // problem is the body of every answer but 200.
@@ -27,14 +23,12 @@ func refuse(status int, code, format string, args ...any) *problem {
 	return &problem{status, code, fmt.Sprintf(format, args...)}
 }
 
-// classify takes an error that is none of etcd's for the client's refusal of the input.
+// classify picks the answer for an error. One of no known kind comes from the console's own checks of the request.
 func classify(err error, method string) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
 	text := strings.TrimPrefix(err.Error(), "rota: ")
-	_, fromEtcd := errors.AsType[rpctypes.EtcdError](err)
-	_, fromGRPC := status.FromError(err)
 	timedOut := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
 	switch {
 	case timedOut && method != http.MethodGet:
@@ -45,7 +39,7 @@ func classify(err error, method string) *problem {
 		return &problem{http.StatusInsufficientStorage, "full", text}
 	case errors.Is(err, rota.ErrTooLarge):
 		return &problem{http.StatusRequestEntityTooLarge, "too_large", text}
-	case fromEtcd, fromGRPC:
+	case errors.Is(err, rota.ErrUnavailable):
 		return &problem{http.StatusServiceUnavailable, "unavailable", text}
 	case errors.Is(err, rota.ErrNotFound):
 		return &problem{http.StatusNotFound, "not_found", text}
@@ -55,7 +49,9 @@ func classify(err error, method string) *problem {
 		return &problem{http.StatusConflict, "not_migrated", text}
 	case errors.Is(err, rota.ErrKeyReused):
 		return &problem{http.StatusConflict, "key_reused", text}
-	case errors.Is(err, store.ErrFormat), errors.Is(err, store.ErrCorrupt):
+	case errors.Is(err, rota.ErrBusy):
+		return &problem{http.StatusConflict, "busy", text}
+	case errors.Is(err, rota.ErrCorrupt):
 		return &problem{http.StatusInternalServerError, "unreadable", text}
 	}
 	return &problem{http.StatusBadRequest, "invalid", text}

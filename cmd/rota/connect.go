@@ -1,24 +1,19 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/status"
 
 	"github.com/rota/rota"
-	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/dial"
 )
 
 // connection holds the flags of every command that talks to etcd.
@@ -108,17 +103,15 @@ func (c *connection) dial(ctx context.Context) (*clientv3.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	var cause lastFailure
-	config.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(cause.intercept)}
-	etcd, err := connectAndRead(ctx, *config)
+	etcd, err := dial.Etcd(ctx, *config)
 	switch {
 	case err == nil:
 		return etcd, nil
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
-	case errors.Is(err, context.DeadlineExceeded):
-		return nil, fmt.Errorf("cannot reach etcd at %s within %v (see --endpoints): %s", c.endpoints, c.dialTimeout, &cause)
-	case errors.Is(err, rpctypes.ErrUserEmpty):
+	case errors.Is(err, rota.ErrUnavailable):
+		return nil, fmt.Errorf("cannot reach etcd at %s within %v (see --endpoints): %w", c.endpoints, c.dialTimeout, err)
+	case errors.Is(err, dial.ErrLoginRequired):
 		return nil, fmt.Errorf("etcd at %s requires a login (see --user)", c.endpoints)
 	}
 	return nil, fmt.Errorf("etcd at %s: %w", c.endpoints, err)
@@ -137,44 +130,4 @@ func (c *connection) client(ctx context.Context) (*rota.Client, func(), error) {
 		return nil, nil, err
 	}
 	return client, closeEtcd, nil
-}
-
-// connectAndRead makes one read, since clientv3.New does not wait for a connection.
-func connectAndRead(ctx context.Context, config clientv3.Config) (*clientv3.Client, error) {
-	ctx, cancel := context.WithTimeout(ctx, config.DialTimeout)
-	defer cancel()
-	etcd, err := clientv3.New(config)
-	// The login goes to any endpoint, and fails if that is a learner older than 3.6.
-	for store.FromLearner(err) && len(config.Endpoints) > 1 && ctx.Err() == nil {
-		etcd, err = clientv3.New(config)
-	}
-	if err != nil {
-		return nil, err
-	}
-	// A user with rights to one namespace is refused this key, which also shows that etcd is
-	// reachable.
-	_, err = etcd.Get(ctx, "/rota", clientv3.WithSerializable())
-	if err != nil && !errors.Is(err, rpctypes.ErrPermissionDenied) {
-		_ = etcd.Close()
-		return nil, err
-	}
-	return etcd, nil
-}
-
-// lastFailure keeps gRPC's reason, such as a refused connection or a bad
-// certificate, which the etcd client replaces with "context deadline exceeded".
-type lastFailure struct{ status atomic.Pointer[status.Status] }
-
-func (l *lastFailure) intercept(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn,
-	invoke grpc.UnaryInvoker, options ...grpc.CallOption,
-) error {
-	err := invoke(ctx, method, request, reply, conn, options...)
-	if err != nil {
-		l.status.Store(status.Convert(err))
-	}
-	return err
-}
-
-func (l *lastFailure) String() string {
-	return cmp.Or(strings.TrimPrefix(l.status.Load().Message(), "latest balancer error: "), "no answer")
 }

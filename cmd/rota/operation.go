@@ -14,6 +14,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/cmd/rota/internal/display"
+	"github.com/rota/rota/internal/cmdline"
 )
 
 // operation is one call of a command that works through rota.Client.
@@ -132,23 +133,13 @@ func printRows[T any](o *operation, items []T, none func(), table *display.Table
 
 // command returns a rota command line for this operation's subject, for the user to paste.
 func (o *operation) command(subcommand string, flags ...string) string {
-	if o.client.Namespace() != "default" {
-		flags = append(flags, "--namespace="+o.client.Namespace())
-	}
-	words := slices.Concat([]string{"rota", subcommand, o.name}, flags)
-	if strings.HasPrefix(o.name, "-") {
-		words = slices.Concat(words[:2], flags, []string{"--", o.name})
-	}
-	for i, word := range words {
-		words[i] = display.ShellWord(word)
-	}
-	return o.withConnectionFlags(strings.Join(words, " "))
+	return o.withConnectionFlags(cmdline.Write(o.client.Namespace(), subcommand, o.name, flags...))
 }
 
 // withConnectionFlags gives a command the connection flags of this one, so that it reaches
 // the same etcd and namespace when pasted. It leaves out the password.
 func (o *operation) withConnectionFlags(command string) string {
-	var flags string
+	var flags []string
 	for _, name := range connectionFlagNames {
 		flag := o.cmd.Flag(name)
 		value := flag.Value.String()
@@ -160,17 +151,13 @@ func (o *operation) withConnectionFlags(command string) string {
 		case "namespace":
 			// Commands already name every namespace except the default. That one must be named only if
 			// ROTA_NAMESPACE is set.
-			if o.client.Namespace() != "default" || os.Getenv(variableFor(name)) == "" {
+			if o.client.Namespace() != cmdline.DefaultNamespace || os.Getenv(variableFor(name)) == "" {
 				continue
 			}
 		}
 		if flag.Changed {
-			flags += " " + display.ShellWord("--"+name+"="+value)
+			flags = append(flags, "--"+name+"="+value)
 		}
 	}
-	if strings.Contains(command, " -- ") {
-		words := strings.SplitN(command, " ", 3)
-		return words[0] + " " + words[1] + flags + " " + words[2]
-	}
-	return command + flags
+	return cmdline.AddFlags(command, flags...)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/rota/rota"
 	"github.com/rota/rota/cmd/rota/internal/display"
 	"github.com/rota/rota/cmd/rota/internal/typed"
+	"github.com/rota/rota/internal/cmdline"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/job/schedule"
 )
@@ -38,7 +39,7 @@ func (c *taskCall) list() error {
 		return c.out.JSON(page)
 	}
 	if page.Next != "" {
-		defer c.notef("There are more; add %s", display.ShellWord("--after="+page.Next))
+		defer c.notef("There are more; add %s", cmdline.Quote("--after="+page.Next))
 	}
 	none := func() { c.notef("Queue %q holds no such task.", c.name) }
 	table := display.NewTable("TASK", "STATE", "DUE", "SCHEDULE", "FAILURES", "OPEN WINDOWS", "PARAM", "ERROR")

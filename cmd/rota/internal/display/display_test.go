@@ -10,6 +10,7 @@ import (
 	"github.com/mattn/go-shellwords"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rota/rota/internal/cmdline"
 	"github.com/rota/rota/internal/names"
 )
 
@@ -51,7 +52,7 @@ func FuzzTextStaysText(f *testing.F) {
 		require.NoError(t, json.NewDecoder(strings.NewReader(out.String())).Decode(&back))
 		require.Equal(t, string([]rune(text)), back)
 		if text != "" && Safe(text) == text {
-			words, err := shellwords.Parse(ShellWord(text))
+			words, err := shellwords.Parse(cmdline.Quote(text))
 			require.NoError(t, err)
 			require.Equal(t, []string{text}, words)
 		}

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 )
 
 // Time writes a scheduled time in full, in a form that --at accepts. The zero time is "".
@@ -64,15 +63,4 @@ func Quoted(names []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(parts, ", "), len(names)-most)
 	}
 	return strings.Join(parts, ", ")
-}
-
-// ShellWord quotes a word for a POSIX shell, if it needs that.
-func ShellWord(word string) string {
-	special := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.,:/+=@", r)
-	}
-	if word == "" || strings.ContainsFunc(word, special) {
-		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	return word
 }
