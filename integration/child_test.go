@@ -39,7 +39,7 @@ type settings struct {
 	LeaseTTL, DrainTimeout time.Duration
 	// Skew is how far the wall clock is ahead at first.
 	Skew  time.Duration
-	Jobs  []work
+	Jobs  []testJob
 	Queue *job.Queue
 	// Recurring is a queue for recurring tasks.
 	Recurring *job.Queue

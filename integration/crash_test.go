@@ -15,14 +15,14 @@ import (
 
 // The jobs of the scripted tests. Their shards divide evenly among three replicas.
 var (
-	tick  = work{Spec: every(time.Second, "tick", 12)}
-	busy  = work{Spec: every(time.Second, "busy", 6), Takes: 700 * time.Millisecond}
-	gated = work{Spec: every(time.Second, "gated", 3), Gated: true}
+	tick  = testJob{Spec: every(time.Second, "tick", 12)}
+	busy  = testJob{Spec: every(time.Second, "busy", 6), Takes: 700 * time.Millisecond}
+	gated = testJob{Spec: every(time.Second, "gated", 3), Gated: true}
 )
 
 func TestLeaderKilledInMidRun(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t, 3, setup{ttl: 5 * time.Second, jobs: []work{tick, gated}})
+	f := startFleet(t, 3, setup{ttl: 5 * time.Second, jobs: []testJob{tick, gated}})
 	held, open := f.holdRuns(gated)
 	leader, before := f.leader(), f.attempts("tick").latest()
 	killed := time.Now()
@@ -45,7 +45,7 @@ func TestLeaderKilledInMidRun(t *testing.T) {
 
 func TestOwnerKilledAndThenItsSuccessor(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t, 3, setup{ttl: shortTTL, jobs: []work{tick, gated}})
+	f := startFleet(t, 3, setup{ttl: shortTTL, jobs: []testJob{tick, gated}})
 	held, open := f.holdRuns(gated)
 	attempt := held[0]
 	for range 2 {
@@ -58,7 +58,7 @@ func TestOwnerKilledAndThenItsSuccessor(t *testing.T) {
 	}
 	open()
 	f.finish()
-	for _, shard := range f.status("gated").Shards {
+	for _, shard := range f.Status("gated").Shards {
 		require.Equal(t, rota.ShardNoNode, shard.State)
 		require.Zero(t, shard.Started, "it is still stored as running")
 	}
@@ -66,12 +66,12 @@ func TestOwnerKilledAndThenItsSuccessor(t *testing.T) {
 
 func TestRunThatKillsItsProcessIsParked(t *testing.T) {
 	t.Parallel()
-	poisoned := work{Spec: every(time.Second, "poisoned", 1), Poisoned: true}
-	for name, resume := range map[string]func(f *fleet, cure func()){
-		"until an operator resumes it": func(f *fleet, cure func()) {
-			cure()
-			f.operate(ledger.Act{Kind: ledger.Unpark, Target: "poisoned"}, func(ctx context.Context, job string) error {
-				return f.operator.Resume(ctx, job, 0)
+	crashingJob := testJob{Spec: every(time.Second, "poisoned", 1), Poisoned: true}
+	for name, resume := range map[string]func(f *fleet, fix func()){
+		"until an operator resumes it": func(f *fleet, fix func()) {
+			fix()
+			f.operate(ledger.Action{Kind: ledger.ResumeParked, Target: "poisoned"}, func(ctx context.Context, job string) error {
+				return f.Resume(ctx, job, 0)
 			})
 		},
 		"until a new build comes": func(f *fleet, _ func()) {
@@ -83,23 +83,23 @@ func TestRunThatKillsItsProcessIsParked(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := startFleet(t, 2, setup{ttl: shortTTL, jobs: []work{tick, poisoned}})
-			cure := f.turnOn(poisonOn)
+			f := startFleet(t, 2, setup{ttl: shortTTL, jobs: []testJob{tick, crashingJob}})
+			fix := f.turnOn(crashesOn)
 			f.await("the run to be parked", func() bool {
-				parked := f.status("poisoned").Shards[0].State == rota.ShardParked
+				parked := f.Status("poisoned").Shards[0].State == rota.ShardParked
 				if len(f.live()) < 2 {
 					f.join()
 				}
 				return parked
 			})
-			_, carriedOn := f.restOf([]work{tick})
+			_, carriedOn := f.restOf([]testJob{tick})
 			require.True(t, carriedOn, "the other job does not run")
 			fatal := f.attempts("poisoned").where(func(a *ledger.Attempt) bool { return a.Outcome == ledger.Fatal })
 			if len(f.lapsed()) == 0 { // A lease lost to a busy machine counts as a crash too.
 				require.Len(t, fatal, 4, "the first try and three recoveries")
 			}
 
-			resume(f, cure)
+			resume(f, fix)
 			f.awaitRecovery(fatal[len(fatal)-1])
 			f.finish()
 		})

@@ -12,11 +12,11 @@ import (
 	"github.com/rota/rota/integration/ledger"
 )
 
-const resize ledger.ActKind = "resize"
+const resize ledger.ActionKind = "resize"
 
 func TestEveryReplicaReplacedWhileBusy(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t, 3, setup{ttl: defaultTTL, jobs: []work{tick, busy}})
+	f := startFleet(t, 3, setup{ttl: defaultTTL, jobs: []testJob{tick, busy}})
 	began := time.Now()
 	for _, old := range f.live() {
 		f.join()
@@ -25,39 +25,39 @@ func TestEveryReplicaReplacedWhileBusy(t *testing.T) {
 		f.rest()
 	}
 	ended := time.Now()
-	f.finishUnharmed()
+	f.finishUndisturbed()
 	t.Log("lateness of short runs:", f.attempts("tick").between(began, ended).lateness())
 	t.Log("lateness of long runs:", f.attempts("busy").between(began, ended).lateness())
 }
 
-func TestJoinWaitsForRunsInHand(t *testing.T) {
+func TestJoinWaitsForRunsInProgress(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t, 1, setup{ttl: defaultTTL, jobs: []work{tick, gated}})
+	f := startFleet(t, 1, setup{ttl: defaultTTL, jobs: []testJob{tick, gated}})
 	_, open := f.holdRuns(gated)
 	f.join()
 	f.join()
 	// One plan moves both jobs' shards, so by then the new nodes have tried for all.
-	_, moved := f.restOf([]work{tick})
+	_, moved := f.restOf([]testJob{tick})
 	require.True(t, moved, "idle shards did not move")
 	f.awaitFires("tick", time.Second)
 	open()
-	f.finishUnharmed()
+	f.finishUndisturbed()
 }
 
 func TestLeaderKilledInMidResize(t *testing.T) {
 	t.Parallel()
-	resized := work{Spec: every(250*time.Millisecond, "resized", 4), Gated: true, Takes: 100 * time.Millisecond}
-	f := startFleet(t, 3, setup{ttl: shortTTL, jobs: []work{tick, resized}})
+	resized := testJob{Spec: every(250*time.Millisecond, "resized", 4), Gated: true, Takes: 100 * time.Millisecond}
+	f := startFleet(t, 3, setup{ttl: shortTTL, jobs: []testJob{tick, resized}})
 	for _, shards := range []int{7, 2} {
-		// Runs in hand keep the resize from ending before the leader is dead.
+		// Runs in progress keep the resize from ending before the leader is dead.
 		_, open := f.holdRuns(resized)
 		leader := f.leader()
 		f.override(resize, "resized", rota.Override{Shards: shards})
-		require.True(t, f.status("resized").Resizing)
+		require.True(t, f.Status("resized").Resizing)
 		leader.kill()
 		open()
 		f.join()
-		f.await("the resize to end", func() bool { return len(f.status("resized").Shards) == shards })
+		f.await("the resize to end", func() bool { return len(f.Status("resized").Shards) == shards })
 		f.rest()
 		require.Equal(t, shards, f.attempts("resized").latest()[0].Shards)
 		resized.Spec.Shards = shards

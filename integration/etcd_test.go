@@ -14,18 +14,18 @@ import (
 
 func TestOneEtcdMemberFails(t *testing.T) {
 	t.Parallel()
-	for name, fail := range map[string]func(*fleet, *etcdtest.Member) (mend func()){
+	for name, fail := range map[string]func(*fleet, *etcdtest.Member) (undo func()){
 		"frozen": (*fleet).freezeMember,
 		"killed": func(f *fleet, m *etcdtest.Member) func() { return f.killMembers(m) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := startFleet(t, 3, setup{etcd: etcdtest.New(t, 3), ttl: defaultTTL, jobs: []work{tick, gated}})
+			f := startFleet(t, 3, setup{etcd: etcdtest.New(t, 3), ttl: defaultTTL, jobs: []testJob{tick, gated}})
 			_, open := f.holdRuns(gated)
 			for _, leader := range []bool{false, true} {
-				mend := fail(f, f.member(leader))
+				undo := fail(f, f.member(leader))
 				f.awaitFires("tick", f.ttl+2*time.Second)
-				mend()
+				undo()
 			}
 			// A woken leader revokes the leases that it knew. A node would learn of that by its next renewal.
 			f.awaitFires("tick", f.ttl/2)
@@ -36,14 +36,14 @@ func TestOneEtcdMemberFails(t *testing.T) {
 				f.finish()
 				return
 			}
-			f.finishUnharmed()
+			f.finishUndisturbed()
 		})
 	}
 }
 
 func TestEtcdDownForLongerThanTheLease(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t, 3, setup{etcd: etcdtest.New(t, 3), ttl: shortTTL, jobs: []work{tick, gated}})
+	f := startFleet(t, 3, setup{etcd: etcdtest.New(t, 3), ttl: shortTTL, jobs: []testJob{tick, gated}})
 	held, open := f.holdRuns(gated)
 	restart := f.killMembers(f.etcd.Members...)
 	outage := time.After(2 * f.ttl)
@@ -59,7 +59,7 @@ func TestEtcdDownForLongerThanTheLease(t *testing.T) {
 
 func TestSlowLinkToEtcd(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t, 3, setup{ttl: defaultTTL, jobs: []work{tick, busy}})
+	f := startFleet(t, 3, setup{ttl: defaultTTL, jobs: []testJob{tick, busy}})
 	for _, delay := range []time.Duration{0, 50 * time.Millisecond} {
 		for _, r := range f.live() {
 			r.links.set(proxy.Faults{Delay: delay})
@@ -68,5 +68,5 @@ func TestSlowLinkToEtcd(t *testing.T) {
 		f.awaitFires("tick", f.ttl)
 		t.Logf("lateness with %v of delay each way: %s", delay, f.attempts("tick").between(began, time.Now()).lateness())
 	}
-	f.finishUnharmed()
+	f.finishUndisturbed()
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/rota/rota"
 	"github.com/rota/rota/integration/ledger"
+	"github.com/rota/rota/internal/clustertest"
 	"github.com/rota/rota/internal/etcdtest"
 	"github.com/rota/rota/internal/proxy"
 	"github.com/rota/rota/job"
@@ -26,8 +26,6 @@ import (
 const (
 	shortTTL   = 3 * time.Second
 	defaultTTL = 10 * time.Second
-	// patience bounds every wait. It is only ever spent on a failure.
-	patience = 90 * time.Second
 )
 
 // setup describes a fleet.
@@ -35,22 +33,22 @@ type setup struct {
 	// etcd defaults to the shared one, and drain to 20 s.
 	etcd       *etcdtest.Cluster
 	ttl, drain time.Duration
-	jobs       []work
+	jobs       []testJob
 	seed       uint64
 	// Every replica works these queues, if they are set. All tasks of the second recur.
 	queue, recurring *job.Queue
 	// broadcasts are not among the jobs, which faults and triggers are aimed at.
-	broadcasts []work
+	broadcasts []testJob
 }
 
-// fleet is the replicas of one namespace, and the record of what was done to them.
+// fleet is a cluster whose nodes are processes, and the record of what was done to them.
 type fleet struct {
+	*clustertest.Cluster
 	setup
-	t              *testing.T
-	dir, namespace string
-	// direct, which has all rights, and operator reach etcd with no faults in between.
-	direct   *clientv3.Client
-	operator *rota.Client
+	// dir holds the ledger, the switches and the replicas' logs.
+	dir string
+	// root has all rights in etcd.
+	root *clientv3.Client
 	// ledger, rests and listings belong to the test's goroutine.
 	ledger   *ledger.Reader
 	rests    []ledger.Rest
@@ -60,7 +58,7 @@ type fleet struct {
 
 	mu       sync.Mutex
 	replicas []*replica
-	acts     []ledger.Act
+	actions  []ledger.Action
 	calls    []ledger.Call
 	triggers []ledger.Trigger
 	replays  []ledger.Replay
@@ -68,16 +66,16 @@ type fleet struct {
 
 // newFleet returns a fleet with no replicas. Its folder is kept if the test fails.
 func newFleet(t *testing.T, s setup) *fleet {
-	s.etcd, s.drain = cmp.Or(s.etcd, shared), cmp.Or(s.drain, 20*time.Second)
+	s.etcd, s.drain = cmp.Or(s.etcd, clustertest.Shared()), cmp.Or(s.drain, 20*time.Second)
 	dir, err := os.MkdirTemp("", "rota-fleet-")
 	require.NoError(t, err)
 	file, err := os.Create(filepath.Join(dir, ledgerFile))
 	require.NoError(t, err)
-	f := &fleet{setup: s, t: t, dir: dir, namespace: filepath.Base(dir), ledger: &ledger.Reader{File: file}}
+	f := &fleet{Cluster: clustertest.On(t, s.etcd), setup: s, dir: dir, root: s.etcd.Root(t), ledger: &ledger.Reader{File: file}}
 	t.Cleanup(func() {
 		for _, r := range f.live() {
 			_ = r.cmd.Process.Kill()
-			<-r.gone
+			<-r.exited
 		}
 		_ = file.Close()
 		if t.Failed() {
@@ -86,9 +84,6 @@ func newFleet(t *testing.T, s setup) *fleet {
 			_ = os.RemoveAll(dir)
 		}
 	})
-	f.direct = s.etcd.Root(t)
-	f.operator, err = rota.NewClient(etcdtest.Client(t, s.etcd.Endpoints()), f.namespace)
-	require.NoError(t, err)
 	return f
 }
 
@@ -108,11 +103,11 @@ type links [3]*proxy.Proxy
 func (f *fleet) newLinks() (l links) {
 	endpoints := f.etcd.Endpoints()
 	secure, err := f.etcd.Setup.TLSConfig()
-	require.NoError(f.t, err)
+	require.NoError(f.T, err)
 	for i := range l {
 		p, err := proxy.StartTLS(endpoints[i%len(endpoints)], secure)
-		require.NoError(f.t, err)
-		f.t.Cleanup(p.Close)
+		require.NoError(f.T, err)
+		f.Cleanup(p.Close)
 		l[i] = p
 	}
 	return l
@@ -137,12 +132,12 @@ func (f *fleet) join() *replica { return f.spawn(f.newLinks(), settings{}) }
 func (f *fleet) spawn(l links, s settings) *replica {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	s.Name, s.Namespace, s.Dir = fmt.Sprint("r", len(f.replicas)), f.namespace, f.dir
+	s.Name, s.Namespace, s.Dir = fmt.Sprint("r", len(f.replicas)), f.Namespace, f.dir
 	s.LeaseTTL, s.DrainTimeout = f.ttl, f.drain
 	s.Jobs, s.Queue, s.Recurring = slices.Concat(f.jobs, f.broadcasts), f.queue, f.recurring
 	s.Endpoints = l.addresses()
 	r := &replica{name: s.Name, fleet: f, links: l}
-	require.NoError(f.t, r.launch(s))
+	require.NoError(f.T, r.launch(s))
 	f.replicas = append(f.replicas, r)
 	return r
 }
@@ -163,24 +158,24 @@ func (f *fleet) leader() (leader *replica) {
 	return leader
 }
 
-// begin notes an act, which lasts until the returned function is called.
-func (f *fleet) begin(kind ledger.ActKind, target string) (end func()) {
-	return f.beginAct(ledger.Act{Kind: kind, Target: target})
+// begin records an action, which lasts until the returned function is called.
+func (f *fleet) begin(kind ledger.ActionKind, target string) (end func()) {
+	return f.beginAction(ledger.Action{Kind: kind, Target: target})
 }
 
-func (f *fleet) beginAct(act ledger.Act) (end func()) {
-	act.From = time.Now()
+func (f *fleet) beginAction(action ledger.Action) (end func()) {
+	action.From = time.Now()
 	return func() {
-		act.To = time.Now()
+		action.To = time.Now()
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		f.acts = append(f.acts, act)
+		f.actions = append(f.actions, action)
 	}
 }
 
 // turnOn sets a switch that handlers see.
 func (f *fleet) turnOn(name string) (turnOff func()) {
 	path := filepath.Join(f.dir, name)
-	require.NoError(f.t, os.WriteFile(path, nil, 0o600))
-	return func() { assert.NoError(f.t, os.Remove(path)) }
+	require.NoError(f.T, os.WriteFile(path, nil, 0o600))
+	return func() { assert.NoError(f.T, os.Remove(path)) }
 }

@@ -7,18 +7,14 @@ import (
 	"os"
 	"testing"
 
-	"github.com/rota/rota/internal/etcdtest"
+	"github.com/rota/rota/internal/clustertest"
 )
-
-// shared serves the tests that leave etcd itself alone.
-var shared *etcdtest.Cluster
 
 func TestMain(m *testing.M) {
 	settings, isReplica := os.LookupEnv(replicaVariable)
 	if !isReplica {
-		code := etcdtest.Main(m, &shared)
-		_ = os.RemoveAll(oldBuildDir)
-		os.Exit(code)
+		// Four of these places are taken by upgrade tests, which wait for the storm to end.
+		os.Exit(clustertest.Main(m, 14))
 	}
 	if err := serve(settings); err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -54,9 +54,9 @@ func (as attempts) lateness() string {
 	return fmt.Sprintf("median %v, worst %v over %d runs", late[len(late)/2], late[len(late)-1], len(late))
 }
 
-// holdRuns shuts the gate, and returns once every shard of the job is in mid-run.
-func (f *fleet) holdRuns(w work) (held attempts, open func()) {
-	open = f.turnOn(gateShut)
+// holdRuns closes the gate, and returns once every shard of the job is in mid-run.
+func (f *fleet) holdRuns(w testJob) (held attempts, open func()) {
+	open = f.turnOn(gateClosed)
 	shut := time.Now()
 	f.await("every shard to be in mid-run", func() bool {
 		latest := attempts(slices.Collect(maps.Values(f.attempts(w.Spec.Name).latest())))
@@ -76,7 +76,7 @@ func (f *fleet) awaitRecovery(of *ledger.Attempt) *ledger.Attempt {
 		again = f.attempts(of.Job).where(func(a *ledger.Attempt) bool { return a.ID == of.ID && a.Start.After(of.Start) })
 		return len(again) > 0
 	})
-	require.True(f.t, again[0].Recovered)
+	require.True(f.T, again[0].Recovered)
 	return again[0]
 }
 
@@ -99,11 +99,11 @@ func (f *fleet) lapsed() map[string]bool {
 	return lapsed
 }
 
-// finishUnharmed is finish for a fleet that should have noticed nothing.
-func (f *fleet) finishUnharmed() {
-	f.t.Helper()
+// finishUndisturbed is finish for a fleet that should have noticed nothing.
+func (f *fleet) finishUndisturbed() {
+	f.Helper()
 	report := f.finish()
-	require.Empty(f.t, f.lapsed(), "leases lost")
-	require.Zero(f.t, report.Cancelled, "runs cancelled")
-	require.Zero(f.t, report.Repeats, "runs repeated")
+	require.Empty(f.T, f.lapsed(), "leases lost")
+	require.Zero(f.T, report.Cancelled, "runs cancelled")
+	require.Zero(f.T, report.Repeats, "runs repeated")
 }

@@ -4,12 +4,15 @@ package integration
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"strings"
 	"sync"
 	"testing"
 
@@ -21,9 +24,6 @@ import (
 // format1Commit is the last release that stores format 1.
 const format1Commit = "e7b27d0"
 
-// oldBuildDir is set once the old program is being built. TestMain removes it.
-var oldBuildDir string
-
 var errNoHistory = errors.New("this checkout has no git history with commit " + format1Commit + ", from which the old release is built")
 
 // buildOld builds that release's integration tests, whose binary is also its replica.
@@ -34,29 +34,55 @@ var buildOld = sync.OnceValues(func() (program string, err error) {
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", errNoHistory, err)
 	}
-	if oldBuildDir, err = os.MkdirTemp("", "rota-old-"); err != nil {
-		return "", err
-	}
-	root, err := filepath.Abs("..")
+	files := []string{"testdata/old_client_test.go", "../go.mod", "../go.sum"}
+	dir, err := oldBuildDir(files)
 	if err != nil {
 		return "", err
 	}
-	program = filepath.Join(oldBuildDir, "replica")
+	program = filepath.Join(dir, "replica")
+	if _, err := os.Stat(program); err == nil {
+		return program, nil
+	}
+	// Another test process may be building it too, so it is built apart and then moved into place.
+	source, err := os.MkdirTemp(dir, "source-")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(source) }()
 	for _, args := range [][]string{
-		{"tar", "-xf", "-"},
-		{"cp", filepath.Join(root, "integration/testdata/old_client_test.go"), "integration"},
+		{"tar", "-C", source, "-xf", "-"},
+		{"cp", files[0], filepath.Join(source, "integration")},
 		// Today's libraries are downloaded and compiled already.
-		{"cp", filepath.Join(root, "go.mod"), filepath.Join(root, "go.sum"), "."},
-		{"go", "test", "-c", "-vet=off", "-ldflags=-s -w", "-o", program, "./integration"},
+		{"cp", files[1], files[2], source},
+		{"go", "-C", source, "test", "-c", "-vet=off", "-ldflags=-s -w", "-o", "replica", "./integration"},
 	} {
 		cmd := exec.Command(args[0], args[1:]...)
-		cmd.Dir, cmd.Stdin = oldBuildDir, bytes.NewReader(archive)
+		cmd.Stdin = bytes.NewReader(archive)
 		if output, err := cmd.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("%s: %w\n%s", args, err, output)
 		}
 	}
-	return program, nil
+	return program, os.Rename(filepath.Join(source, "replica"), program)
 })
+
+// oldBuildDir returns a folder in Go's build cache that is named after all inputs of the build.
+func oldBuildDir(files []string) (string, error) {
+	cache, err := exec.Command("go", "env", "GOCACHE").Output()
+	if err != nil {
+		return "", err
+	}
+	hash := sha256.New()
+	_, _ = fmt.Fprintln(hash, format1Commit, runtime.Version(), runtime.GOARCH)
+	for _, name := range files {
+		content, err := os.ReadFile(name)
+		if err != nil {
+			return "", err
+		}
+		hash.Write(content)
+	}
+	dir := filepath.Join(strings.TrimSpace(string(cache)), fmt.Sprintf("rota-old-%x", hash.Sum(nil)[:8]))
+	return dir, os.MkdirAll(dir, 0o755)
+}
 
 func oldProgram(t *testing.T) string {
 	etcdtest.SkipWith(t, "the old release's replica has no credentials, and cannot join through a proxy or a learner", etcdtest.Default()...)
@@ -75,7 +101,7 @@ func oldProgram(t *testing.T) string {
 
 // joinOld starts a replica of the old release, and returns once it has registered.
 func (f *fleet) joinOld() *replica {
-	r := f.spawn(f.newLinks(), settings{Build: format1Commit, program: oldProgram(f.t)})
+	r := f.spawn(f.newLinks(), settings{Build: format1Commit, program: oldProgram(f.T)})
 	f.await(r.name+" to join", func() bool { return r.ask(request{}).Lease != "" })
 	return r
 }
@@ -88,15 +114,15 @@ type oldClient struct {
 }
 
 func (f *fleet) newOldClient() *oldClient {
-	encoded, err := json.Marshal(settings{Namespace: f.namespace, Endpoints: f.etcd.Endpoints(), Jobs: f.jobs})
-	require.NoError(f.t, err)
-	cmd := exec.Command(oldProgram(f.t))
+	encoded, err := json.Marshal(settings{Namespace: f.Namespace, Endpoints: f.etcd.Endpoints(), Jobs: f.jobs})
+	require.NoError(f.T, err)
+	cmd := exec.Command(oldProgram(f.T))
 	cmd.Env, cmd.Stderr = append(os.Environ(), "ROTA_TEST_OLD_CLIENT="+string(encoded)), os.Stderr
 	etcdtest.DieWithParent(cmd)
 	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
-	require.NoError(f.t, errors.Join(inErr, outErr, cmd.Start()))
-	f.t.Cleanup(func() {
+	require.NoError(f.T, errors.Join(inErr, outErr, cmd.Start()))
+	f.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})

@@ -9,39 +9,40 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/integration/ledger"
+	"github.com/rota/rota/internal/clustertest"
 	"github.com/rota/rota/job"
 )
 
-// conduct is a task's parameter, which says how its handler behaves.
-type conduct string
+// behavior is a task's parameter, which says how its handler behaves.
+type behavior string
 
 const (
-	quick conduct = "quick"
+	quick behavior = "quick"
 	// brief is still running when a task that started with it kills the process.
-	brief conduct = "brief"
+	brief behavior = "brief"
 	// slow outlasts the storm's drain timeout.
-	slow conduct = "slow"
-	// hanging does not end while gateShut is on.
-	hanging conduct = "hanging"
+	slow behavior = "slow"
+	// hanging does not end while gateClosed is on.
+	hanging behavior = "hanging"
 	// flaky fails, then panics, then succeeds.
-	flaky conduct = "flaky"
-	// poisonous kills its process while poisonOn is on.
-	poisonous conduct = "poisonous"
+	flaky behavior = "flaky"
+	// crashing kills its process while crashesOn is on.
+	crashing behavior = "poisonous"
 )
 
 func (c *child) handleTask(ctx context.Context, run job.Run) error {
-	switch how := conduct(run.Param); {
+	switch how := behavior(run.Param); {
 	case how == brief:
-		return pass(ctx, 150*time.Millisecond)
+		return sleep(ctx, 150*time.Millisecond)
 	case how == hanging:
 		return c.waitAtGate(ctx)
 	case how == slow:
-		return pass(ctx, 1500*time.Millisecond)
+		return sleep(ctx, 1500*time.Millisecond)
 	case how == flaky && run.Attempt == 1:
 		return errors.New("flaky")
 	case how == flaky && run.Attempt == 2:
 		panic("flaky")
-	case how == poisonous && c.isOn(poisonOn):
+	case how == crashing && c.isOn(crashesOn):
 		c.die(run)
 	}
 	return ledger.SetResult(ctx, run)
@@ -53,7 +54,7 @@ func (f *fleet) call(client *rota.Client, timeout time.Duration, kind ledger.Cal
 }
 
 func (f *fleet) callOn(queue string, client *rota.Client, timeout time.Duration, kind ledger.CallKind, task job.Task) ledger.Answer {
-	ctx, cancel := context.WithTimeout(f.t.Context(), timeout)
+	ctx, cancel := context.WithTimeout(f.Ctx, timeout)
 	defer cancel()
 	call := ledger.Call{Kind: kind, Queue: queue, Task: task, From: time.Now()}
 	var err error
@@ -86,21 +87,21 @@ func answerOf(err error) ledger.Answer {
 	}
 }
 
-// retryFailed does as an operator would: four kills of its node in a row can stop an innocent task too.
+// retryFailed does as an operator would: four kills of its node in a row also stop a task that did not cause them.
 func (f *fleet) retryFailed(prefix string) { f.retryFailedOn(f.queue.Name, prefix) }
 
 func (f *fleet) retryFailedOn(queue, prefix string) {
-	page, _ := f.operator.ListTasks(f.t.Context(), queue, rota.TaskFilter{Prefix: prefix, State: rota.TaskFailed})
+	page, _ := f.ListTasks(f.Ctx, queue, rota.TaskFilter{Prefix: prefix, State: rota.TaskFailed})
 	for _, task := range page.Tasks {
-		f.callOn(queue, f.operator, patience, ledger.Retry, job.Task{ID: task.ID})
+		f.callOn(queue, f.Client, clustertest.WaitLimit, ledger.Retry, job.Task{ID: task.ID})
 	}
 }
 
 // emptyQueue reports whether the queue, if there is one, came to exist and hold nothing.
 func (f *fleet) emptyQueue() bool {
-	return f.queue == nil || poll(func() bool {
+	return f.queue == nil || clustertest.Poll(func() bool {
 		f.retryFailed("")
-		counts, err := f.operator.CountTasks(f.t.Context(), f.queue.Name)
+		counts, err := f.CountTasks(f.Ctx, f.queue.Name)
 		return err == nil && counts == rota.TaskCounts{}
 	})
 }

@@ -9,23 +9,24 @@ import (
 	"time"
 
 	"github.com/rota/rota/integration/ledger"
+	"github.com/rota/rota/internal/clustertest"
 	"github.com/rota/rota/job"
 )
 
 // recurringTasks is how many tasks recur at a time.
 const recurringTasks = 4
 
-// handleRecurring lasts long enough for edits and cancels to meet it. Some runs fail for good.
+// handleRecurring lasts long enough for edits and cancels to meet it. Some runs fail on every attempt.
 func handleRecurring(ctx context.Context, run job.Run) error {
-	if rollFor(run) == 0 && run.Cause != job.Rerun {
+	if hashOf(run) == 0 && run.Cause != job.Rerun {
 		return errors.New("flaky")
 	}
-	return pass(ctx, 100*time.Millisecond)
+	return sleep(ctx, 100*time.Millisecond)
 }
 
-// recur puts recurring tasks and changes their schedules until stopped. Now and then it
+// putRecurring puts recurring tasks and changes their schedules until stopped. Now and then it
 // replaces one. It makes one call at a time, so that those about one task do not overlap.
-func (s *submitter) recur(stopped <-chan struct{}) {
+func (s *submitter) putRecurring(stopped <-chan struct{}) {
 	f, random := s.fleet, s.recurringRandom
 	call := func(kind ledger.CallKind, task job.Task) ledger.Answer {
 		return f.callOn(f.recurring.Name, s.client, callTimeout, kind, task)
@@ -37,7 +38,7 @@ func (s *submitter) recur(stopped <-chan struct{}) {
 		case <-tick:
 		}
 		slot := random.IntN(recurringTasks)
-		id := fmt.Sprint("r", slot, "-", s.replaced[slot])
+		id := s.recurringID(slot)
 		switch {
 		case !s.cancelling[slot] && random.IntN(5) > 0:
 			call(ledger.Put, job.Task{ID: id, Schedule: "@every " + pick(random, []string{"200ms", "300ms", "1s"})})
@@ -49,3 +50,17 @@ func (s *submitter) recur(stopped <-chan struct{}) {
 		}
 	}
 }
+
+// cancelRecurring cancels every recurring task. The submitter must be stopped.
+func (s *submitter) cancelRecurring() {
+	f := s.fleet
+	for slot := range recurringTasks {
+		f.await("the cancel of "+s.recurringID(slot), func() bool {
+			return f.callOn(f.recurring.Name, f.Client, clustertest.WaitLimit, ledger.Cancel, job.Task{ID: s.recurringID(slot)}) != ledger.TimedOut
+		})
+		s.cancelling[slot] = false
+		s.replaced[slot]++
+	}
+}
+
+func (s *submitter) recurringID(slot int) string { return fmt.Sprint("r", slot, "-", s.replaced[slot]) }

@@ -25,12 +25,12 @@ const (
 // planReplay makes the random choices of one rerun or backfill, and returns its calls.
 func (s *submitter) planReplay() func() {
 	f := s.fleet
-	name := anyJob(s.random, slices.DeleteFunc(slices.Clone(f.jobs), func(w work) bool {
-		return w.flows() || w.Steps > 0 || w.Takes > time.Second
+	name := anyJob(s.random, slices.DeleteFunc(slices.Clone(f.jobs), func(w testJob) bool {
+		return w.inFollowUps() || w.Steps > 0 || w.Takes > time.Second
 	})).Name
 	switch s.random.IntN(4) {
 	case 0:
-		name = pick(s.random, f.fallible())
+		name = pick(s.random, f.canFail())
 		return func() { f.rerunFailed(s.client, name) }
 	case 1:
 		choice := s.random.IntN(100)
@@ -45,8 +45,8 @@ func (s *submitter) planReplay() func() {
 	}
 }
 
-// fallible returns the jobs and queues whose runs can fail for good, or be lost.
-func (f *fleet) fallible() (names []string) {
+// canFail returns the jobs and queues whose runs can fail on every attempt, or be lost.
+func (f *fleet) canFail() (names []string) {
 	for _, w := range f.jobs {
 		if w.Flaky || w.Spec.AtMostOnce {
 			names = append(names, w.Spec.Name)
@@ -60,7 +60,7 @@ func (f *fleet) fallible() (names []string) {
 
 // replay makes a call that asks for past runs, and notes it for the checker.
 func (f *fleet) replay(r ledger.Replay, call func(context.Context, *ledger.Replay) error) {
-	ctx, cancel := context.WithTimeout(f.t.Context(), replayTimeout)
+	ctx, cancel := context.WithTimeout(f.Ctx, replayTimeout)
 	defer cancel()
 	r.From = time.Now()
 	r.Acknowledged = call(ctx, &r) == nil
@@ -78,7 +78,7 @@ func (f *fleet) rerunFailed(client *rota.Client, name string) {
 
 // rerunOne runs a time that history holds again, on all shards.
 func (s *submitter) rerunOne(name string, choice int) {
-	ctx, cancel := context.WithTimeout(s.fleet.t.Context(), replayTimeout)
+	ctx, cancel := context.WithTimeout(s.fleet.Ctx, replayTimeout)
 	defer cancel()
 	runs, err := s.client.Runs(ctx, rota.RunFilter{Job: name, Outcomes: []job.Outcome{job.Succeeded, job.Failed}, To: time.Now().Add(-time.Second)})
 	if err != nil || len(runs) == 0 {
@@ -109,15 +109,15 @@ func (s *submitter) backfill(replay ledger.Replay, cancels bool, after time.Dura
 
 // listOpen notes the open windows for the checker.
 func (f *fleet) listOpen(rest ledger.Rest) {
-	listing := ledger.Listing{Settled: rest.From}
-	names := f.fallible()
+	listing := ledger.Listing{StoredBy: rest.From}
+	names := f.canFail()
 	for _, w := range f.jobs {
 		names = append(names, w.Spec.Name)
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		open, err := f.operator.OpenWindows(f.t.Context(), name, rota.WindowFilter{})
+		open, err := f.OpenWindows(f.Ctx, name, rota.WindowFilter{})
 		if !errors.Is(err, rota.ErrNotFound) {
-			require.NoError(f.t, err)
+			require.NoError(f.T, err)
 		}
 		for _, r := range open {
 			listing.Open = append(listing.Open, ledger.OpenRange{
@@ -131,11 +131,11 @@ func (f *fleet) listOpen(rest ledger.Rest) {
 // rerunAll does as an operator would, until no window from before the call is open.
 func (f *fleet) rerunAll() {
 	before := rota.WindowFilter{To: time.Now()}
-	for _, name := range f.fallible() {
+	for _, name := range f.canFail() {
 		f.await("the reruns of "+name, func() bool {
-			open, err := f.operator.OpenWindows(f.t.Context(), name, before)
+			open, err := f.OpenWindows(f.Ctx, name, before)
 			if len(open) > 0 {
-				f.rerunFailed(f.operator, name)
+				f.rerunFailed(f.Client, name)
 			}
 			return err == nil && len(open) == 0
 		})

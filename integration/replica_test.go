@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/rota/rota/integration/ledger"
+	"github.com/rota/rota/internal/clustertest"
 	"github.com/rota/rota/internal/etcdtest"
 )
 
@@ -27,8 +28,8 @@ type replica struct {
 	cmd   *exec.Cmd
 	in    *json.Encoder
 	out   *json.Decoder
-	// gone is closed once the process has ended.
-	gone chan struct{}
+	// exited is closed once the process has ended.
+	exited chan struct{}
 }
 
 // launch returns once the process would act on a signal.
@@ -56,12 +57,12 @@ func (r *replica) launch(s settings) error {
 	if err := errors.Join(inErr, outErr, r.cmd.Start()); err != nil {
 		return err
 	}
-	r.in, r.out, r.gone = json.NewEncoder(in), json.NewDecoder(out), make(chan struct{})
+	r.in, r.out, r.exited = json.NewEncoder(in), json.NewDecoder(out), make(chan struct{})
 	go func() {
-		defer close(r.gone)
+		defer close(r.exited)
 		if err := r.cmd.Wait(); err != nil && r.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL {
 			log, _ := os.ReadFile(r.logPath())
-			r.fleet.t.Errorf("%s: %v\n%s", r.name, err, log[max(0, len(log)-6000):])
+			r.fleet.Errorf("%s: %v\n%s", r.name, err, log[max(0, len(log)-6000):])
 		}
 	}()
 	r.ask(request{})
@@ -72,7 +73,7 @@ func (r *replica) logPath() string { return filepath.Join(r.fleet.dir, r.name+".
 
 func (r *replica) alive() bool {
 	select {
-	case <-r.gone:
+	case <-r.exited:
 		return false
 	default:
 		return true
@@ -88,28 +89,28 @@ func (r *replica) ask(req request) (s status) {
 }
 
 func (r *replica) signal(sig syscall.Signal) {
-	assert.NoError(r.fleet.t, r.cmd.Process.Signal(sig), r.name)
+	assert.NoError(r.fleet.T, r.cmd.Process.Signal(sig), r.name)
 }
 
 func (r *replica) kill() {
 	defer r.fleet.begin(ledger.Kill, r.name)()
 	r.signal(syscall.SIGKILL)
-	<-r.gone
+	<-r.exited
 }
 
 func (r *replica) stop() {
 	defer r.fleet.begin(ledger.Stop, r.name)()
 	r.signal(syscall.SIGTERM)
 	select {
-	case <-r.gone:
-	case <-time.After(patience):
-		r.fleet.t.Errorf("%s did not stop", r.name)
+	case <-r.exited:
+	case <-time.After(clustertest.WaitLimit):
+		r.fleet.Errorf("%s did not stop", r.name)
 		r.signal(syscall.SIGQUIT) // For its stacks.
-		<-r.gone
+		<-r.exited
 	}
 }
 
-func (r *replica) freeze() (thaw func()) {
+func (r *replica) freeze() (unfreeze func()) {
 	r.signal(syscall.SIGSTOP)
 	end := r.fleet.begin(ledger.Freeze, r.name)
 	return func() {

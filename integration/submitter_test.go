@@ -14,11 +14,12 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/integration/ledger"
+	"github.com/rota/rota/internal/clustertest"
 	"github.com/rota/rota/internal/etcdtest"
 	"github.com/rota/rota/job"
 )
 
-// callTimeout is shorter than most faults, so that some calls end in doubt.
+// callTimeout is shorter than most faults, so that some calls end with an unknown outcome.
 const callTimeout = 1500 * time.Millisecond
 
 // triggerEvery leaves the slowest jobs time to keep up.
@@ -30,7 +31,7 @@ type submitter struct {
 	fleet   *fleet
 	client  *rota.Client
 	links   links
-	network turn
+	network lock
 	every   time.Duration
 	// replays turns reruns and backfills on.
 	replays bool
@@ -39,7 +40,7 @@ type submitter struct {
 	submitted  int
 	backfilled time.Time
 	// These belong to recur. For each recurring task they count its predecessors, and tell
-	// whether its cancel is in doubt.
+	// whether its cancel has an unknown outcome.
 	recurringRandom *rand.Rand
 	replaced        [recurringTasks]int
 	cancelling      [recurringTasks]bool
@@ -49,8 +50,8 @@ func newSubmitter(f *fleet, every time.Duration) *submitter {
 	s := &submitter{fleet: f, links: f.newLinks(), network: new(sync.Mutex), every: every, random: rand.New(rand.NewPCG(f.seed, 1))}
 	s.recurringRandom = rand.New(rand.NewPCG(f.seed, 2))
 	var err error
-	s.client, err = rota.NewClient(etcdtest.Client(f.t, s.links.addresses()), f.namespace)
-	require.NoError(f.t, err)
+	s.client, err = rota.NewClient(etcdtest.Client(f.T, s.links.addresses()), f.Namespace)
+	require.NoError(f.T, err)
 	return s
 }
 
@@ -59,7 +60,7 @@ func (s *submitter) start() (stop func()) {
 	var wg sync.WaitGroup
 	stopped := make(chan struct{})
 	if s.fleet.recurring != nil {
-		wg.Go(func() { s.recur(stopped) })
+		wg.Go(func() { s.putRecurring(stopped) })
 	}
 	wg.Go(func() {
 		for tick := time.Tick(s.every); ; {
@@ -80,7 +81,7 @@ func (s *submitter) start() (stop func()) {
 		close(stopped)
 		wg.Wait()
 		// A write that timed out cannot land after a later one.
-		assert.True(s.fleet.t, poll(func() bool {
+		assert.True(s.fleet.T, clustertest.Poll(func() bool {
 			return s.call(ledger.Put, s.newTask(0)) == ledger.Done
 		}), "the submitter does not get through")
 	}
@@ -92,7 +93,7 @@ func (s *submitter) call(kind ledger.CallKind, task job.Task) ledger.Answer {
 
 func (s *submitter) newTask(delay time.Duration) job.Task {
 	s.submitted++
-	how := pick(s.random, []conduct{quick, quick, quick, quick, flaky, slow})
+	how := pick(s.random, []behavior{quick, quick, quick, quick, flaky, slow})
 	return job.Task{ID: fmt.Sprint("t", s.submitted), At: dueIn(delay), Param: string(how)}
 }
 
@@ -110,7 +111,7 @@ func (s *submitter) plan() func() {
 	first := s.newTask(upTo(1500))
 	last, edits, cancels := first, s.random.IntN(3) == 0, s.random.IntN(2) == 0
 	if edits {
-		last = job.Task{ID: first.ID, At: first.At.Add(time.Millisecond + upTo(1000)), Param: string(pick(s.random, []conduct{quick, flaky}))}
+		last = job.Task{ID: first.ID, At: first.At.Add(time.Millisecond + upTo(1000)), Param: string(pick(s.random, []behavior{quick, flaky}))}
 	}
 	editAt, cancelAt := near(first.At), near(last.At)
 	return func() {
@@ -129,14 +130,14 @@ func (s *submitter) plan() func() {
 // planTrigger makes one trigger's random choices, and returns its call.
 func (s *submitter) planTrigger() func() {
 	f := s.fleet
-	spec := pick(s.random, []jobPicker{anyJob, flowingJob})(s.random, f.jobs)
+	spec := pick(s.random, []jobPicker{anyJob, followUpJob})(s.random, f.jobs)
 	// A trigger in the middle of the flow would wait for ever for the source to join it.
 	for len(spec.After) == 1 {
-		spec = flowingJob(s.random, f.jobs)
+		spec = followUpJob(s.random, f.jobs)
 	}
 	t := ledger.Trigger{Job: spec.Name, Param: fmt.Sprint("trigger ", s.submitted), Shards: pick(s.random, [][]int{nil, nil, nil, {0}})}
 	return func() {
-		ctx, cancel := context.WithTimeout(f.t.Context(), callTimeout)
+		ctx, cancel := context.WithTimeout(f.Ctx, callTimeout)
 		defer cancel()
 		t.From = time.Now()
 		_, err := s.client.Trigger(ctx, t.Job, rota.Trigger{Shards: t.Shards, Param: &t.Param})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rota/rota"
 	"github.com/rota/rota/integration/ledger"
+	"github.com/rota/rota/internal/clustertest"
 	"github.com/rota/rota/internal/proxy"
 	"github.com/rota/rota/job"
 )
@@ -27,13 +28,13 @@ const refusedByOld = "is in format 2 and this build knows format 1; upgrade Rota
 func oldFleet(t *testing.T, ttl time.Duration, replicas int, names ...string) *fleet {
 	t.Parallel()
 	oldProgram(t)
-	busyFleets.RLock()
-	t.Cleanup(busyFleets.RUnlock)
-	jobs := slices.DeleteFunc(stormJobs(300*time.Millisecond), func(w work) bool { return !slices.Contains(names, w.Spec.Name) })
+	heavyTests.RLock()
+	t.Cleanup(heavyTests.RUnlock)
+	jobs := slices.DeleteFunc(stormJobs(300*time.Millisecond), func(w testJob) bool { return !slices.Contains(names, w.Spec.Name) })
 	f := newFleet(t, setup{ttl: ttl, jobs: jobs, seed: seed(), queue: &job.Queue{
 		Name: "tasks", Partitions: 4, Backoff: job.Backoff{Min: 50 * time.Millisecond},
 	}})
-	f.broadcasts = []work{{Spec: job.Spec{Name: "broadcast", Schedule: "@every 300ms", Broadcast: true}}}
+	f.broadcasts = []testJob{{Spec: job.Spec{Name: "broadcast", Schedule: "@every 300ms", Broadcast: true}}}
 	for range replicas {
 		f.joinOld()
 	}
@@ -50,14 +51,6 @@ func (f *fleet) joinStandby() *replica {
 	return r
 }
 
-func (f *fleet) key(rest string) string { return "/rota/" + f.namespace + "/" + rest }
-
-func (f *fleet) storedFormat() string {
-	resp, err := f.direct.Get(f.t.Context(), f.key("format"))
-	require.NoError(f.t, err)
-	return string(resp.Kvs[0].Value)
-}
-
 func TestRollingDeployFromFormat1(t *testing.T) {
 	f := oldFleet(t, defaultTTL, 2, "all", "wide", "once", "flaky", "source", "middle", "sum")
 	old, idleClient := f.live(), f.newOldClient()
@@ -66,13 +59,13 @@ func TestRollingDeployFromFormat1(t *testing.T) {
 
 	// The first deploy is rolled back halfway.
 	canary := f.joinStandby()
-	checks, err := f.operator.Doctor(t.Context())
+	checks, err := f.Doctor(t.Context())
 	require.NoError(t, err)
 	require.Contains(t, fmt.Sprint(checks), "older nodes running: 2; new nodes waiting as standbys: 1")
 	old[0].stop()
 	old[0] = f.joinOld()
 	canary.stop()
-	require.JSONEq(t, `{"version":1}`, f.storedFormat())
+	require.JSONEq(t, `{"version":1}`, f.Value("format"))
 
 	for _, r := range old {
 		f.joinStandby()
@@ -89,7 +82,7 @@ func TestRollingDeployFromFormat1(t *testing.T) {
 
 	require.ErrorContains(t, idleClient.call("PutTask", f.queue.Name, job.Task{ID: "refused"}), refusedByOld)
 	require.ErrorContains(t, f.newOldClient().call("Nodes"), refusedByOld)
-	f.finishUnharmed()
+	f.finishUndisturbed()
 }
 
 func TestKilledInMidMigration(t *testing.T) {
@@ -101,18 +94,18 @@ func TestKilledInMidMigration(t *testing.T) {
 	victim := f.joinStandby()
 	victim.links.set(proxy.Faults{Delay: 300 * time.Millisecond})
 	old.stop()
-	f.await("the migration to begin", func() bool { return strings.Contains(f.storedFormat(), "migratingFrom") })
+	f.await("the migration to begin", func() bool { return strings.Contains(f.Value("format"), "migratingFrom") })
 	victim.kill()
 
 	// An old node that read the format in time now registers, with no new node to stop it.
 	require.NoError(t, late.call("ReleaseLateNode"))
 	f.await("the late node alone", func() bool {
-		nodes, err := f.operator.Nodes(t.Context())
+		nodes, err := f.Nodes(t.Context())
 		return err == nil && len(nodes) == 1 && nodes[0].ID == "late"
 	})
-	require.Contains(t, f.storedFormat(), "migratingFrom")
-	require.Equal(t, ledger.Done, f.call(f.operator, patience, ledger.Put, job.Task{ID: "meanwhile", At: dueIn(0), Param: string(quick)}))
-	_, err := f.operator.Rerun(t.Context(), "flaky", rota.Rerun{})
+	require.Contains(t, f.Value("format"), "migratingFrom")
+	require.Equal(t, ledger.Done, f.call(f.Client, clustertest.WaitLimit, ledger.Put, job.Task{ID: "meanwhile", At: dueIn(0), Param: string(quick)}))
+	_, err := f.Rerun(t.Context(), "flaky", rota.Rerun{})
 	require.Error(t, err)
 
 	f.join()
@@ -123,17 +116,17 @@ func TestKilledInMidMigration(t *testing.T) {
 // finishFollowUps pauses a job, and returns once a follow-up has succeeded for all of its runs.
 func (f *fleet) finishFollowUps(upstream, followUp string) {
 	f.await("all shards to pause after the same run", func() bool {
-		require.NoError(f.t, f.operator.Pause(f.t.Context(), upstream))
+		require.NoError(f.T, f.Pause(f.Ctx, upstream))
 		var status rota.JobStatus
 		f.await("the runs to end", func() bool {
-			status = f.status(upstream)
+			status = f.Status(upstream)
 			return len(status.Shards) > 0 && len(status.Requests) == 0 &&
 				!slices.ContainsFunc(status.Shards, func(s rota.ShardStatus) bool { return s.State != rota.ShardPaused })
 		})
 		last := status.Shards[0].Since
 		even := !slices.ContainsFunc(status.Shards, func(s rota.ShardStatus) bool { return !s.Since.Equal(last) })
 		if !even {
-			require.NoError(f.t, f.operator.Resume(f.t.Context(), upstream))
+			require.NoError(f.T, f.Resume(f.Ctx, upstream))
 			f.awaitFires(upstream, 0)
 		}
 		return even
@@ -141,7 +134,7 @@ func (f *fleet) finishFollowUps(upstream, followUp string) {
 	f.await("the follow-ups to finish", func() bool {
 		h := f.history()
 		h.Broadcasts = nil
-		return len(ledger.Owed(h, ledger.Rest{From: time.Now(), Events: len(h.Events)})) == 0 && len(f.status(followUp).Requests) == 0
+		return len(ledger.Unfinished(h, ledger.Rest{From: time.Now(), Events: len(h.Events)})) == 0 && len(f.Status(followUp).Requests) == 0
 	})
 }
 
@@ -160,11 +153,11 @@ func TestGoingBackToFormat1(t *testing.T) {
 
 	f.finishFollowUps("source", "sum")
 	f.live()[0].stop()
-	_, err := f.direct.Delete(t.Context(), f.key("leader"))
+	_, err := f.root.Delete(t.Context(), f.Key("leader"))
 	require.NoError(t, err)
-	_, err = f.direct.Put(t.Context(), f.key("format"), `{"version":1}`)
+	_, err = f.root.Put(t.Context(), f.Key("format"), `{"version":1}`)
 	require.NoError(t, err)
-	f.operator, err = rota.NewClient(f.direct, f.namespace)
+	f.Client, err = rota.NewClient(f.root, f.Namespace)
 	require.NoError(t, err)
 	// The old release's tokens are lower, so users clear their record of tokens. To the
 	// checker, that is the same as tokens that go on from here.
@@ -174,20 +167,20 @@ func TestGoingBackToFormat1(t *testing.T) {
 	f.rest()
 
 	upgrade()
-	f.finishUnharmed()
+	f.finishUndisturbed()
 }
 
 // An old client that is never idle keeps its session, and does not read the format again.
 func TestABusyOldClientAfterTheMigration(t *testing.T) {
 	t.Parallel()
 	oldProgram(t)
-	followUp := work{Spec: job.Spec{Name: "report", Shards: 1, After: []string{"source"}}, Takes: time.Hour}
-	doomed := work{Spec: job.Spec{Name: "doomed", Schedule: "@every 50ms", Timeout: time.Millisecond}, Takes: time.Hour}
+	followUp := testJob{Spec: job.Spec{Name: "report", Shards: 1, After: []string{"source"}}, Takes: time.Hour}
+	doomed := testJob{Spec: job.Spec{Name: "doomed", Schedule: "@every 50ms", Timeout: time.Millisecond}, Takes: time.Hour}
 	f := newFleet(t, setup{ttl: defaultTTL, drain: time.Millisecond, queue: &job.Queue{Name: "tasks", Partitions: 1}})
-	f.jobs = []work{{Spec: every(200*time.Millisecond, "source", 1)}, followUp, doomed}
+	f.jobs = []testJob{{Spec: every(200*time.Millisecond, "source", 1)}, followUp, doomed}
 	old, client := f.joinOld(), f.newOldClient()
 	f.await("a failure", func() bool {
-		open, _ := f.operator.OpenWindows(t.Context(), "doomed", rota.WindowFilter{})
+		open, _ := f.OpenWindows(t.Context(), "doomed", rota.WindowFilter{})
 		return len(open) > 0
 	})
 	f.jobs = f.jobs[:2]
@@ -209,8 +202,8 @@ func TestABusyOldClientAfterTheMigration(t *testing.T) {
 	}()
 	f.await("a task", func() bool { return acknowledged.Load() > 0 })
 	old.stop()
-	f.await("follow-ups to wait", func() bool { return standby.ask(request{}).Leader && len(f.status("report").Requests) > 1 })
-	cancelled := f.status("report").Requests[1]
+	f.await("follow-ups to wait", func() bool { return standby.ask(request{}).Leader && len(f.Status("report").Requests) > 1 })
+	cancelled := f.Status("report").Requests[1]
 	err := errors.Join(client.call("CancelRequest", "report", cancelled.ID), client.call("DeleteJob", "doomed"))
 	if err != nil && strings.Contains(err.Error(), refusedByOld) {
 		t.Skip("a busy machine left the old client idle, so it was refused before the grace had passed")
@@ -218,17 +211,17 @@ func TestABusyOldClientAfterTheMigration(t *testing.T) {
 	require.NoError(t, err)
 
 	// A new term begins after the grace.
-	_, err = f.direct.Put(t.Context(), f.key("format"), `{"version":2,"migrated":"2020-01-01T00:00:00Z"}`)
+	_, err = f.root.Put(t.Context(), f.Key("format"), `{"version":2,"migrated":"2020-01-01T00:00:00Z"}`)
 	require.NoError(t, err)
-	_, err = f.direct.Put(t.Context(), f.key("leader"), `{"permanent":true}`)
+	_, err = f.root.Put(t.Context(), f.Key("leader"), `{"permanent":true}`)
 	require.NoError(t, err)
-	f.await("the migration's end", func() bool { return f.storedFormat() == `{"version":2}` })
+	f.await("the migration's end", func() bool { return f.Value("format") == `{"version":2}` })
 	require.ErrorContains(t, <-refused, refusedByOld)
 
-	open, err := f.operator.OpenWindows(t.Context(), "report", rota.WindowFilter{From: cancelled.First, To: cancelled.First})
+	open, err := f.OpenWindows(t.Context(), "report", rota.WindowFilter{From: cancelled.First, To: cancelled.First})
 	require.NoError(t, err)
 	require.Len(t, open, 1)
-	left, err := f.direct.Get(t.Context(), f.key("windows/doomed/"), clientv3.WithPrefix())
+	left, err := f.root.Get(t.Context(), f.Key("windows/doomed/"), clientv3.WithPrefix())
 	require.NoError(t, err)
 	require.Empty(t, left.Kvs)
 	require.True(t, f.emptyQueue())

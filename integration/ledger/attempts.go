@@ -46,14 +46,14 @@ func byJob(events []Event) map[string][]*Attempt {
 func Attempts(events []Event) []*Attempt {
 	type call struct{ process, id string }
 	var attempts []*Attempt
-	going := map[call]*Attempt{}
+	running := map[call]*Attempt{}
 	for i := range events {
 		e := &events[i]
 		key := call{e.Process, e.Run.ID}
-		switch a := going[key]; {
+		switch a := running[key]; {
 		case e.Kind == Started:
-			going[key] = &Attempt{Run: e.Run, Process: e.Process, Build: e.Build, Start: e.At, Clock: e.Clock}
-			attempts = append(attempts, going[key])
+			running[key] = &Attempt{Run: e.Run, Process: e.Process, Build: e.Build, Start: e.At, Clock: e.Clock}
+			attempts = append(attempts, running[key])
 		case a == nil:
 		case e.Kind == Saved:
 			a.Saves = append(a.Saves, Save{e.Began, Steps(e.Run)})
@@ -63,7 +63,7 @@ func Attempts(events []Event) []*Attempt {
 			a.Results, a.Read = e.Results, true
 		case e.Kind == Ended:
 			a.End, a.Outcome, a.Cause = e.At, e.Outcome, e.Cause
-			delete(going, key)
+			delete(running, key)
 		}
 	}
 	return attempts

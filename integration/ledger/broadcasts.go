@@ -8,7 +8,7 @@ import (
 )
 
 // checkBroadcast treats each process as a shard that no fault may disturb: its windows
-// tile, and it makes one run at a time and none twice.
+// have no gap or overlap, and it makes one run at a time and none twice.
 func (c *checker) checkBroadcast(spec job.Spec, attempts []*Attempt) {
 	c.report.Broadcasts += len(attempts)
 	// A node whose clock is far behind its peers' goes by theirs.
@@ -29,8 +29,8 @@ func (c *checker) checkBroadcast(spec job.Spec, attempts []*Attempt) {
 	}
 }
 
-// owedBroadcasts returns the processes that have made no run that fell due in a rest.
-func owedBroadcasts(rest Rest, spec job.Spec, attempts []*Attempt) (violations []Violation) {
+// missingBroadcasts returns the processes that have made no run that fell due in a rest.
+func missingBroadcasts(rest Rest, spec job.Spec, attempts []*Attempt) (violations []Violation) {
 	for _, process := range rest.Processes {
 		if !slices.ContainsFunc(attempts, func(a *Attempt) bool { return a.Process == process && a.ScheduledAt.After(rest.From) }) {
 			violations = append(violations, Violation{Recovers, spec.Name, 0, "", rest.From, "has not run on " + process})

@@ -59,19 +59,19 @@ type shard struct {
 
 type checker struct {
 	History
-	fates   map[string]*fate
-	mishaps []mishap
-	// unguarded is when a node may still trust a lease that was revoked.
-	unguarded []span
+	processes   map[string]*processHistory
+	disruptions []disruption
+	// revocations is when a node may still trust a lease that was revoked.
+	revocations []span
 	// byTask holds the attempts at each task.
 	byTask map[string][]*Attempt
 	report Report
 }
 
-// Check judges a history.
+// Check reports each promise that a history breaks.
 func Check(h History) Report {
-	c := &checker{History: h, fates: map[string]*fate{}, byTask: map[string][]*Attempt{}}
-	c.gatherMishaps()
+	c := &checker{History: h, processes: map[string]*processHistory{}, byTask: map[string][]*Attempt{}}
+	c.gatherDisruptions()
 	byJob := byJob(h.Events)
 	for _, queue := range h.Queues {
 		for _, a := range byJob[queue.Name] {
@@ -89,7 +89,7 @@ func Check(h History) Report {
 		c.checkJob(spec, byJob)
 	}
 	for _, rest := range h.Rests {
-		c.report.Violations = append(c.report.Violations, slices.Concat(Unsettled(h, rest), Owed(h, rest))...)
+		c.report.Violations = append(c.report.Violations, slices.Concat(NotCaughtUp(h, rest), Unfinished(h, rest))...)
 	}
 	slices.SortStableFunc(c.report.Violations, func(a, b Violation) int { return a.At.Compare(b.At) })
 	c.report.history = h

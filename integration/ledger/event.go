@@ -36,9 +36,9 @@ type Event struct {
 type Kind string
 
 const (
-	// Started is a handler's first act.
+	// Started is written as a handler starts.
 	Started Kind = "started"
-	// Ended is a handler's last act.
+	// Ended is written as a handler returns.
 	Ended Kind = "ended"
 	// Saved follows a checkpoint that the node acknowledged.
 	Saved Kind = "saved"

@@ -50,7 +50,7 @@ func (a *Attempt) succeededBy(t time.Time) bool {
 
 func (a *Attempt) succeeded() bool { return a.Outcome == Succeeded }
 
-// closed reports whether the attempt ended its run for good.
+// closed reports whether the attempt was the last one of its run.
 func (a *Attempt) closed(retries int) bool {
 	return a.Outcome == Succeeded || a.Outcome == Failed && a.Attempt > retries
 }

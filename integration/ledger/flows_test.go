@@ -10,8 +10,8 @@ import (
 	"github.com/rota/rota/job"
 )
 
-// offBeat is a trigger's time, between two milliseconds.
-const offBeat = 15.0005
+// offSchedule is a trigger's time, between two milliseconds.
+const offSchedule = 15.0005
 
 func (s *script) trigger(shards ...int) {
 	s.Triggers = append(s.Triggers, Trigger{Job: "j", Param: "p", Shards: shards, Acknowledged: true, From: at(15)})
@@ -46,28 +46,28 @@ func (s *script) fanOut() {
 	})
 }
 
-// Each history is judged as in TestBadHistories.
+// Each history is checked as in TestBadHistories.
 func TestBadFlowHistories(t *testing.T) {
 	for _, c := range []struct {
 		name        string
 		breaks      Promise
 		bad, excuse func(*script)
 	}{
-		{"trigger unasked", TriggeredOnce, func(s *script) { s.runTrigger("a", offBeat) }, func(s *script) { s.trigger() }},
+		{"trigger unasked", TriggeredOnce, func(s *script) { s.runTrigger("a", offSchedule) }, func(s *script) { s.trigger() }},
 		{"trigger on another shard", TriggeredOnce, func(s *script) {
 			s.trigger(0)
-			s.runTrigger("a", offBeat, of(1, 2))
+			s.runTrigger("a", offSchedule, of(1, 2))
 		}, func(s *script) { s.Triggers[0].Shards = []int{1} }},
 		{"trigger stored twice", TriggeredOnce, func(s *script) {
 			s.trigger()
-			s.runTrigger("a", offBeat)
-			s.runTrigger("a", offBeat+2)
+			s.runTrigger("a", offSchedule)
+			s.runTrigger("a", offSchedule+2)
 		}, nil},
 		{"trigger served twice", BoundedRepeats, func(s *script) {
 			s.trigger()
-			s.runTrigger("a", offBeat)
-			s.runTrigger("b", offBeat, during(17, 18), recovered)
-		}, func(s *script) { s.act(Kill, "a", 16.5, 16.5) }},
+			s.runTrigger("a", offSchedule)
+			s.runTrigger("b", offSchedule, during(17, 18), recovered)
+		}, func(s *script) { s.action(Kill, "a", 16.5, 16.5) }},
 		{"trigger dropped", TriggeredOnce, func(s *script) {
 			s.trigger()
 			s.run("a", 20)
@@ -75,26 +75,26 @@ func TestBadFlowHistories(t *testing.T) {
 		}, func(s *script) { s.Triggers[0].Acknowledged = false }},
 		{"trigger dropped by one shard", TriggeredOnce, func(s *script) {
 			s.trigger()
-			s.runTrigger("a", offBeat, of(0, 2))
+			s.runTrigger("a", offSchedule, of(0, 2))
 			s.run("a", 20)
 			s.rest(18, "a")
-		}, func(s *script) { s.runTrigger("a", offBeat, of(1, 2)); s.Rests[0].Events += 2 }},
+		}, func(s *script) { s.runTrigger("a", offSchedule, of(1, 2)); s.Rests[0].Events += 2 }},
 		{"trigger beside a run", OneOwner, func(s *script) {
 			s.trigger()
 			s.run("a", 10, during(10, 16))
-			s.runTrigger("a", offBeat)
+			s.runTrigger("a", offSchedule)
 		}, nil},
 		{"trigger moves the windows", NoGaps, func(s *script) {
 			s.trigger()
 			s.run("a", 10)
-			s.runTrigger("a", offBeat)
-			s.run("a", 20, since(offBeat))
+			s.runTrigger("a", offSchedule)
+			s.run("a", 20, since(offSchedule))
 		}, func(s *script) { s.Events[4].Run.Since = at(10) }},
-		{"trigger with a window", NoGaps, func(s *script) { s.trigger(); s.runTrigger("a", offBeat, since(10)) }, nil},
+		{"trigger with a window", NoGaps, func(s *script) { s.trigger(); s.runTrigger("a", offSchedule, since(10)) }, nil},
 		{"trigger with two shard counts", OneShardCount, func(s *script) {
 			s.trigger()
-			s.runTrigger("a", offBeat, of(0, 2))
-			s.runTrigger("a", offBeat, of(1, 3))
+			s.runTrigger("a", offSchedule, of(0, 2))
+			s.runTrigger("a", offSchedule, of(1, 3))
 		}, nil},
 
 		{"follows a run still going", FollowsAll, func(s *script) {
@@ -137,11 +137,11 @@ func TestBadFlowHistories(t *testing.T) {
 		}, func(s *script) { s.follow(20, []string{"j/0/20"}, during(34, 35)); s.Rests[0].Events += 3 }},
 		{"trigger not followed", NoGaps, func(s *script) {
 			s.trigger()
-			s.runTrigger("a", offBeat)
+			s.runTrigger("a", offSchedule)
 			s.pair(20)
 			s.rest(18, "a")
 		}, func(s *script) {
-			s.follow(offBeat, []string{fmt.Sprint("j/0/", offBeat)}, since(offBeat))
+			s.follow(offSchedule, []string{fmt.Sprint("j/0/", offSchedule)}, since(offSchedule))
 			s.Rests[0].Events += 3
 		}},
 		{"result missing", WholeResults, func(s *script) { s.run("a", 10); s.follow(10, nil) }, nil},
@@ -162,9 +162,9 @@ func TestBadFlowHistories(t *testing.T) {
 
 func TestTriggerMayRunInAPause(t *testing.T) {
 	s := newScript()
-	s.act(Pause, "j", 5, 25)
+	s.action(Pause, "j", 5, 25)
 	s.run("a", 10)
 	s.trigger()
-	s.runTrigger("a", offBeat)
+	s.runTrigger("a", offSchedule)
 	require.NoError(t, s.check().Err())
 }

@@ -21,7 +21,7 @@ func (f fire) holds(upstream fire) bool {
 	return upstream.at().After(f[0].Since) && !upstream.at().After(f.at())
 }
 
-// checkFollowUp holds each round against the upstream runs in its window.
+// checkFollowUp compares each round with the upstream runs in its window.
 func (c *checker) checkFollowUp(spec job.Spec, byJob map[string][]*Attempt) {
 	upstreams := map[string][]fire{}
 	for _, name := range spec.After {
@@ -92,16 +92,16 @@ func (c *checker) checkAwaited(followUp *Attempt, upstream fire) (results []stri
 	return results
 }
 
-// owedRounds returns what a follow-up has not seen through of the time before a rest.
-func owedRounds(rest Rest, spec job.Spec, byJob map[string][]*Attempt) (violations []Violation) {
-	owe := func(at time.Time, format string, args ...any) {
+// missingRounds returns what a follow-up has not finished of the time before a rest.
+func missingRounds(rest Rest, spec job.Spec, byJob map[string][]*Attempt) (violations []Violation) {
+	report := func(at time.Time, format string, args ...any) {
 		violations = append(violations, Violation{NoGaps, spec.Name, 0, "", at, fmt.Sprintf(format, args...)})
 	}
 	followed := rounds(byJob[spec.Name])
 	scheduled := slices.DeleteFunc(slices.Clone(followed), func(f fire) bool { return f[0].offSchedule() })
 	for i := 1; i < len(scheduled); i++ {
 		if covered, next := scheduled[i-1].at(), scheduled[i][0].Since; covered.Before(rest.From) && next.After(covered) {
-			owe(next, "no round covers (%s, %s]", stamp(covered), stamp(next))
+			report(next, "no round covers (%s, %s]", stamp(covered), stamp(next))
 		}
 	}
 
@@ -118,7 +118,7 @@ func owedRounds(rest Rest, spec job.Spec, byJob map[string][]*Attempt) (violatio
 			}
 			i, _ := search(among, f.at())
 			if whole[f.at().UnixMicro()] == len(spec.After) && (i == len(among) || !among[i].holds(f) || !among[i].everyShard((*Attempt).succeeded)) {
-				owe(f.at(), "has not followed the fire at %s on every shard", stamp(f.at()))
+				report(f.at(), "has not followed the fire at %s on every shard", stamp(f.at()))
 			}
 		}
 	}

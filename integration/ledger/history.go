@@ -19,9 +19,9 @@ type History struct {
 	// LeaseTTL and DrainTimeout are the same on every replica.
 	LeaseTTL, DrainTimeout time.Duration
 	// Events are in the order of the file.
-	Events []Event
-	Acts   []Act
-	Rests  []Rest
+	Events  []Event
+	Actions []Action
+	Rests   []Rest
 	// Calls about one task do not overlap, and are in order.
 	Calls    []Call
 	Triggers []Trigger
@@ -29,38 +29,38 @@ type History struct {
 	Listings []Listing
 }
 
-// Act is something that the harness did.
-type Act struct {
-	Kind ActKind
-	// Target is a process, or for an operator's act a job.
+// Action is something that the harness did.
+type Action struct {
+	Kind ActionKind
+	// Target is a process, or for an operator's action a job.
 	Target string
 	// Shard is set for Unpark.
 	Shard    int
 	From, To time.Time
 }
 
-// ActKind says what an Act was. Check knows those below. Any other, such as a
+// ActionKind says what an Action was. Check knows those below. Any other, such as a
 // partition, excuses nothing by itself and only appears in a failure's history.
-type ActKind string
+type ActionKind string
 
 const (
 	// Kill is from just before kill -9 until the process is gone.
-	Kill ActKind = "kill"
+	Kill ActionKind = "kill"
 	// Stop is from just before SIGTERM until the process is gone.
-	Stop ActKind = "stop"
+	Stop ActionKind = "stop"
 	// Freeze is from just after SIGSTOP until SIGCONT.
-	Freeze ActKind = "freeze"
+	Freeze ActionKind = "freeze"
 	// Revoke is when etcd may end any node's lease early, as its leader can on
 	// waking from a freeze.
-	Revoke ActKind = "revoke"
+	Revoke ActionKind = "revoke"
 	// Pause is from Client.Pause's return until Client.Resume is called.
-	Pause ActKind = "pause"
+	Pause ActionKind = "pause"
 	// Resume spans a call of Client.Resume.
-	Resume ActKind = "resume"
+	Resume ActionKind = "resume"
 	// Edit spans a call that changes a schedule.
-	Edit ActKind = "edit"
-	// Unpark spans a call of Client.ResumeShard.
-	Unpark ActKind = "unpark"
+	Edit ActionKind = "edit"
+	// ResumeParked spans a call of Client.ResumeShard.
+	ResumeParked ActionKind = "unpark"
 )
 
 // Rest is a time with no faults, by the end of which all must be well. The
@@ -73,18 +73,18 @@ type Rest struct {
 	Processes []string
 }
 
-// slack is how long a busy process may take to notice something and write it down.
-const slack = 2 * time.Second
+// noticeDelay is how long a busy process may take to notice something and write it down.
+const noticeDelay = 2 * time.Second
 
 type span struct{ from, to time.Time }
 
-func (a Act) span() span { return span{a.From, a.To} }
+func (a Action) span() span { return span{a.From, a.To} }
 
-// meets reports whether the span reaches past from and begins by to. The two may
+// overlaps reports whether the span reaches past from and begins by to. The two may
 // be in either order, as a frozen process writes its events late.
-func (s span) meets(from, to time.Time) bool { return !s.to.Before(from) && !s.from.After(to) }
+func (s span) overlaps(from, to time.Time) bool { return !s.to.Before(from) && !s.from.After(to) }
 
-func (s span) holds(t time.Time) bool { return s.meets(t, t) }
+func (s span) holds(t time.Time) bool { return s.overlaps(t, t) }
 
 func (s span) widen(before, after time.Duration) span {
 	return span{s.from.Add(-before), s.to.Add(after)}

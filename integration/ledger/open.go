@@ -10,9 +10,9 @@ import (
 
 // Listing is what Client.OpenWindows said of all jobs and recurring tasks.
 type Listing struct {
-	// The end of every run that ended before Settled had been stored when the calls began.
-	Settled time.Time
-	Open    []OpenRange
+	// The end of every run that ended before StoredBy had been stored when the calls began.
+	StoredBy time.Time
+	Open     []OpenRange
 }
 
 // OpenRange is consecutive open windows of a shard, or of a Task of a queue.
@@ -42,7 +42,7 @@ func (a *Attempt) fixes(failed *Attempt) bool {
 		(a.TaskID != "" || a.Shard == failed.Shard && a.Shards == failed.Shards) && within(failed, a.Since, a.ScheduledAt)
 }
 
-// checkOpen is P10: a window that failed for good is listed or has been run again with
+// checkOpen is P10: a window whose last attempt failed is listed or has been run again with
 // success, and a window that is listed has not succeeded since it last failed.
 func (c *checker) checkOpen(spec job.Spec, attempts []*Attempt) {
 	if len(c.Listings) == 0 {
@@ -58,7 +58,7 @@ func (c *checker) checkOpen(spec job.Spec, attempts []*Attempt) {
 		c.report.Failures++
 		fixed := slices.ContainsFunc(again, func(a *Attempt) bool { return a.fixes(failed) })
 		for _, l := range c.Listings {
-			if !fixed && failed.End.Before(l.Settled) && !slices.ContainsFunc(l.Open, func(r OpenRange) bool { return r.holds(failed) }) {
+			if !fixed && failed.End.Before(l.StoredBy) && !slices.ContainsFunc(l.Open, func(r OpenRange) bool { return r.holds(failed) }) {
 				c.fail(NotForgotten, failed, "failed for good, and is neither open nor run again with success")
 				break
 			}
@@ -66,14 +66,14 @@ func (c *checker) checkOpen(spec job.Spec, attempts []*Attempt) {
 	}
 	for _, l := range c.Listings {
 		for _, r := range l.Open {
-			// An at-most-once run may be lost before or after its handler's account of it.
+			// An at-most-once run may be lost before or after its handler has written its events.
 			if r.Job != spec.Name || spec.AtMostOnce {
 				continue
 			}
 			for _, at := range []time.Time{r.First, r.Last} {
 				if !slices.ContainsFunc(unsuccessful, func(failed *Attempt) bool {
 					return r.holds(failed) && failed.ScheduledAt.Equal(at) &&
-						!slices.ContainsFunc(again, func(a *Attempt) bool { return a.fixes(failed) && a.End.Before(l.Settled) && !c.mayBeUnstored(a) })
+						!slices.ContainsFunc(again, func(a *Attempt) bool { return a.fixes(failed) && a.End.Before(l.StoredBy) && !c.mayBeUnstored(a) })
 				}) {
 					c.report.Violations = append(c.report.Violations, Violation{NotForgotten, r.Job, r.Shard, r.Task, at,
 						fmt.Sprintf("the window that ends at %s is listed as open, with no failure that is still to be run again", stamp(at))})
@@ -83,7 +83,7 @@ func (c *checker) checkOpen(spec job.Spec, attempts []*Attempt) {
 	}
 }
 
-// mayBeUnstored reports whether a mishap may have kept the attempt's end from etcd.
+// mayBeUnstored reports whether a disruption may have kept the attempt's end from etcd.
 func (c *checker) mayBeUnstored(a *Attempt) bool {
-	return c.allowance().spend(a.Process, a.Start, a.End.Add(c.LeaseTTL+slack))
+	return c.allowance().spend(a.Process, a.Start, a.End.Add(c.LeaseTTL+noticeDelay))
 }

@@ -8,37 +8,37 @@ import (
 // checkOverlap is P1: two handlers of a shard run at once only if the former
 // owner was frozen, and gives up as soon as it wakes, or had its lease revoked.
 func (c *checker) checkOverlap(s *shard) {
-	var going []*Attempt
+	var running []*Attempt
 	for _, a := range s.started {
-		going = slices.DeleteFunc(going, func(b *Attempt) bool { return c.over(b, a.Start) })
-		for _, b := range going {
+		running = slices.DeleteFunc(running, func(b *Attempt) bool { return c.endedBy(b, a.Start) })
+		for _, b := range running {
 			former, successor := b, a
 			if a.Token < b.Token {
 				former, successor = a, b
 			}
-			excused := a.Process != b.Process && (c.sleptThrough(former, successor.Start) || c.revoked(a.Start))
-			if !excused && !c.over(a, b.Start) {
+			excused := a.Process != b.Process && (c.frozenAtTakeover(former, successor.Start) || c.revoked(a.Start))
+			if !excused && !c.endedBy(a, b.Start) {
 				c.fail(OneOwner, a, "started while %s was going on %s", b.ID, b.Process)
 			}
 		}
-		going = append(going, a)
+		running = append(running, a)
 	}
 }
 
-// over reports whether the attempt had ended, or its process died, by then.
-func (c *checker) over(a *Attempt, by time.Time) bool {
+// endedBy reports whether the attempt had ended, or its process died, by then.
+func (c *checker) endedBy(a *Attempt, by time.Time) bool {
 	end := a.End
 	if end.IsZero() {
-		end = c.fate(a.Process).died
+		end = c.processHistory(a.Process).died
 	}
 	return !end.IsZero() && !end.After(by)
 }
 
-// sleptThrough reports whether the attempt's process was frozen at the takeover,
+// frozenAtTakeover reports whether the attempt's process was frozen at the takeover,
 // and the attempt did not carry on once it was awake.
-func (c *checker) sleptThrough(a *Attempt, takeover time.Time) bool {
+func (c *checker) frozenAtTakeover(a *Attempt, takeover time.Time) bool {
 	frozenAt := func(t time.Time) bool {
-		return slices.ContainsFunc(c.fate(a.Process).freezes, func(f span) bool { return f.widen(0, slack).holds(t) })
+		return slices.ContainsFunc(c.processHistory(a.Process).freezes, func(f span) bool { return f.widen(0, noticeDelay).holds(t) })
 	}
 	return frozenAt(takeover) && (a.End.IsZero() || frozenAt(a.End))
 }
@@ -56,7 +56,7 @@ func (c *checker) checkTokens(s *shard) {
 			newest, takeovers = a, append(takeovers, a)
 		case a.Token == newest.Token && a.Process != newest.Process:
 			c.fail(Fencing, a, "has token %d, as %s had", a.Token, newest.Process)
-		case a.Token < newest.Token && !c.frozenOnItsWay(a) && !c.revoked(a.Start):
+		case a.Token < newest.Token && !c.frozenBeforeStart(a) && !c.revoked(a.Start):
 			c.fail(Fencing, a, "started with token %d after %s had started with %d", a.Token, newest.Process, newest.Token)
 		}
 	}
@@ -69,12 +69,12 @@ func (c *checker) checkTokens(s *shard) {
 	}
 }
 
-// frozenOnItsWay reports whether a freeze can have come between the node's check
+// frozenBeforeStart reports whether a freeze can have come between the node's check
 // of its lease and the handler. That needs the run to have been due beforehand.
-func (c *checker) frozenOnItsWay(a *Attempt) bool {
+func (c *checker) frozenBeforeStart(a *Attempt) bool {
 	const signalDelay = 100 * time.Millisecond
 	due := a.Start.Add(-a.Lateness())
-	return slices.ContainsFunc(c.fate(a.Process).freezes, func(f span) bool {
-		return f.widen(0, slack).holds(a.Start) && due.Before(f.from.Add(signalDelay))
+	return slices.ContainsFunc(c.processHistory(a.Process).freezes, func(f span) bool {
+		return f.widen(0, noticeDelay).holds(a.Start) && due.Before(f.from.Add(signalDelay))
 	})
 }

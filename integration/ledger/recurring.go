@@ -8,7 +8,7 @@ import (
 	"github.com/rota/rota/job"
 )
 
-// checkRecurring judges a queue in which every task recurs. No ID may be put again
+// checkRecurring checks a queue in which every task recurs. No ID may be put again
 // once a cancel of it has been tried.
 func (c *checker) checkRecurring(queue job.Queue, attempts []*Attempt) {
 	spec := queue.Spec()
@@ -31,7 +31,7 @@ func (c *checker) checkRecurring(queue job.Queue, attempts []*Attempt) {
 		calls := c.callsAbout(queue.Name, id)
 		c.checkRecurrence(spec, calls, attempts)
 		if i := slices.IndexFunc(calls, func(call Call) bool { return call.Kind == Cancel && call.Answer == Done }); i >= 0 {
-			c.checkEnded(calls[i].To, attempts)
+			c.checkCancelledRecurrence(calls[i].To, attempts)
 		}
 	}
 }
@@ -49,7 +49,7 @@ func (c *checker) checkRecurrence(spec job.Spec, calls []Call, attempts []*Attem
 		case len(calls) == 0:
 			c.fail(AsSubmitted, a, "ran, although nobody had put it")
 		case before != nil && a.ID == before.ID:
-			c.checkAgain(&shard{spec: spec}, before, a, allowance)
+			c.checkRepeat(&shard{spec: spec}, before, a, allowance)
 		case before != nil && !a.Since.Equal(before.ScheduledAt):
 			c.fail(NoGaps, a, "has a window from %s, and the one before ended at %s", stamp(a.Since), stamp(before.ScheduledAt))
 		default:
@@ -59,11 +59,11 @@ func (c *checker) checkRecurrence(spec job.Spec, calls []Call, attempts []*Attem
 	}
 }
 
-// checkEnded allows a cancelled task only the run that a node had claimed.
-func (c *checker) checkEnded(cancelled time.Time, attempts []*Attempt) {
+// checkCancelledRecurrence allows a cancelled task only the run that a node had claimed.
+func (c *checker) checkCancelledRecurrence(cancelled time.Time, attempts []*Attempt) {
 	started, late := map[string]bool{}, 0
 	for _, a := range attempts {
-		if !started[a.ID] && a.Start.After(cancelled) && !c.frozenOnItsWay(a) {
+		if !started[a.ID] && a.Start.After(cancelled) && !c.frozenBeforeStart(a) {
 			late++
 			if late == 2 {
 				c.fail(CancelHolds, a, "is the second run to start after a cancel succeeded at %s", stamp(cancelled))
@@ -73,25 +73,25 @@ func (c *checker) checkEnded(cancelled time.Time, attempts []*Attempt) {
 	}
 }
 
-// owedRecurrences returns the tasks that were put and never cancelled, and have made no
+// missingRecurrences returns the tasks that were put and never cancelled, and have made no
 // run that fell due in a rest.
-func owedRecurrences(h History, rest Rest, queue job.Queue, attempts []*Attempt) (violations []Violation) {
-	owed := map[string]bool{}
+func missingRecurrences(h History, rest Rest, queue job.Queue, attempts []*Attempt) (violations []Violation) {
+	missing := map[string]bool{}
 	for _, call := range h.Calls {
 		switch {
 		case call.Queue != queue.Name || call.From.After(rest.From):
 		case call.Kind == Put && call.Answer == Done:
-			owed[call.Task.ID] = true
+			missing[call.Task.ID] = true
 		case call.Kind == Cancel:
-			delete(owed, call.Task.ID)
+			delete(missing, call.Task.ID)
 		}
 	}
 	for _, a := range attempts {
 		if a.ScheduledAt.After(rest.From) && !a.End.IsZero() {
-			delete(owed, a.TaskID)
+			delete(missing, a.TaskID)
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(owed)) {
+	for _, id := range slices.Sorted(maps.Keys(missing)) {
 		violations = append(violations, Violation{NeverLost, queue.Name, 0, id, rest.From, "has stopped recurring"})
 	}
 	return violations

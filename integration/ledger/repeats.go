@@ -3,7 +3,7 @@ package ledger
 import "time"
 
 // checkRepeats is P3. A start of a run that has started before is a retry, the
-// sequel to a yield, or a repeat that one mishap of its former process pays for.
+// continuation after a yield, or a repeat. Each disruption of its former process allows one repeat.
 func (c *checker) checkRepeats(s *shard) {
 	allowance := c.allowance()
 	latest := map[string]*Attempt{}
@@ -12,7 +12,7 @@ func (c *checker) checkRepeats(s *shard) {
 		if before := latest[a.ID]; before == nil {
 			c.checkFirst(a, previous)
 		} else {
-			c.checkAgain(s, before, a, allowance)
+			c.checkRepeat(s, before, a, allowance)
 		}
 		latest[a.ID], previous = a, a.Start
 	}
@@ -27,7 +27,7 @@ func (c *checker) checkFirst(a *Attempt, previous time.Time) {
 	}
 }
 
-func (c *checker) checkAgain(s *shard, before, a *Attempt, allowance allowance) {
+func (c *checker) checkRepeat(s *shard, before, a *Attempt, allowance allowance) {
 	if a.ID != before.ID {
 		c.fail(BoundedRepeats, a, "came back with another ID than %s", before.ID)
 	}

@@ -43,7 +43,7 @@ func withoutReplays(attempts []*Attempt) []*Attempt {
 	return slices.DeleteFunc(slices.Clone(attempts), (*Attempt).replayed)
 }
 
-// checkReplays holds a job's reruns and backfills against the calls that asked for them.
+// checkReplays compares a job's reruns and backfills with the calls that asked for them.
 func (c *checker) checkReplays(spec job.Spec, attempts []*Attempt) {
 	replays := slices.DeleteFunc(slices.Clone(attempts), func(a *Attempt) bool { return !a.replayed() })
 	byID := map[string][]*Attempt{}
@@ -72,7 +72,7 @@ func (c *checker) checkReplays(spec job.Spec, attempts []*Attempt) {
 	}
 }
 
-// checkAsked lets each call pay for one run of an ID. Any further start falls under P3.
+// checkAsked allows one run of an ID for each call. Any further start falls under P3.
 func (c *checker) checkAsked(spec job.Spec, same []*Attempt, cause job.Cause) {
 	// An at-most-once run may be lost before its handler could say so.
 	mayBeOpen := spec.AtMostOnce || slices.ContainsFunc(same, func(a *Attempt) bool { return !a.succeeded() })
@@ -95,7 +95,7 @@ func (c *checker) checkAsked(spec job.Spec, same []*Attempt, cause job.Cause) {
 		case !a.Recovered:
 			c.fail(AsRequested, a, "is a %s without Recovered", cause)
 		case before != nil && (a.Attempt > 1 || !before.closed(spec.Retries) && !spec.AtMostOnce):
-			c.checkAgain(&shard{spec: spec}, before, a, allowance)
+			c.checkRepeat(&shard{spec: spec}, before, a, allowance)
 		case before != nil && !spec.AtMostOnce && allowance.spend(before.Process, before.Start, a.Start):
 			c.report.Repeats++
 		case spendCall(a):
@@ -116,7 +116,7 @@ func (c *checker) checkCancelledReplay(r Replay, replays []*Attempt) {
 			continue
 		}
 		started[a.ID] = true
-		if a.Start.After(r.Cancelled) && !c.frozenOnItsWay(a) {
+		if a.Start.After(r.Cancelled) && !c.frozenBeforeStart(a) {
 			late[a.Shard]++
 			if late[a.Shard] == 2 {
 				c.fail(CancelHolds, a, "is the shard's second run of a %s that was cancelled at %s", r.Cause, stamp(r.Cancelled))
@@ -125,9 +125,9 @@ func (c *checker) checkCancelledReplay(r Replay, replays []*Attempt) {
 	}
 }
 
-// owedReplays returns those from before a rest whose last time has not run on every shard.
+// missingReplays returns those from before a rest whose last time has not run on every shard.
 // A crash may cost an at-most-once job one without trace.
-func owedReplays(h History, rest Rest, spec job.Spec, attempts []*Attempt) (violations []Violation) {
+func missingReplays(h History, rest Rest, spec job.Spec, attempts []*Attempt) (violations []Violation) {
 	attempts = slices.DeleteFunc(slices.Clone(attempts), func(a *Attempt) bool { return !a.replayed() })
 	for _, r := range h.Replays {
 		if r.Job != spec.Name || spec.AtMostOnce || !r.Acknowledged || r.Last.IsZero() || r.From.After(rest.From) ||

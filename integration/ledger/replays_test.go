@@ -28,7 +28,7 @@ func (s *script) recurs() option {
 	return func(start, _ *Event) { start.Run.TaskID = "t" }
 }
 
-// Each history is judged as in TestBadHistories.
+// Each history is checked as in TestBadHistories.
 func TestBadHistoriesOfPastAndRecurringRuns(t *testing.T) {
 	for _, c := range []struct {
 		name        string

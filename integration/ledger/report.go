@@ -22,7 +22,7 @@ type Report struct {
 	Tasks TaskCounts
 	// Triggers counts those that ran, Rounds the fires that follow-ups followed.
 	Triggers, Rounds, SubTasks int
-	// Failures counts the runs that failed for good, Replays the runs of reruns and
+	// Failures counts the runs whose last attempt failed, Replays the runs of reruns and
 	// backfills, and ReplaysCancelled the cancels of those that succeeded.
 	Failures, Replays, ReplaysCancelled int
 	// Broadcasts and Recurrences count the runs of broadcasts and of recurring tasks.
@@ -113,7 +113,7 @@ type line struct {
 	text string
 }
 
-// around returns the shard's or task's history near a violation, and all that befell the
+// around returns the shard's or task's history near a violation, and all that happened to the
 // cluster meanwhile.
 func (h History) around(v Violation) []line {
 	const before, after = 20, 5
@@ -139,9 +139,9 @@ func (h History) around(v Violation) []line {
 		}
 	}
 	shown = shown.widen(h.LeaseTTL, h.LeaseTTL)
-	for _, act := range h.Acts {
-		if shown.meets(act.From, act.To) {
-			lines = append(lines, line{act.From, fmt.Sprintf("* %s %s until %s", act.Kind, act.Target, stamp(act.To))})
+	for _, action := range h.Actions {
+		if shown.overlaps(action.From, action.To) {
+			lines = append(lines, line{action.From, fmt.Sprintf("* %s %s until %s", action.Kind, action.Target, stamp(action.To))})
 		}
 	}
 	for _, e := range h.Events {

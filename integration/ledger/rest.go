@@ -6,17 +6,17 @@ import (
 	"slices"
 )
 
-// Unsettled returns what is still amiss at the end of a rest. Every shard must have
-// ended a run that fell due in it, which is also P8's promise to bystanders, and
+// NotCaughtUp returns what is still wrong at the end of a rest. Every shard must have
+// ended a run that fell due in it, which is also P8's promise to other jobs, and
 // every job must be spread evenly. A harness polls this to know when to stop.
-func Unsettled(h History, rest Rest) []Violation {
+func NotCaughtUp(h History, rest Rest) []Violation {
 	events := h.Events[:rest.Events]
 	at := rest.From
 	if len(events) > 0 {
 		at = events[len(events)-1].At
 	}
 	first := len(events)
-	for first > 0 && !events[first-1].At.Before(rest.From.Add(-slack)) {
+	for first > 0 && !events[first-1].At.Before(rest.From.Add(-noticeDelay)) {
 		first--
 	}
 	attempts := Attempts(events[first:])
@@ -48,22 +48,22 @@ func Unsettled(h History, rest Rest) []Violation {
 	return violations
 }
 
-// Owed returns the requests from before a rest that have not been seen through by its end,
-// and the broadcasts and recurring tasks that have not run in it. Unlike Unsettled, it reads the whole history.
-func Owed(h History, rest Rest) (violations []Violation) {
+// Unfinished returns the requests from before a rest that are not finished by its end,
+// and the broadcasts and recurring tasks that have not run in it. Unlike NotCaughtUp, it reads the whole history.
+func Unfinished(h History, rest Rest) (violations []Violation) {
 	byJob := byJob(h.Events[:rest.Events])
 	for _, spec := range h.Jobs {
-		violations = append(violations, owedTriggers(h, rest, spec, byJob[spec.Name])...)
-		violations = append(violations, owedReplays(h, rest, spec, byJob[spec.Name])...)
+		violations = append(violations, missingTriggers(h, rest, spec, byJob[spec.Name])...)
+		violations = append(violations, missingReplays(h, rest, spec, byJob[spec.Name])...)
 		if len(spec.After) > 0 {
-			violations = append(violations, owedRounds(rest, spec, byJob)...)
+			violations = append(violations, missingRounds(rest, spec, byJob)...)
 		}
 	}
 	for _, spec := range h.Broadcasts {
-		violations = append(violations, owedBroadcasts(rest, spec, byJob[spec.Name])...)
+		violations = append(violations, missingBroadcasts(rest, spec, byJob[spec.Name])...)
 	}
 	for _, queue := range h.Recurring {
-		violations = append(violations, owedRecurrences(h, rest, queue, byJob[queue.Name])...)
+		violations = append(violations, missingRecurrences(h, rest, queue, byJob[queue.Name])...)
 	}
 	return violations
 }

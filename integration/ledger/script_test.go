@@ -62,8 +62,8 @@ func from(c string) option   { return func(start, _ *Event) { start.Run.Checkpoi
 func recovered(start, _ *Event) { start.Run.Recovered = true }
 func neverEnds(_, end *Event)   { end.Outcome = "" }
 
-func (s *script) act(kind ActKind, target string, from, to float64) {
-	s.Acts = append(s.Acts, Act{Kind: kind, Target: target, From: at(from), To: at(to)})
+func (s *script) action(kind ActionKind, target string, from, to float64) {
+	s.Actions = append(s.Actions, Action{Kind: kind, Target: target, From: at(from), To: at(to)})
 }
 
 func (s *script) note(kind Kind, process string, t float64) {

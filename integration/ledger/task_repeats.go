@@ -17,7 +17,7 @@ func (c *checker) checkTaskRepeats(t *task, v *version) {
 		case a.Attempt == 1 && a.Recovered && t.retried(before.Start, a.Start):
 			fatal = nil
 		default:
-			c.checkAgain(&shard{spec: t.spec}, before, a, allowance)
+			c.checkRepeat(&shard{spec: t.spec}, before, a, allowance)
 		}
 		if len(fatal) > recoveries {
 			c.fail(Contained, a, "started again after killing %d processes", len(fatal))
@@ -28,7 +28,7 @@ func (c *checker) checkTaskRepeats(t *task, v *version) {
 
 func (t *task) retried(from, to time.Time) bool {
 	return slices.ContainsFunc(t.calls, func(call Call) bool {
-		return call.Kind == Retry && call.mayHaveLanded() && span{call.From, call.To}.meets(from, to)
+		return call.Kind == Retry && call.mayHaveLanded() && span{call.From, call.To}.overlaps(from, to)
 	})
 }
 

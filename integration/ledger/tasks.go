@@ -73,7 +73,7 @@ func (c *checker) checkQueue(queue job.Queue, fanOuts []Call, attempts []*Attemp
 	c.checkCancellations(all)
 	for _, t := range tasks {
 		c.checkWithdrawn(t)
-		c.checkKept(t)
+		c.checkNotLost(t)
 		c.checkFailures(t)
 		for _, v := range t.versions {
 			c.checkTaskRepeats(t, v)
@@ -93,7 +93,7 @@ func (t *task) versionOf(a *Attempt) *version {
 	return nil
 }
 
-// checkWithdrawn holds a cancel or an edit that succeeded to its word: what it took
+// checkWithdrawn requires that what a successful cancel or edit took
 // away never starts. An earlier version may have finished, so that a put made the task anew.
 func (c *checker) checkWithdrawn(t *task) {
 	stored := 0
@@ -115,29 +115,29 @@ func (c *checker) checkWithdrawn(t *task) {
 	}
 }
 
-// checkKept is the promise that no task is lost, which only a rest after its last call can show.
-func (c *checker) checkKept(t *task) {
+// checkNotLost is the promise that no task is lost, which only a rest after its last call can show.
+func (c *checker) checkNotLost(t *task) {
 	if len(c.Rests) == 0 || c.Rests[len(c.Rests)-1].From.Before(t.calls[len(t.calls)-1].To) {
 		return
 	}
-	var owed *version
+	var missing *version
 	next := t.versions
 	for _, call := range t.calls {
 		switch {
 		case !call.mayHaveLanded():
 		case call.Kind == Cancel:
-			owed = nil
+			missing = nil
 		case call.Kind == Put:
 			v := next[0]
 			if next = next[1:]; len(v.attempts) > 0 {
-				owed = nil
+				missing = nil
 			} else if call.Answer == Done {
-				owed = v
+				missing = v
 			}
 		}
 	}
-	if owed != nil {
-		c.failCall(NeverLost, owed.put, "was acknowledged, and neither ran nor was cancelled")
+	if missing != nil {
+		c.failCall(NeverLost, missing.put, "was acknowledged, and neither ran nor was cancelled")
 	}
 	for _, v := range t.versions {
 		if len(v.attempts) > 0 && !v.succeededBy(time.Time{}) {

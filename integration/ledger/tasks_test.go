@@ -41,7 +41,7 @@ func answered(call int, answer Answer) func(*script) {
 	return func(s *script) { s.Calls[call].Answer = answer }
 }
 
-// Each history follows an acknowledged put for 10, and is judged as in TestBadHistories.
+// Each history follows an acknowledged put for 10, and is checked as in TestBadHistories.
 func TestBadTaskHistories(t *testing.T) {
 	for _, c := range []struct {
 		name        string
@@ -65,7 +65,7 @@ func TestBadTaskHistories(t *testing.T) {
 			s.taskCrashLoop(3)
 			s.call(Retry, 45, Done)
 			s.runTask("e", 10, during(50, 51), recovered)
-		}, func(s *script) { s.act(Kill, "d", 40, 40) }},
+		}, func(s *script) { s.action(Kill, "d", 40, 40) }},
 
 		{"started after a cancel", CancelHolds, func(s *script) {
 			s.call(Cancel, 9, Done)
@@ -98,17 +98,17 @@ func TestBadTaskHistories(t *testing.T) {
 
 		{"repeated with no mishap", BoundedRepeats, func(s *script) {
 			s.runTask("a", 10)
-			s.act(Kill, "c", 12, 12)
+			s.action(Kill, "c", 12, 12)
 			s.runTask("b", 10, during(15, 16), recovered)
-		}, func(s *script) { s.Acts[0].Target = "a" }},
+		}, func(s *script) { s.Actions[0].Target = "a" }},
 		{"repeated without Recovered", BoundedRepeats, func(s *script) {
 			s.runTask("a", 10, neverEnds)
-			s.act(Kill, "a", 12, 12)
+			s.action(Kill, "a", 12, 12)
 			s.runTask("b", 10, during(15, 16))
 		}, func(s *script) { s.Events[1].Run.Recovered = true }},
 		{"repeated under another ID", BoundedRepeats, func(s *script) {
 			s.runTask("a", 10, neverEnds)
-			s.act(Kill, "a", 12, 12)
+			s.action(Kill, "a", 12, 12)
 			s.runTask("b", 10, during(15, 16), recovered)
 			s.Events[1].Run.ID, s.Events[2].Run.ID = "other", "other"
 		}, nil},

@@ -53,9 +53,9 @@ func triggered(attempts []*Attempt) map[string]fire {
 	return byParam
 }
 
-// owedTriggers returns those from before a rest that some shard has not seen through.
+// missingTriggers returns those from before a rest that some shard has not finished.
 // A crash may cost an at-most-once job one without trace.
-func owedTriggers(h History, rest Rest, spec job.Spec, attempts []*Attempt) (violations []Violation) {
+func missingTriggers(h History, rest Rest, spec job.Spec, attempts []*Attempt) (violations []Violation) {
 	byParam := triggered(attempts)
 	for _, t := range h.Triggers {
 		runs := byParam[t.Param]

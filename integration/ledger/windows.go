@@ -38,15 +38,15 @@ func (c *checker) layouts(attempts []*Attempt) []layout {
 	return layouts
 }
 
-// checkWindows is P2: within each layout, every shard's windows tile it. Only
-// the last layout may have a ragged end, which Unsettled looks at.
+// checkWindows is P2: within each layout, every shard's windows cover it exactly once. Only
+// the last layout may end at different times on its shards, which NotCaughtUp looks at.
 func (c *checker) checkWindows(spec job.Spec, layouts []layout, shards map[int]*shard) {
 	most := 0
 	for _, l := range layouts {
 		most = max(most, l.shards)
 	}
 	for index := range most {
-		t := tiling{checker: c, spec: spec, index: index, losses: c.allowance()}
+		t := coverage{checker: c, spec: spec, index: index, losses: c.allowance()}
 		if s := shards[index]; s != nil {
 			t.runs = s.runs
 		}
@@ -58,8 +58,8 @@ func (c *checker) checkWindows(spec job.Spec, layouts []layout, shards map[int]*
 	}
 }
 
-// tiling walks through one shard's runs.
-type tiling struct {
+// coverage walks through one shard's runs.
+type coverage struct {
 	*checker
 	spec   job.Spec
 	index  int
@@ -69,7 +69,7 @@ type tiling struct {
 	previous time.Time
 }
 
-func (t *tiling) cover(l layout, open bool) {
+func (t *coverage) cover(l layout, open bool) {
 	covered := l.from
 	for ; len(t.runs) > 0 && !t.runs[0][0].ScheduledAt.After(l.to); t.runs = t.runs[1:] {
 		a := t.runs[0][0]
@@ -89,8 +89,8 @@ func (t *tiling) cover(l layout, open bool) {
 }
 
 // gap allows an at-most-once run to be lost before its handler could say so. Its
-// owner may have started nothing at all, so any process's mishap will do.
-func (t *tiling) gap(s span) {
+// owner may have started nothing at all, so any process's disruption will do.
+func (t *coverage) gap(s span) {
 	until := t.Events[len(t.Events)-1].At
 	if len(t.runs) > 0 {
 		until = t.runs[0][0].Start
@@ -103,8 +103,8 @@ func (t *tiling) gap(s span) {
 	t.report.Violations = append(t.report.Violations, Violation{NoGaps, t.spec.Name, t.index, "", s.to, detail})
 }
 
-// checkRuns is the rest of P2: a shard moves on only from a run that has ended for
-// good, and under CatchUpAll only an operator can deny a fire its own run.
+// checkRuns is the rest of P2: a shard moves on only from a run that has made its last
+// attempt, and under CatchUpAll only an operator can deny a fire its own run.
 func (c *checker) checkRuns(s *shard) {
 	c.report.Runs += len(s.runs)
 	for i, run := range s.runs {
@@ -116,7 +116,7 @@ func (c *checker) checkRuns(s *shard) {
 		default:
 			c.fail(NoGaps, last, "was left unfinished")
 		}
-		if s.spec.CatchUp == job.CatchUpAll && first.Folded > 0 && !c.acted(first.Job, first.Since, first.Start, Resume, Edit) {
+		if s.spec.CatchUp == job.CatchUpAll && first.Folded > 0 && !c.hasAction(first.Job, first.Since, first.Start, Resume, Edit) {
 			c.fail(NoGaps, first, "stands for %d fires that were each owed a run", first.Folded)
 		}
 	}

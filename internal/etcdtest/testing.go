@@ -21,6 +21,8 @@ func Main(m *testing.M, shared **Cluster) int { return Run(m, shared, 8) }
 // parallel, the default of -parallel, can be more than the number of cores.
 func Run(m *testing.M, shared **Cluster, parallel int) int {
 	_ = flag.Set("test.parallel", strconv.Itoa(parallel))
+	// The processes that tests start have small heaps, and CPU is what limits the tests.
+	_ = os.Setenv("GOGC", "400")
 	var err error
 	if *shared, err = Start(1, "--unsafe-no-fsync"); err == nil {
 		defer (*shared).Close()

@@ -81,25 +81,38 @@ func (p *Proxy) serve(client net.Conn) {
 // readRequests goes frame by frame, to take out the cancellations of held calls.
 func (c conn) readRequests(client io.Reader, way direction) {
 	defer close(way.packets)
-	r := bufio.NewReader(client)
-	for size, first := prefaceSize, true; ; first = false {
-		if !first {
-			header, err := r.Peek(headerSize)
-			if err != nil {
-				return
-			}
-			size = headerSize + (int(header[0])<<16 | int(header[1])<<8 | int(header[2]))
+	r := bufio.NewReaderSize(client, 32<<10)
+	preface := make([]byte, prefaceSize)
+	if _, err := io.ReadFull(r, preface); err != nil {
+		return
+	}
+	c.queue(way, preface)
+	var frames []byte
+	for {
+		header, err := r.Peek(headerSize)
+		if err != nil {
+			return
 		}
-		frame := make([]byte, size)
+		frame := make([]byte, frameSize(header))
 		if _, err := io.ReadFull(r, frame); err != nil {
 			return
 		}
-		if !first && frame[3] == resetStream && c.state.Load().Hold {
+		if frame[3] == resetStream && c.state.Load().Hold {
 			c.abandoned.Add(1)
 		} else {
-			c.queue(way, frame)
+			frames = append(frames, frame...)
+		}
+		// Frames that came together go on together, which saves both sides system calls.
+		next, _ := r.Peek(r.Buffered())
+		if len(frames) > 0 && (len(next) < headerSize || len(next) < frameSize(next)) {
+			c.queue(way, frames)
+			frames = nil
 		}
 	}
+}
+
+func frameSize(header []byte) int {
+	return headerSize + (int(header[0])<<16 | int(header[1])<<8 | int(header[2]))
 }
 
 func (c conn) readReplies(server io.Reader, way direction) {

@@ -19,15 +19,15 @@ import (
 // Files in a fleet's folder. The last two are switches, which are on while they exist.
 const (
 	ledgerFile = "ledger"
-	gateShut   = "gate-shut"
-	poisonOn   = "poison-on"
+	gateClosed = "gate-shut"
+	crashesOn  = "poison-on"
 )
 
-// fixedBuild is a Config.Build whose handlers withstand poison.
+// fixedBuild is a Config.Build whose handlers do not crash.
 const fixedBuild = "fixed"
 
-// work is a job and how its handler behaves.
-type work struct {
+// testJob is a job and how its handler behaves.
+type testJob struct {
 	Spec job.Spec
 	// Takes is how long a run lasts, or each of its Steps, which end in a checkpoint.
 	Takes time.Duration
@@ -36,30 +36,30 @@ type work struct {
 	Yields bool
 	// Flaky makes some attempts fail, panic, or hang until Spec.Timeout.
 	Flaky bool
-	// Gated runs do not end while gateShut is on, unless they are cancelled.
+	// Gated runs do not end while gateClosed is on, unless they are cancelled.
 	Gated bool
-	// Poisoned runs kill their process while poisonOn is on.
+	// Poisoned runs kill their process while crashesOn is on.
 	Poisoned bool
 	// FansOut is how many sub-tasks a run puts on the fleet's queue.
 	FansOut int
 }
 
-func (w work) flows() bool { return w.FansOut > 0 || len(w.Spec.After) > 0 }
+func (w testJob) inFollowUps() bool { return w.FansOut > 0 || len(w.Spec.After) > 0 }
 
-// every returns a job that owes each fire its own run.
+// every returns a job that has a run for each scheduled time.
 func every(period time.Duration, name string, shards int) job.Spec {
 	return job.Spec{Name: name, Schedule: "@every " + period.String(), Shards: shards, CatchUp: job.CatchUpAll}
 }
 
-func (c *child) handler(w work) job.Handler {
+func (c *child) handler(w testJob) job.Handler {
 	return func(ctx context.Context, run job.Run) error {
 		switch {
-		case w.Poisoned && c.isOn(poisonOn) && c.Build != fixedBuild:
+		case w.Poisoned && c.isOn(crashesOn) && c.Build != fixedBuild:
 			c.die(run)
-		case w.flows():
+		case w.inFollowUps():
 			return c.flow(ctx, run, w)
 		case w.Flaky:
-			return misbehave(ctx, run)
+			return failSometimes(ctx, run)
 		case w.Steps > 0:
 			return c.step(ctx, run, w)
 		}
@@ -69,13 +69,13 @@ func (c *child) handler(w work) job.Handler {
 				return errors.Join(err, c.ledger.Checkpoint(ctx, run, ledger.Steps(run)+1))
 			}
 		}
-		return pass(ctx, w.Takes)
+		return sleep(ctx, w.Takes)
 	}
 }
 
 func (c *child) waitAtGate(ctx context.Context) (err error) {
-	for err == nil && c.isOn(gateShut) {
-		err = pass(ctx, 20*time.Millisecond)
+	for err == nil && c.isOn(gateClosed) {
+		err = sleep(ctx, 20*time.Millisecond)
 	}
 	return err
 }
@@ -91,7 +91,7 @@ func (c *child) isOn(name string) bool {
 	return err == nil
 }
 
-func (c *child) step(ctx context.Context, run job.Run, w work) error {
+func (c *child) step(ctx context.Context, run job.Run, w testJob) error {
 	for done := ledger.Steps(run); done < w.Steps; done++ {
 		select {
 		case <-job.Yielding(ctx):
@@ -100,7 +100,7 @@ func (c *child) step(ctx context.Context, run job.Run, w work) error {
 			}
 		default:
 		}
-		if err := errors.Join(pass(ctx, w.Takes), c.ledger.Checkpoint(ctx, run, done+1)); err != nil {
+		if err := errors.Join(sleep(ctx, w.Takes), c.ledger.Checkpoint(ctx, run, done+1)); err != nil {
 			return err
 		}
 	}
@@ -109,7 +109,7 @@ func (c *child) step(ctx context.Context, run job.Run, w work) error {
 
 // flow reads results, fans out and leaves a result. Some first attempts then fail, so
 // that the same sub-tasks are submitted again, often after they have finished.
-func (c *child) flow(ctx context.Context, run job.Run, w work) error {
+func (c *child) flow(ctx context.Context, run job.Run, w testJob) error {
 	if run.Cause == job.FollowUp {
 		if err := c.ledger.ReadResults(ctx, run); err != nil {
 			return err
@@ -120,42 +120,42 @@ func (c *child) flow(ctx context.Context, run job.Run, w work) error {
 		tasks[i] = job.Task{ID: fmt.Sprint("part", i), At: run.ScheduledAt.Truncate(time.Millisecond), Param: string(quick)}
 	}
 	if len(tasks) > 0 {
-		if rollFor(run) == 0 {
+		if hashOf(run) == 0 {
 			tasks[0].Param = string(flaky) // A later round may overtake this one.
 		}
 		if err := c.ledger.FanOut(ctx, run, c.Queue.Name, tasks...); err != nil {
 			return err
 		}
 	}
-	if rollFor(run) > 13 && run.Attempt == 1 {
+	if hashOf(run) > 13 && run.Attempt == 1 {
 		return errors.New("flaky")
 	}
-	return errors.Join(ledger.SetResult(ctx, run), pass(ctx, w.Takes))
+	return errors.Join(ledger.SetResult(ctx, run), sleep(ctx, w.Takes))
 }
 
-// rollFor returns a number below 16 that all attempts at a run share.
-func rollFor(run job.Run) uint32 {
+// hashOf returns a number below 16 that all attempts at a run share.
+func hashOf(run job.Run) uint32 {
 	h := fnv.New32a()
 	h.Write([]byte(run.ID))
 	return h.Sum32() >> 8 % 16
 }
 
-// misbehave decides by the run's ID, so that some runs fail every attempt until they are rerun.
-func misbehave(ctx context.Context, run job.Run) error {
-	switch roll := rollFor(run); {
-	case roll == 0 && run.Cause != job.Rerun, roll < 4 && run.Attempt == 1:
+// failSometimes decides by the run's ID, so that some runs fail every attempt until they are rerun.
+func failSometimes(ctx context.Context, run job.Run) error {
+	switch hash := hashOf(run); {
+	case hash == 0 && run.Cause != job.Rerun, hash < 4 && run.Attempt == 1:
 		return errors.New("flaky")
-	case roll == 4 && run.Attempt == 1:
+	case hash == 4 && run.Attempt == 1:
 		panic("flaky")
-	case roll == 5 && run.Attempt == 1:
+	case hash == 5 && run.Attempt == 1:
 		<-ctx.Done()
 		return ctx.Err()
 	}
 	return nil
 }
 
-// pass lets time pass, unless ctx ends first.
-func pass(ctx context.Context, d time.Duration) error {
+// sleep lets time pass, unless ctx ends first.
+func sleep(ctx context.Context, d time.Duration) error {
 	if d == 0 {
 		return nil
 	}

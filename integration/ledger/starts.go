@@ -20,11 +20,11 @@ func (c *checker) checkCancellations(s *shard) {
 		case Timeout:
 			explained = s.spec.Timeout > 0
 		case Shutdown:
-			stopped := c.fate(a.Process).stopped
+			stopped := c.processHistory(a.Process).stopped
 			explained = !stopped.IsZero() && a.End.Sub(stopped) >= c.DrainTimeout
 		case LeaseLost:
-			explained = slices.ContainsFunc(c.mishaps, func(m mishap) bool {
-				return m.lapse && m.process == a.Process && m.meets(a.Start, a.End)
+			explained = slices.ContainsFunc(c.disruptions, func(m disruption) bool {
+				return m.lapse && m.process == a.Process && m.overlaps(a.Start, a.End)
 			})
 		}
 		if !explained {
@@ -38,8 +38,8 @@ func (c *checker) checkCancellations(s *shard) {
 // checkEarly is P7. The clock may step back between the node's reading and the handler's.
 func (c *checker) checkEarly(s *shard) {
 	for _, a := range s.started {
-		if a.Lateness() < 0 && !slices.ContainsFunc(c.fate(a.Process).steps, func(e Event) bool {
-			return e.Step <= a.Lateness() && span{e.At, e.At.Add(slack)}.holds(a.Start)
+		if a.Lateness() < 0 && !slices.ContainsFunc(c.processHistory(a.Process).steps, func(e Event) bool {
+			return e.Step <= a.Lateness() && span{e.At, e.At.Add(noticeDelay)}.holds(a.Start)
 		}) {
 			c.fail(NeverEarly, a, "started %v early", -a.Lateness())
 		}
@@ -52,9 +52,9 @@ func (c *checker) checkParking(s *shard) {
 	for _, run := range s.runs {
 		var fatal []*Attempt
 		for _, a := range run {
-			if len(fatal) > 0 && slices.ContainsFunc(c.Acts, func(act Act) bool {
-				return act.Kind == Unpark && act.Target == a.Job && act.Shard == a.Shard &&
-					span{fatal[len(fatal)-1].Start, a.Start}.holds(act.From)
+			if len(fatal) > 0 && slices.ContainsFunc(c.Actions, func(action Action) bool {
+				return action.Kind == ResumeParked && action.Target == a.Job && action.Shard == a.Shard &&
+					span{fatal[len(fatal)-1].Start, a.Start}.holds(action.From)
 			}) {
 				fatal = nil
 			}
@@ -68,13 +68,13 @@ func (c *checker) checkParking(s *shard) {
 
 // checkPauses allows a paused shard only the one run that it had recorded, and triggers.
 func (c *checker) checkPauses(s *shard) {
-	for _, act := range c.Acts {
-		if act.Kind != Pause || act.Target != s.spec.Name {
+	for _, action := range c.Actions {
+		if action.Kind != Pause || action.Target != s.spec.Name {
 			continue
 		}
 		started := 0
 		for _, run := range s.runs {
-			if a := run[0]; act.span().holds(a.Start) && a.Run.Cause != job.Triggered && !c.frozenOnItsWay(a) {
+			if a := run[0]; action.span().holds(a.Start) && a.Run.Cause != job.Triggered && !c.frozenBeforeStart(a) {
 				if started++; started == 2 {
 					c.fail(Pauses, a, "is the second run to start in a pause")
 				}
