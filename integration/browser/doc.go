@@ -1,3 +1,3 @@
 // Package browser tests the console in a headless Chromium, and skips without one. It holds only
-// tests. They are apart from package console so that its users do not download a browser driver.
+// tests. They are a module of their own, so that no program that uses Rota depends on a browser driver.
 package browser
