@@ -81,13 +81,13 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		{"POST /job/pause?name=settle&shard=0", "", 400, "no parameter"},
 		{"POST /job/pause?name=settle&name=other", "", 400, "2 times"},
 		{"POST /job/pause?name=settle", `{"shard": 0}`, 400, "unknown field"},
-		{"POST /job/pause?name=settle", `{} {"shards": [0]}`, 400, "goes on"},
+		{"POST /job/pause?name=settle", `{} {"shards": [0]}`, 400, "has more text"},
 		{"POST /job/trigger?name=settle", `{"shards": []}`, 400, "shards: is empty"},
 		{"POST /job/pause?name=settle", `{"Shards": [ ]}`, 400, "shards: is empty"},
 		{"POST /job/kill?name=settle", "", 400, "shard: is required"},
 		{"POST /job/override?name=settle", "{}", 400, "no setting"},
 		{"POST /job/override?name=settle", `{"schedule": "soon"}`, 400, "Schedule"},
-		{"POST /tasks?queue=timeouts", "{}", 400, "holds 0"},
+		{"POST /tasks?queue=timeouts", "{}", 400, "has 0 entries"},
 		{"POST /tasks?queue=timeouts", "{\"tasks\": [{\"id\": \"\xff\"}]}", 400, "not UTF-8"},
 		{"POST /tasks?queue=timeouts", strings.Repeat(" ", maxBody+1), 413, "too_large"},
 	} {
@@ -132,7 +132,7 @@ func TestAServiceTriggersAndSubmits(t *testing.T) {
 	assert.Equal(t, strings.Repeat("checkout: trigger", len(names)), strings.Join(s.trail(), ""))
 }
 
-func TestAnOperatorSteers(t *testing.T) {
+func TestOperatorActions(t *testing.T) {
 	t.Parallel()
 	s := serve(t, rotatest.Start(t, 1, declare(func(ctx context.Context, run job.Run) error {
 		if run.TaskID != "" {
@@ -147,7 +147,7 @@ func TestAnOperatorSteers(t *testing.T) {
 		want = append([]string{"on-call: " + action}, want...)
 		return s.post(Operator, path, body)
 	}
-	// An operator's next read shows the action, although reads are shared.
+	// An operator's next read shows the action, although reads are cached.
 	settle := func() jobReply { return parse[jobReply](t, s.send(Operator, http.MethodGet, "/job?name=settle", "")) }
 
 	assert.False(t, settle().Paused)
@@ -204,7 +204,7 @@ func FuzzCall(f *testing.F) {
 		c := &call{w: httptest.NewRecorder(), r: r}
 		if c.parseQuery("name offset? limit?") == nil {
 			assert.NotEmpty(t, c.text("name"))
-			assert.LessOrEqual(t, len(within(c.window(), make([]none, 2*maxLimit))), maxLimit)
+			assert.LessOrEqual(t, len(pageOf(c.pageRange(), make([]none, 2*maxLimit))), maxLimit)
 		}
 		if parsed, err := decode[pauseBody](c); err == nil && parsed.Shards != nil {
 			assert.True(t, json.Valid([]byte(strings.TrimSpace(strings.TrimPrefix(body, "\uFEFF")))))

@@ -115,15 +115,15 @@ func (c *call) time(key string) time.Time {
 	return at.UTC()
 }
 
-// window is the part of a list that a caller asks for.
-type window struct{ offset, limit int }
+// pageRange is the part of a list that a caller asks for.
+type pageRange struct{ offset, limit int }
 
-func (c *call) window() window {
-	return window{c.number("offset", 0, 0, math.MaxInt32-maxLimit), c.number("limit", 100, 1, maxLimit)}
+func (c *call) pageRange() pageRange {
+	return pageRange{c.number("offset", 0, 0, math.MaxInt32-maxLimit), c.number("limit", 100, 1, maxLimit)}
 }
 
-// within is never nil, so that its JSON is a list.
-func within[T any](w window, all []T) []T {
+// pageOf is never nil, so that its JSON is a list.
+func pageOf[T any](w pageRange, all []T) []T {
 	return append([]T{}, all[min(w.offset, len(all)):min(w.offset+w.limit, len(all))]...)
 }
 
@@ -149,7 +149,7 @@ func decode[T any](c *call) (body T, _ error) {
 		return body, fmt.Errorf("body: %w", err)
 	}
 	if decoder.InputOffset() < int64(len(data)) {
-		return body, errors.New("body: goes on after its JSON value")
+		return body, errors.New("body: has more text after its JSON value")
 	}
 	// The client treats an empty list of shards as all shards, which a caller whose list came out
 	// empty does not want. An empty task ID or prefix also means all, and an empty idempotency key

@@ -22,7 +22,7 @@ type runsReply struct {
 }
 
 func (s *server) runs(c *call) (runsReply, error) {
-	key := runsKey{c.text("name"), c.text("outcome"), c.shard(), c.window().limit, c.time("from"), c.time("to")}
+	key := runsKey{c.text("name"), c.text("outcome"), c.shard(), c.pageRange().limit, c.time("from"), c.time("to")}
 	if c.err != nil {
 		return runsReply{}, c.err
 	}
@@ -33,7 +33,7 @@ func (s *server) runs(c *call) (runsReply, error) {
 		}
 		return s.client.Runs(ctx, filter)
 	})
-	return runsReply{within(window{0, key.limit}, runs)}, err
+	return runsReply{pageOf(pageRange{0, key.limit}, runs)}, err
 }
 
 type whyKey struct {
@@ -57,7 +57,7 @@ func (s *server) why(c *call) (whyReply, error) {
 		return s.client.Why(ctx, key.job, rota.Question{At: key.at, Shard: shardFilter(key.shard)})
 	})
 	all := len(e.Findings)
-	e.Findings = within(window{0, 12}, e.Findings)
+	e.Findings = pageOf(pageRange{0, 12}, e.Findings)
 	return whyReply{e, all - len(e.Findings)}, err
 }
 

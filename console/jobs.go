@@ -39,7 +39,7 @@ func (j *jobSummary) is(filter string) bool {
 }
 
 func (s *server) jobs(c *call) (jobsReply, error) {
-	matches, health, kind, window := c.search(), c.choice("health", healthFilters...), c.choice("kind", kinds...), c.window()
+	matches, health, kind, paging := c.search(), c.choice("health", healthFilters...), c.choice("kind", kinds...), c.pageRange()
 	if c.err != nil {
 		return jobsReply{}, c.err
 	}
@@ -68,14 +68,14 @@ func (s *server) jobs(c *call) (jobsReply, error) {
 	if health == "attention" {
 		slices.SortStableFunc(found, worstFirst)
 	}
-	return jobsReply{len(found), summaries(window, found), healths}, nil
+	return jobsReply{len(found), summaries(paging, found), healths}, nil
 }
 
 func worstFirst(a, b *jobSummary) int { return b.Health.Severity() - a.Health.Severity() }
 
-func summaries(w window, jobs []*jobSummary) []jobSummary {
+func summaries(w pageRange, jobs []*jobSummary) []jobSummary {
 	page := []jobSummary{}
-	for _, j := range within(w, jobs) {
+	for _, j := range pageOf(w, jobs) {
 		page = append(page, *j)
 	}
 	return page
@@ -103,7 +103,7 @@ func (s *server) jobStatus(c *call) (rota.JobStatus, error) {
 }
 
 func (s *server) job(c *call) (jobReply, error) {
-	wanted, only, window := displayStatus(c.choice("look", displayStatuses...)), c.shard(), c.window()
+	wanted, only, paging := displayStatus(c.choice("look", displayStatuses...)), c.shard(), c.pageRange()
 	if c.err != nil {
 		return jobReply{}, c.err
 	}
@@ -120,7 +120,7 @@ func (s *server) job(c *call) (jobReply, error) {
 		}
 		switch {
 		case wanted != "" && wanted != row.Look, only != anyShard && only != shard.Shard:
-		case row.Look.troubled() && len(status.Shards) > window.limit:
+		case row.Look.troubled() && len(status.Shards) > paging.limit:
 			troubled = append(troubled, row)
 		default:
 			healthy = append(healthy, row)
@@ -131,7 +131,7 @@ func (s *server) job(c *call) (jobReply, error) {
 	if isDelay(status.Spec) {
 		fires = []time.Time{}
 	}
-	return jobReply{status, summary.Kind, summary.Looks, fires, len(rows), within(window, rows)}, nil
+	return jobReply{status, summary.Kind, summary.Looks, fires, len(rows), pageOf(paging, rows)}, nil
 }
 
 // isDelay reports whether the job's scheduled times depend on when its runs end.

@@ -86,8 +86,8 @@ func (s *server) overview(c *call) (reply overviewReply, _ error) {
 	}
 	slices.SortStableFunc(troubled, worstFirst)
 	slices.SortStableFunc(coming, func(a, b *jobSummary) int { return a.Next.Compare(b.Next) })
-	reply.Troubled, reply.Events = len(troubled), within(window{0, 6}, v.events)
-	reply.Attention, reply.Coming = summaries(window{0, 8}, troubled), summaries(window{0, 6}, coming)
+	reply.Troubled, reply.Events = len(troubled), pageOf(pageRange{0, 6}, v.events)
+	reply.Attention, reply.Coming = summaries(pageRange{0, 8}, troubled), summaries(pageRange{0, 6}, coming)
 	return reply, nil
 }
 
@@ -171,7 +171,7 @@ type auditReply struct {
 }
 
 func (s *server) audit(c *call) (auditReply, error) {
-	matches, window := c.search(), c.window()
+	matches, paging := c.search(), c.pageRange()
 	if c.err != nil {
 		return auditReply{}, c.err
 	}
@@ -179,5 +179,5 @@ func (s *server) audit(c *call) (auditReply, error) {
 	trail = slices.DeleteFunc(slices.Clone(trail), func(e rota.AuditEntry) bool {
 		return !matches(strings.ToLower(strings.Join([]string{e.Actor, e.Action, e.Target, e.Detail}, "\n")))
 	})
-	return auditReply{len(trail), within(window, trail)}, err
+	return auditReply{len(trail), pageOf(paging, trail)}, err
 }

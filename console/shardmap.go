@@ -61,7 +61,7 @@ func (s *server) shardMap(c *call) (mapReply, error) {
 // draw numbers the jobs' shards in one sequence, and groups those in [from, to) into at most the
 // given number of columns.
 func (v *clusterView) draw(jobs []*viewedJob, from, to, columns int) mapReply {
-	m := mapReply{Nodes: v.nodes, Columns: []mapColumn{}, Looks: map[displayStatus]int{}, Events: within(window{0, maxEvents}, v.events)}
+	m := mapReply{Nodes: v.nodes, Columns: []mapColumn{}, Looks: map[displayStatus]int{}, Events: pageOf(pageRange{0, maxEvents}, v.events)}
 	for _, j := range jobs {
 		m.Total += len(j.Shards)
 	}

@@ -22,7 +22,7 @@ type queuesReply struct {
 }
 
 func (s *server) queues(c *call) (queuesReply, error) {
-	matches, window := c.search(), c.window()
+	matches, paging := c.search(), c.pageRange()
 	if c.err != nil {
 		return queuesReply{}, c.err
 	}
@@ -36,7 +36,7 @@ func (s *server) queues(c *call) (queuesReply, error) {
 			found = append(found, &j.summary)
 		}
 	}
-	queues, err := s.count(c, summaries(window, found))
+	queues, err := s.count(c, summaries(paging, found))
 	return queuesReply{len(found), queues}, err
 }
 
@@ -83,7 +83,7 @@ type tasksKey struct {
 
 func (s *server) tasks(c *call) (rota.TaskPage, error) {
 	key := tasksKey{c.text("queue"), rota.TaskFilter{
-		Prefix: c.text("prefix"), State: rota.TaskState(c.text("state")), After: c.text("after"), Limit: c.window().limit,
+		Prefix: c.text("prefix"), State: rota.TaskState(c.text("state")), After: c.text("after"), Limit: c.pageRange().limit,
 	}}
 	if c.err != nil {
 		return rota.TaskPage{}, c.err
@@ -91,7 +91,7 @@ func (s *server) tasks(c *call) (rota.TaskPage, error) {
 	page, err := s.taskPages.get(s, c, key, func(ctx context.Context) (rota.TaskPage, error) {
 		return s.client.ListTasks(ctx, key.queue, key.filter)
 	})
-	page.Tasks = within(window{0, key.filter.Limit}, page.Tasks)
+	page.Tasks = pageOf(pageRange{0, key.filter.Limit}, page.Tasks)
 	return page, err
 }
 
@@ -120,7 +120,7 @@ type tasksBody struct {
 
 func (s *server) putTasks(c *call, body tasksBody) error {
 	if n := len(body.Tasks); n == 0 || n > maxBatch {
-		return fmt.Errorf("tasks: holds %d entries; it must have from 1 to %d", n, maxBatch)
+		return fmt.Errorf("tasks: has %d entries; it must have from 1 to %d", n, maxBatch)
 	}
 	return s.client.PutTasks(c.taskContext(), c.text("queue"), body.Tasks)
 }

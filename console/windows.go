@@ -22,7 +22,7 @@ type windowsReply struct {
 }
 
 func (s *server) windows(c *call) (windowsReply, error) {
-	key, page := windowsKey{c.text("name"), c.text("task"), c.shard(), c.time("from"), c.time("to")}, c.window()
+	key, page := windowsKey{c.text("name"), c.text("task"), c.shard(), c.time("from"), c.time("to")}, c.pageRange()
 	if c.err != nil {
 		return windowsReply{}, c.err
 	}
@@ -33,7 +33,7 @@ func (s *server) windows(c *call) (windowsReply, error) {
 		}
 		return s.client.OpenWindows(ctx, key.job, filter)
 	})
-	reply := windowsReply{Total: len(open), Ranges: within(page, open)}
+	reply := windowsReply{Total: len(open), Ranges: pageOf(page, open)}
 	for _, r := range open {
 		reply.Count += r.Count
 		if r.Last.After(reply.Last) {
