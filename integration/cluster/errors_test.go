@@ -135,6 +135,7 @@ func TestEveryCallSaysThatARecordIsCorrupt(t *testing.T) {
 
 	c.Put("format", `{"version":99}`)
 	assertKind(t, c.Ping(c.Ctx), rota.ErrCorrupt, "format 99", "a client that has been used")
+	assertKind(t, c.NewNode("a").Run(c.Ctx), rota.ErrCorrupt, "format 99", "Run")
 	fresh, err := rota.NewClient(c.Etcd, c.Namespace)
 	require.NoError(t, err)
 	for call, err := range callAll(c.Ctx, fresh, "none") {
@@ -170,6 +171,11 @@ func TestBadInputIsInvalid(t *testing.T) {
 	require.ErrorIs(t, reused, rota.ErrKeyReused)
 	a := c.NewNode("a").With(job.Spec{Name: "taken", Schedule: "@manual"}, nil)
 	handler := a.Recording(nil)
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	require.NoError(t, a.Run(ended))
+	differs := c.NewNode("b")
+	require.NoError(t, differs.RegisterQueue(job.Queue{Name: "queue", Partitions: 3}, handler))
 
 	for text, err := range map[string]error{
 		"client is nil":           errOf(rota.NewNode(nil, rota.Config{})),
@@ -179,6 +185,8 @@ func TestBadInputIsInvalid(t *testing.T) {
 		"handler is nil":          a.RegisterQueue(job.Queue{Name: "x"}, nil),
 		"Strategy: ":              a.Register(job.Spec{Name: "x", Schedule: "@manual", Strategy: "?"}, handler),
 		"already registered":      a.RegisterQueue(job.Queue{Name: "taken"}, handler),
+		"Run was called twice":    a.Run(ended),
+		"Partitions: is 3":        differs.Run(ctx),
 		"RunFilter.Limit":         errOf(c.Runs(ctx, rota.RunFilter{Limit: -1})),
 		"RunFilter.Outcomes":      errOf(c.Runs(ctx, rota.RunFilter{Outcomes: []job.Outcome{"?"}})),
 		"list of shards is empty": c.Pause(ctx, "pay", []int{}...),

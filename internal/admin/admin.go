@@ -69,7 +69,7 @@ func (w Writer) applyAudited(ctx context.Context, edit store.Edit, action, targe
 	entry := store.AuditEntry{
 		At: now.Time, Actor: fmt.Sprintf("%.256s", cmp.Or(actor, thisUser())), Action: action, Target: target, Detail: fmt.Sprintf("%.1000s", detail),
 	}
-	if err := connection.CheckApplied(w.Guest.Apply(ctx, edit.And(store.PutAudit(entry)))); err != nil {
+	if err := connection.CheckApplied(w.Session.Apply(ctx, edit.And(store.PutAudit(entry)))); err != nil {
 		return err
 	}
 	_ = w.Store.TrimAudit(ctx) // The action has been made, and the next one trims again.

@@ -92,12 +92,12 @@ func (w Writer) dismissOfShards(ctx context.Context, name string, records []stat
 			edits[i] = stored.Edit()
 		}
 	}
-	revisions, err := w.Guest.ApplyEach(ctx, edits)
+	revisions, err := w.Session.ApplyEach(ctx, edits)
 	for i, revision := range revisions {
 		for applied := revision != 0; !applied && counts[i] > 0; {
 			edit, err := w.Store.ChangeWindows(ctx, idOf(i), func(current *window.Windows) { counts[i] = dismissSeen(filter, &records[i].Windows, current) })
 			if err == nil {
-				applied, err = w.Guest.Apply(ctx, edit)
+				applied, err = w.Session.Apply(ctx, edit)
 			}
 			if err != nil {
 				return dismissed, err

@@ -122,7 +122,7 @@ func (w Writer) admitOverride(ctx context.Context, bytes int64) error {
 	if bytes <= 1<<10 {
 		return nil
 	}
-	done, err := w.Admission.Admit(ctx, w.Store, store.Work{Bytes: bytes, Level: quota.Tasks})
+	done, err := w.Store.Admit(ctx, store.Work{Bytes: bytes, Level: quota.Tasks})
 	if err == nil {
 		done()
 	}

@@ -78,7 +78,7 @@ func (w Writer) storeRequest(ctx context.Context, d *draft, q *scheduler.Request
 			param = store.TextBytes(*q.Param)
 		}
 		reserve := int64(cmp.Or(len(q.Only), d.Parsed.Spec.Shards)) * quota.RequestReserve(param, d.waiting)
-		done, err := w.Admission.Admit(ctx, w.Store, store.Work{Bytes: edit.Bytes(w.Store) + reserve, Level: quota.Tasks})
+		done, err := w.Store.Admit(ctx, store.Work{Bytes: edit.Bytes(w.Store) + reserve, Level: quota.Tasks})
 		if err != nil {
 			return err
 		}
@@ -160,6 +160,6 @@ func (w Writer) openCancelled(ctx context.Context, j *inspect.Job, q *scheduler.
 			edits = append(edits, opener.Open(i, failure)[0].And(store.IfShard(j.Name, q.Generation, &stored)))
 		}
 	}
-	revisions, err := w.Guest.ApplyEach(ctx, edits)
+	revisions, err := w.Session.ApplyEach(ctx, edits)
 	return connection.CheckApplied(!slices.Contains(revisions, 0), err)
 }

@@ -55,13 +55,13 @@ func (w Writer) editTask(ctx context.Context, action, queue, id string, edit fun
 		if err := (job.Task{ID: id}).Validate(); err != nil {
 			return errkind.Invalid(err)
 		}
-		writes, err := w.Guest.BeginTaskWrites(ctx, q, id)
+		writes, err := w.Session.BeginTaskWrites(ctx, q, id)
 		if err != nil {
 			return err
 		}
 		write, windows := &writes[0], new(window.Windows)
 		if write.Was.Err != nil || write.Task != nil && write.Task.Open > 0 {
-			if err := w.Guest.LoadTaskWindows(ctx, writes); err != nil {
+			if err := w.Session.LoadTaskWindows(ctx, writes); err != nil {
 				return err
 			}
 			windows = &write.Windows.Windows
@@ -86,7 +86,7 @@ func (w Writer) editTask(ctx context.Context, action, queue, id string, edit fun
 		}
 		// These two are a service's daily work, and would crowd operators' actions out of the audit trail.
 		if (action == store.CancelTaskAction || action == store.RescheduleTaskAction) && !hasActor(ctx) {
-			return connection.CheckApplied(w.Guest.Apply(ctx, write.Edit()))
+			return connection.CheckApplied(w.Session.Apply(ctx, write.Edit()))
 		}
 		return w.applyAudited(ctx, write.Edit(), action, queue, detail)
 	})
@@ -136,7 +136,7 @@ func deletable(t *task.Record, before time.Time) bool {
 
 // deleteFailed removes one batch. A task that is retried or replaced meanwhile stays.
 func (w Writer) deleteFailed(ctx context.Context, q *store.Queue, ids []string, before time.Time) (deleted int, _ error) {
-	writes, err := w.Guest.BeginTaskWrites(ctx, q, ids...)
+	writes, err := w.Session.BeginTaskWrites(ctx, q, ids...)
 	if err != nil {
 		return 0, err
 	}
@@ -156,7 +156,7 @@ func (w Writer) deleteFailed(ctx context.Context, q *store.Queue, ids []string, 
 		return 0, nil
 	}
 	// Until etcd is compacted a removal takes space too, so many of them could fill it.
-	done, err := w.Admission.Admit(ctx, w.Store, work)
+	done, err := w.Store.Admit(ctx, work)
 	if err != nil {
 		return 0, err
 	}
@@ -165,7 +165,7 @@ func (w Writer) deleteFailed(ctx context.Context, q *store.Queue, ids []string, 
 	if err := w.applyAudited(ctx, store.Edit{}, store.DeleteTaskAction, q.Spec.Name, detail); err != nil {
 		return 0, err
 	}
-	revisions, err := w.Guest.ApplyEach(ctx, edits)
+	revisions, err := w.Session.ApplyEach(ctx, edits)
 	for _, revision := range revisions {
 		if revision != 0 {
 			deleted++

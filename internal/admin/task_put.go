@@ -104,7 +104,7 @@ func (w Writer) admitTasks(ctx context.Context, q *store.Queue, puts []taskPut) 
 			work.Level = quota.Small // An edit still adds to etcd's history.
 		}
 		asked = work
-		done, err = w.Admission.Admit(ctx, w.Store, work)
+		done, err = w.Store.Admit(ctx, work)
 		if !errors.Is(err, store.ErrFull) {
 			break
 		}
@@ -140,7 +140,7 @@ func (w Writer) storeTasks(ctx context.Context, q *store.Queue, work store.Work,
 			writes = append(writes, store.TaskWrite{ID: put.id, Was: stored[i], Task: next, IfQueue: q.Revision})
 			sent = append(sent, put)
 		}
-		revisions, err := w.Admission.StoreAdmitted(ctx, w.Store, w.Guest, work, writes)
+		revisions, err := w.Session.StoreAdmitted(ctx, work, writes)
 		if err != nil {
 			return accepted, err
 		}
@@ -171,5 +171,5 @@ func (w Writer) storedTasks(ctx context.Context, puts []taskPut, read bool) ([]s
 	for i, put := range puts {
 		ids[i] = put.id
 	}
-	return w.Guest.LoadTasks(ctx, ids)
+	return w.Session.LoadTasks(ctx, ids)
 }

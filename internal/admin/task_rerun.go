@@ -137,7 +137,7 @@ func (w Writer) changeTasks(ctx context.Context, q *store.Queue, records []statu
 				edits[i] = write.Edit()
 			}
 		}
-		revisions, err := w.Guest.ApplyEach(ctx, edits)
+		revisions, err := w.Session.ApplyEach(ctx, edits)
 		if err != nil {
 			return sum, err
 		}

@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	// answerPatience is how long nodes have to tell the time. Those that are silent may be
-	// dead, and an operator must not wait for their leases.
-	answerPatience = 300 * time.Millisecond
-	// othersPatience is how long to wait for more answers if the first disagree with the caller.
-	othersPatience = 5 * time.Millisecond
-	// earlyAnswer allows for a pulse that was already on its way when the request was made.
+	// answerTimeout is how long nodes have to report the time. A silent node may be
+	// dead, and an operator must not wait for its lease to expire.
+	answerTimeout = 300 * time.Millisecond
+	// othersTimeout is how long to wait for more answers if the first disagree with the caller.
+	othersTimeout = 5 * time.Millisecond
+	// earlyAnswer allows for a clock sample that was already on its way when the request was made.
 	earlyAnswer = 100 * time.Millisecond
 )
 
@@ -25,9 +25,9 @@ const (
 // on its own clock. It keeps a correction to that clock, which is zero while they agree. It
 // is safe for concurrent use.
 type Clock struct {
-	store *store.Store
-	guest *store.Guest
-	own   func() time.Time
+	store   *store.Store
+	session *store.Guest
+	own     func() time.Time
 
 	// asking is held during a measurement, so that concurrent callers share one.
 	asking chan struct{}
@@ -43,29 +43,29 @@ type Time struct {
 type measurement struct {
 	correction time.Duration
 	fromNodes  bool
-	// own is what the program's clock said at the moment taken, which is monotonic.
+	// own is what the program's clock read at the time of the measurement, and taken is that time on the monotonic clock.
 	own, taken time.Time
-	// keep is how long Recent may use it.
+	// keep is how long Recent may use the measurement.
 	keep time.Duration
 }
 
-// holds reports whether the program's clock has not been set since.
-func (m *measurement) holds(own time.Time) bool {
+// valid reports whether the program's clock has not been set since the measurement.
+func (m *measurement) valid(own time.Time) bool {
 	return m != nil && (own.Sub(m.own)-time.Since(m.taken)).Abs() < 100*time.Millisecond
 }
 
 // NewClock returns a clock that corrects own.
-func NewClock(store *store.Store, guest *store.Guest, own func() time.Time) *Clock {
-	return &Clock{store: store, guest: guest, own: own, asking: make(chan struct{}, 1)}
+func NewClock(store *store.Store, session *store.Guest, own func() time.Time) *Clock {
+	return &Clock{store: store, session: session, own: own, asking: make(chan struct{}, 1)}
 }
 
 // Own reads the program's clock as it is.
 func (c *Clock) Own() time.Time { return c.own().UTC() }
 
-// Estimate applies what is known so far, with no I/O.
+// Estimate returns the program's time with the latest correction, with no I/O.
 func (c *Clock) Estimate() time.Time {
 	own := c.Own()
-	if m := c.last.Load(); m.holds(own) {
+	if m := c.last.Load(); m.valid(own) {
 		return own.Add(m.correction)
 	}
 	return own
@@ -85,7 +85,7 @@ func (c *Clock) Recent(ctx context.Context) (Time, error) {
 func (c *Clock) measureUnless(ctx context.Context, usable func(*measurement) bool) (Time, error) {
 	known := func() (Time, bool) {
 		m, own := c.last.Load(), c.Own()
-		if !m.holds(own) || !usable(m) {
+		if !m.valid(own) || !usable(m) {
 			return Time{}, false
 		}
 		return Time{own.Add(m.correction), m.fromNodes}, true
@@ -116,34 +116,34 @@ func (c *Clock) measure(ctx context.Context) (*measurement, error) {
 		return c.fromStored(nil, time.Second), err
 	}
 	sent := time.Now()
-	revision, err := c.guest.RequestTime(ctx)
+	revision, err := c.session.RequestTime(ctx)
 	if err != nil {
 		return nil, err
 	}
-	deadline := time.Now().Add(answerPatience)
+	deadline := time.Now().Add(answerTimeout)
 	for wait := 100 * time.Microsecond; ; wait = min(wait*3/2, 20*time.Millisecond) {
-		pulses, err := c.store.Pulses(ctx)
+		samples, err := c.store.Pulses(ctx)
 		if err != nil {
 			return nil, err
 		}
-		m, all := c.fromAnswers(pulses, revision, sent)
+		m, all := c.fromAnswers(samples, revision, sent)
 		late := time.Now().After(deadline)
 		switch {
 		case m != nil && (m.correction == 0 || all || late):
 			return m, nil
 		case late:
-			return c.fromStored(pulses, 10*time.Second), nil
-		case m != nil && time.Until(deadline) > othersPatience:
-			deadline = time.Now().Add(othersPatience)
+			return c.fromStored(samples, 10*time.Second), nil
+		case m != nil && time.Until(deadline) > othersTimeout:
+			deadline = time.Now().Add(othersTimeout)
 		}
 		time.Sleep(wait)
 	}
 }
 
-// nodeRunning reports whether a node is registered that would tell the time.
+// nodeRunning reports whether a node is registered that would report the time.
 func (c *Clock) nodeRunning(ctx context.Context) (bool, error) {
-	// In a large fleet that is much less to read. A node that has just joined has no pulse yet.
-	if pulses, err := c.store.Pulses(ctx); err != nil || len(pulses) > 0 {
+	// With many nodes, the samples are much less to read. A node that has just joined has no sample yet.
+	if samples, err := c.store.Pulses(ctx); err != nil || len(samples) > 0 {
 		return true, err
 	}
 	nodes, err := c.store.Nodes(ctx)
@@ -155,12 +155,13 @@ func (c *Clock) nodeRunning(ctx context.Context) (bool, error) {
 	return false, err
 }
 
-// fromAnswers goes by the pulses after a request, if there are any. All means that each node has answered.
-func (c *Clock) fromAnswers(pulses []store.Pulse, request int64, sent time.Time) (_ *measurement, all bool) {
+// fromAnswers measures from the samples that answer a request, and returns nil if there are none.
+// all means that every node that stores samples has answered.
+func (c *Clock) fromAnswers(samples []store.Pulse, request int64, sent time.Time) (_ *measurement, all bool) {
 	m := &measurement{fromNodes: true, own: c.Own(), taken: time.Now(), keep: 10 * time.Minute}
 	var bounds clock.Bounds
 	all = true
-	for _, p := range pulses {
+	for _, p := range samples {
 		if p.Revision > request {
 			bounds = bounds.Include(p.Wall, m.taken.Sub(sent)+earlyAnswer)
 		} else {
@@ -172,22 +173,22 @@ func (c *Clock) fromAnswers(pulses []store.Pulse, request int64, sent time.Time)
 	}
 	m.correction = bounds.Correction(m.own)
 	if m.correction.Abs() > clock.Alarm {
-		m.keep = time.Second // One side is wrong, and may be put right at any moment.
+		m.keep = time.Second // One side is wrong, and may be corrected at any moment.
 	}
 	return m, all
 }
 
-// fromStored goes by pulses of unknown age. It keeps the last correction if they allow
-// that, as it may be more exact.
-func (c *Clock) fromStored(pulses []store.Pulse, keep time.Duration) *measurement {
-	m := &measurement{fromNodes: len(pulses) > 0, own: c.Own(), taken: time.Now(), keep: keep}
-	if last := c.last.Load(); last.holds(m.own) {
+// fromStored measures from samples of unknown age. It keeps the last correction if that fits
+// them, because it may be more exact.
+func (c *Clock) fromStored(samples []store.Pulse, keep time.Duration) *measurement {
+	m := &measurement{fromNodes: len(samples) > 0, own: c.Own(), taken: time.Now(), keep: keep}
+	if last := c.last.Load(); last.valid(m.own) {
 		m.correction = last.correction
 	}
-	if len(pulses) == 0 {
+	if len(samples) == 0 {
 		return m
 	}
-	p := slices.MinFunc(pulses, func(a, b store.Pulse) int { return cmp.Compare(a.MaxAge, b.MaxAge) })
+	p := slices.MinFunc(samples, func(a, b store.Pulse) int { return cmp.Compare(a.MaxAge, b.MaxAge) })
 	// That node's clock may be ahead of the others'.
 	bounds := clock.Bounds{Earliest: p.Wall.Add(-clock.Limit), Latest: p.Wall.Add(p.MaxAge)}
 	switch {
@@ -201,14 +202,14 @@ func (c *Clock) fromStored(pulses []store.Pulse, keep time.Duration) *measuremen
 }
 
 // Observe updates Estimate with one read and no write. That bounds its error by the MaxAge
-// of the nodes' pulses.
+// of the nodes' samples.
 func (c *Clock) Observe(ctx context.Context) error {
 	last := c.last.Load()
-	pulses, err := c.store.Pulses(ctx)
+	samples, err := c.store.Pulses(ctx)
 	if err != nil {
 		return err
 	}
-	if m := c.fromStored(pulses, 0); !last.holds(m.own) || m.correction != last.correction {
+	if m := c.fromStored(samples, 0); !last.valid(m.own) || m.correction != last.correction {
 		c.last.CompareAndSwap(last, m)
 	}
 	return nil

@@ -37,8 +37,7 @@ type Conn struct {
 type shared struct {
 	Namespace string
 	Store     *store.Store
-	Guest     *store.Guest
-	Admission store.Admission
+	Session   *store.Guest
 	// formatKnown means that this build can read the namespace, and migrated that it needs no migration.
 	formatKnown, migrated atomic.Bool
 	// queues holds the *store.Queue last read under each name. Each write checks that its queue is unchanged.
@@ -49,14 +48,14 @@ type shared struct {
 func New(client *clientv3.Client, namespace string) *Conn {
 	c := &Conn{shared: &shared{Namespace: namespace}}
 	c.Store = c.withFormat1Windows(store.NewStore(client, namespace, nil))
-	c.Guest = c.Store.NewGuest()
-	c.Clock = NewClock(c.Store, c.Guest, time.Now)
+	c.Session = c.Store.NewGuest()
+	c.Clock = NewClock(c.Store, c.Session, time.Now)
 	return c
 }
 
 // WithClock returns a connection that judges state by another clock.
 func (c *Conn) WithClock(now func() time.Time) *Conn {
-	return &Conn{shared: c.shared, Clock: NewClock(c.Store, c.Guest, now), clockGiven: true}
+	return &Conn{shared: c.shared, Clock: NewClock(c.Store, c.Session, now), clockGiven: true}
 }
 
 // Now returns the time by which state is judged, with no I/O.
@@ -111,9 +110,6 @@ var refusals = []error{
 func classify(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
-	}
-	if errors.Is(err, store.ErrCorrupt) || errors.Is(err, store.ErrFormat) {
-		err = errkind.Mark(errkind.ErrCorrupt, err)
 	}
 	cancelled := errors.Is(ctx.Err(), context.Canceled)
 	if !cancelled && !slices.ContainsFunc(refusals, func(kind error) bool { return errors.Is(err, kind) }) {

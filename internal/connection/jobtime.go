@@ -10,15 +10,15 @@ import (
 // ForRequest is ForJob for calls that may come many times a second. It does not ask again
 // within a second of an answer that agreed with the program's clock.
 func (c *Clock) ForRequest(ctx context.Context, name string, entry store.Entry) (Time, error) {
-	if m, own := c.last.Load(), c.Own(); m.holds(own) && m.fromNodes && m.correction == 0 && time.Since(m.taken) < min(m.keep, time.Second) {
+	if m, own := c.last.Load(), c.Own(); m.valid(own) && m.fromNodes && m.correction == 0 && time.Since(m.taken) < min(m.keep, time.Second) {
 		return Time{own, true}, nil
 	}
 	return c.ForJob(ctx, name, entry)
 }
 
 // ForJob returns the time to store in a job or in a request of it. With no node to ask, it
-// is the program's own, but no earlier than the job's progress. The next leader brings back
-// one that lies in the future, so a wrong clock can misplace it only within the outage.
+// is the program's own, but no earlier than the job's progress. The next leader corrects
+// a stored time that is in the future, so a wrong clock can misplace it only within the time with no nodes.
 func (c *Clock) ForJob(ctx context.Context, name string, entry store.Entry) (Time, error) {
 	now, err := c.Ask(ctx)
 	if err != nil || now.FromNodes {
@@ -33,7 +33,7 @@ func (c *Clock) ForJob(ctx context.Context, name string, entry store.Entry) (Tim
 		}
 	}
 	if now.Before(floor) {
-		// The fraction keeps requests apart, as their times are their IDs.
+		// The fraction keeps requests distinct, because a request's time is its ID.
 		now.Time = floor.Add(now.Sub(now.Truncate(time.Second)))
 	}
 	return now, err

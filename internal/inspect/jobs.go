@@ -15,6 +15,7 @@ import (
 
 	"github.com/rota/rota/internal/connection"
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/status"
 	"github.com/rota/rota/internal/store"
 )
@@ -110,8 +111,8 @@ func (r Reader) describe(ctx context.Context, j *Job) (status.JobStatus, error) 
 func (r Reader) LoadGraph(ctx context.Context) (map[string]flow.Vertex, error) {
 	graph := map[string]flow.Vertex{}
 	return graph, r.Store.Jobs(ctx, func(name string, e store.Entry) {
-		if store.MayFlow(e) {
-			graph[name] = vertexOf(e)
+		if j, err := jobstate.Decode(e.Value, e.Revision); err == nil && j.MayFlow() {
+			graph[name] = flow.Vertex{Spec: j.Spec, Queue: j.Kind == jobstate.Queue}
 		}
 	})
 }

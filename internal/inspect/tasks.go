@@ -142,11 +142,11 @@ func (r Reader) LoadTasks(ctx context.Context, q *store.Queue, records []status.
 	for i := range records {
 		ids[i] = records[i].Task
 	}
-	writes, err := r.Guest.BeginTaskWrites(ctx, q, ids...)
+	writes, err := r.Session.BeginTaskWrites(ctx, q, ids...)
 	if err != nil {
 		return nil, err
 	}
-	return writes, r.Guest.LoadTaskWindows(ctx, writes)
+	return writes, r.Session.LoadTaskWindows(ctx, writes)
 }
 
 // LoadEachTask calls each with every record whose task exists and can be read.

@@ -1,5 +1,5 @@
 // Package names checks the names that users choose, makes them safe as one segment of
-// a key or a run ID, and writes lists of shards.
+// a key or a run ID, and checks and writes the lists of shards and the times in messages.
 package names
 
 import (

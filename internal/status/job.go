@@ -9,8 +9,8 @@ import (
 	"github.com/rota/rota/internal/names"
 )
 
-// jobRules give the reasons that concern a job or queue as a whole. Shards join
-// the reason of their kind, if one of these has made it.
+// jobRules give the reasons that concern a job or queue as a whole. If a shard has a
+// reason of the same kind, it is added to that reason's Shards.
 var jobRules = []func(*Snapshot) (Reason, bool){
 	invalid, writeRefused, openWindows, followUpStopped, resizeBlocked, noBroadcastNode, paused,
 	corruptTasks, stoppedTasks, stuckTasks, overdueTask, failedTasks, retryingTasks,
@@ -44,9 +44,9 @@ func openWindowsText(n int) string {
 	return count(n, "window is open: its run failed and has not been rerun", "windows are open: their runs failed and have not been rerun")
 }
 
-// FollowUp is what holds a follow-up up, as in flow.State.HeldUp.
+// FollowUp is what blocks a follow-up, as in flow.State.HeldUp.
 type FollowUp struct {
-	// Blocked counts the windows that are held up, and Stall describes the oldest.
+	// Blocked counts the windows that are blocked, and Stall describes the oldest.
 	Blocked int
 	Stall   flow.Stall
 }
@@ -75,7 +75,7 @@ func followUpStopped(s *Snapshot) (Reason, bool) {
 type Resize struct {
 	Began time.Time
 	// Paused lists the shards whose own pause postpones it. Held means that a run which
-	// cannot end soon does.
+	// cannot end soon postpones it.
 	Paused []int
 	Held   bool
 }

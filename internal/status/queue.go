@@ -21,13 +21,13 @@ type Queue struct {
 	// OldestID is the waiting task that is due first, at OldestDue. Those in a paused partition do not count.
 	OldestID  string
 	OldestDue time.Time
-	// HeldBack means that it recurs, and waits for its own earlier run.
+	// HeldBack means that this task is recurring, and waits for its own earlier run.
 	HeldBack bool
 	// Running counts the tasks that have a worker.
 	Running int
 }
 
-func (q *Queue) holds() string {
+func (q *Queue) describeSize() string {
 	if q.Partial {
 		return "the queue holds too many tasks to tell whether one is due"
 	}
@@ -78,7 +78,7 @@ func overdueTask(s *Snapshot) (Reason, bool) {
 	}
 	cause := count(q.Running, "task is running", "tasks are running")
 	if q.HeldBack {
-		cause = "its run before that is still going"
+		cause = "its previous run is still in progress"
 	}
 	return Reason{
 		Kind: KindOverdueTask, Health: Overdue, Alert: true,

@@ -40,7 +40,7 @@ type Shard struct {
 	// means that somebody asked for that run, and Retrying that an attempt at it has failed.
 	Next                time.Time
 	Requested, Retrying bool
-	// CrashesCarried is as failover.Suspicion.Carried.
+	// CrashesCarried means that the crashes which count against the run happened during earlier runs.
 	CrashesCarried bool
 	// Due is when it should next start an attempt, or zero.
 	Due time.Time
@@ -114,7 +114,7 @@ var shardRules = []shardRule{
 	{KindNoNode, NoNode, false, inState(StateNoNode), fixed("it has no node")},
 	{
 		KindRetrying, Retrying, false,
-		// It lasts through the later attempts, or a run whose attempts are slow would mostly be ok.
+		// It also applies during the later attempts. Otherwise a run with slow attempts would mostly show as ok.
 		func(s *Shard, v ShardVerdict, _ time.Time) bool {
 			return s.Retrying && (v.State == StateRetrying || v.State == StateRunning || v.State == StateWaiting)
 		},

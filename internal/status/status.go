@@ -137,8 +137,8 @@ func (v *Verdict) addShard(s *Snapshot, shard *Shard, rule *shardRule) {
 	}
 	v.Reasons[i].Shards = append(v.Reasons[i].Shards, shard.Index)
 	if rule.kind == KindNoNode && (s.Queue.Unfinished > 0 || s.Queue.Partial) {
-		// A job's shard with no node becomes overdue in time. A task that was not read cannot.
-		v.Reasons[i].Text, v.Reasons[i].Alert = s.Queue.holds(), true
+		// A job's shard with no node alerts once it is overdue. A task that was not read never would.
+		v.Reasons[i].Text, v.Reasons[i].Alert = s.Queue.describeSize(), true
 	}
 }
 
