@@ -244,7 +244,7 @@ func TestAClientsCallWaitsForTheWriteThatItAbandoned(t *testing.T) {
 func TestErrorsSayWhetherEtcdIsUnavailable(t *testing.T) {
 	t.Parallel()
 	onFake(t, func(f *fake) {
-		answer := error(rpctypes.ErrGRPCPermissionDenied)
+		answer := rpctypes.ErrGRPCPermissionDenied
 		f.etcd.OnTxn = func(context.Context, *pb.TxnRequest) (*pb.TxnResponse, error) { return nil, answer }
 		_, err := f.Get(f.ctx, "key")
 		require.ErrorIs(f, err, errkind.ErrUnavailable)

@@ -11,7 +11,7 @@ import (
 
 const gib = 1 << 30
 
-// world is an etcd that takes one revision a second, with a leader that looks as often.
+// world is an etcd that takes one revision a second, with a leader that reads its size as often.
 type world struct {
 	now   time.Time
 	quota int64
@@ -76,7 +76,7 @@ func TestOthersLiveDataIsNotCompactedOverAndOver(t *testing.T) {
 }
 
 func TestALightWriterKeepsFiveMinutesInANearlyFullEtcd(t *testing.T) {
-	const quota, light = 64 << 20, 8000 // 20 fires a second
+	const quota, light = 64 << 20, 8000 // 20 runs a second
 	for _, percent := range []int64{53, 78, 80} {
 		w := newWorld(quota, quota*percent/100)
 		for i := range 2000 {
@@ -117,7 +117,7 @@ func TestALightWriterIsNotHeldBackBesideANeighbourThatTakesNearlyAll(t *testing.
 	}
 }
 
-func TestAThousandFiresASecondKeepFiveMinutes(t *testing.T) {
+func TestAThousandRunsASecondKeepFiveMinutes(t *testing.T) {
 	for _, percent := range []int64{0, 53, 70} {
 		w := newWorld(2*gib, 2*gib*percent/100)
 		for range 4000 {

@@ -10,10 +10,10 @@ const sizeLag = 250 * time.Millisecond
 type unseen struct {
 	// sent are on their way, however long that takes.
 	sent int64
-	// total counts all that have landed. settled is what it was at least sizeLag ago,
+	// total counts all that have landed. shown is what it was at least sizeLag ago,
 	// and next what it was at the time since.
-	total, settled, next int64
-	since, last          time.Time
+	total, shown, next int64
+	since, last        time.Time
 }
 
 func (u *unseen) landed(now time.Time, bytes int64) {
@@ -23,19 +23,19 @@ func (u *unseen) landed(now time.Time, bytes int64) {
 
 func (u *unseen) age(now time.Time) {
 	if now.Sub(u.last) >= sizeLag {
-		u.settled, u.next, u.since = u.total, u.total, now
+		u.shown, u.next, u.since = u.total, u.total, now
 	} else if now.Sub(u.since) >= sizeLag {
-		u.settled, u.next, u.since = u.next, u.total, now
+		u.shown, u.next, u.since = u.next, u.total, now
 	}
 }
 
-// ReadingStart marks the start of a reading of etcd's size. Whatever had not settled by then counts on top
-// of the answer, however late that comes.
-type ReadingStart struct{ settled int64 }
+// ReadingStart marks the start of a reading of etcd's size. Whatever etcd may not have shown by then
+// counts on top of the answer, however late that comes.
+type ReadingStart struct{ shown int64 }
 
 func (u *unseen) startReading(now time.Time) ReadingStart {
 	u.age(now)
-	return ReadingStart{u.settled}
+	return ReadingStart{u.shown}
 }
 
-func (u *unseen) after(l ReadingStart) int64 { return u.sent + u.total - l.settled }
+func (u *unseen) after(l ReadingStart) int64 { return u.sent + u.total - l.shown }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -23,9 +22,6 @@ func MayFlow(e Entry) bool {
 	j, _ := jobstate.Decode(e.Value, e.Revision) // A corrupt job has no runs.
 	return j.MayFlow()
 }
-
-// IsFollowed reports whether a job is marked as followed, without decoding it.
-func IsFollowed(e Entry) bool { return bytes.Contains(e.Value, []byte(`"followed":true`)) }
 
 // StoredState is a follow-up's state as read.
 type StoredState struct {

@@ -51,10 +51,11 @@ func parseWindowsID(key string) (id WindowsID, ok bool) {
 	}
 	var numbers [3]int64
 	for i, digits := range strings.SplitN(rest, "/", len(numbers)) {
-		var err error
-		if numbers[i], err = strconv.ParseInt(digits, 10, 64); err != nil {
+		number, err := strconv.ParseInt(digits, 10, 64)
+		if err != nil {
 			return id, false
 		}
+		numbers[i] = number
 	}
 	id.Subject = window.Subject{Generation: numbers[0], Shard: int(numbers[1]), Trigger: numbers[2]}
 	return id, validShard(id.Shard)
