@@ -59,7 +59,7 @@ func (c *checker) checkOpen(spec job.Spec, attempts []*Attempt) {
 		fixed := slices.ContainsFunc(again, func(a *Attempt) bool { return a.fixes(failed) })
 		for _, l := range c.Listings {
 			if !fixed && failed.End.Before(l.StoredBy) && !slices.ContainsFunc(l.Open, func(r OpenRange) bool { return r.holds(failed) }) {
-				c.fail(NotForgotten, failed, "failed for good, and is neither open nor run again with success")
+				c.fail(NotForgotten, failed, "ran out of retries, and is neither open nor run again with success")
 				break
 			}
 		}

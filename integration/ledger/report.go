@@ -65,7 +65,7 @@ func (r Report) String() string {
 		text += fmt.Sprintf(", %d triggers, %d follow-up rounds, %d sub-tasks", r.Triggers, r.Rounds, r.SubTasks)
 	}
 	if r.Failures+r.Replays > 0 {
-		text += fmt.Sprintf(", %d failed for good, %d rerun or backfilled, %d requests cancelled", r.Failures, r.Replays, r.ReplaysCancelled)
+		text += fmt.Sprintf(", %d out of retries, %d rerun or backfilled, %d requests cancelled", r.Failures, r.Replays, r.ReplaysCancelled)
 	}
 	if r.Broadcasts+r.Recurrences > 0 {
 		text += fmt.Sprintf(", %d runs of broadcasts, %d runs of recurring tasks", r.Broadcasts, r.Recurrences)

@@ -117,7 +117,7 @@ func (c *checker) checkRuns(s *shard) {
 			c.fail(NoGaps, last, "was left unfinished")
 		}
 		if s.spec.CatchUp == job.CatchUpAll && first.Folded > 0 && !c.hasAction(first.Job, first.Since, first.Start, Resume, Edit) {
-			c.fail(NoGaps, first, "stands for %d fires that were each owed a run", first.Folded)
+			c.fail(NoGaps, first, "stands for %d scheduled times that should each have had a run", first.Folded)
 		}
 	}
 }

@@ -102,7 +102,10 @@ func (w *world) verify() {
 // may take any time on a busy machine, as long as it goes on.
 func (w *world) await(check func(*observation) error) {
 	w.t.Helper()
-	for runs, grew := 0, time.Now(); ; time.Sleep(25 * time.Millisecond) {
+	// A look reads every job and replays every run, so it gets about a third of the time at most.
+	var looked time.Time
+	for runs, grew := 0, time.Now(); ; time.Sleep(min(max(25*time.Millisecond, 2*time.Since(looked)), time.Second)) {
+		looked = time.Now()
 		seen, err := w.observe()
 		if err == nil {
 			err = check(seen)

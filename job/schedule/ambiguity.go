@@ -8,7 +8,7 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
-// A reading is what one engine makes of an expression.
+// A reading is the meaning that one cron engine gives an expression.
 type reading struct {
 	dialect  dialect
 	calendar calendar
@@ -48,10 +48,10 @@ func readUndeclared(fields []string) (calendar, error) {
 		return c, nil
 	default:
 		return calendar{}, fmt.Errorf("wrong field count %d: cron has 5 (Unix), 6 (Quartz, Spring) or 7 (Quartz with a year), separated by spaces%s",
-			len(fields), foreign(strings.Join(fields, "")))
+			len(fields), nonASCII(strings.Join(fields, "")))
 	}
-	// With every weekday allowed, robfig/cron sides with Unix or Spring, so most
-	// expressions are spared its parser.
+	// With every weekday allowed, robfig/cron agrees with Unix or Spring, so most
+	// expressions do not need its parser.
 	if weekday := fields[len(fields)-1]; weekday != "*" && weekday != "?" || !agree(readings) {
 		if c, ok := readRobfig(fields); ok {
 			readings = append(readings, reading{robfig, c})

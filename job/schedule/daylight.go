@@ -33,7 +33,7 @@ func offsetAt(zone *time.Location, t int64) (offset, end int64) {
 	return int64(seconds), end
 }
 
-// A stretch is a run of instants that share one offset.
+// A stretch is a period in which the zone has one offset.
 type stretch struct {
 	offset int64
 	start  int64 // the wall time at its first instant
@@ -70,7 +70,7 @@ func (s *stretches) next() (stretch, bool) {
 		wall := span{part.first + offset, part.last + offset}
 		start := wall.first
 		// A fixed time carries on from the highest wall time so far, which
-		// passes over a repeated hour and takes in a skipped one.
+		// leaves out a repeated hour and includes a skipped one.
 		if !s.elapsed && (unseen > start || part.first == begin) {
 			wall.first = unseen
 		}

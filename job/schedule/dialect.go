@@ -120,7 +120,7 @@ func (d dialect) expand(s *scanner, t term, lowest, highest int, add func(int)) 
 		s.refuse("the range runs backwards")
 		return
 	case from > to && d != quartz:
-		s.refuse("the range runs backwards, and only Quartz wraps round; write it as two ranges")
+		s.refuse("the range runs backwards, and only Quartz allows that; write it as two ranges")
 		return
 	case from > to:
 		to += s.field.size

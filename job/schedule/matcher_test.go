@@ -180,7 +180,7 @@ func (e expression) check(t *testing.T, r *rand.Rand, zone *time.Location, from,
 	t.Helper()
 	_, err := schedule.Parse(e.String(), zone)
 	if err != nil && len(want) == 0 {
-		require.ErrorContains(t, err, "never fires")
+		require.ErrorContains(t, err, "would never run")
 		return
 	}
 	compare(t, r, e.String(), zone, from, through, want)

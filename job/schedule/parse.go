@@ -15,7 +15,7 @@ const maxLength = 1024
 // Letter case, the kind and amount of white space between fields, and invisible
 // characters such as a byte-order mark make no difference.
 //
-// A CRON_TZ= or TZ= prefix wins over zone, and a nil zone is UTC.
+// A CRON_TZ= or TZ= prefix overrides zone, and a nil zone is UTC.
 func Parse(expr string, zone *time.Location) (*Schedule, error) {
 	if len(expr) > maxLength {
 		return nil, fmt.Errorf("schedule %.20q...: too long: %d bytes, and the limit is %d", expr, len(expr), maxLength)
@@ -29,7 +29,7 @@ func Parse(expr string, zone *time.Location) (*Schedule, error) {
 
 func parse(text string, zone *time.Location) (*Schedule, error) {
 	if text == "" {
-		return nil, errors.New("the expression is empty; write @manual for a job that never fires by itself")
+		return nil, errors.New("the expression is empty; write @manual for a job that runs only when triggered")
 	}
 	p, text, err := cutPrefixes(text)
 	if err != nil {
@@ -106,20 +106,20 @@ func (s *Schedule) readCron(d dialect, fields []string) (err error) {
 	case !s.active.empty():
 		return nil
 	case c.years != nil:
-		return fmt.Errorf("never fires: year field %q has no year with %s", fields[6], c.describe())
+		return fmt.Errorf("it would never run: year field %q has no year with %s", fields[6], c.describe())
 	default:
-		return fmt.Errorf("never fires: the day and month fields ask for %s, and there is no such date", c.describe())
+		return fmt.Errorf("it would never run: the day and month fields ask for %s, and there is no such date", c.describe())
 	}
 }
 
-// layoutAdvice recognises refused fields that are something other than a bare
-// cron expression. Its result is empty or ready to append to a message.
+// layoutAdvice recognises text that is more than a cron expression, such as a
+// whole crontab line. Its result is empty or ready to append to a message.
 func layoutAdvice(fields []string) string {
 	if word := "@" + strings.ToLower(fields[0]); isWord(word) {
 		return "; did you mean " + word + "?"
 	}
 	if isLetter(rune(fields[0][0])) {
-		return foreign(fields[0])
+		return nonASCII(fields[0])
 	}
 	if len(fields) <= 5 {
 		return ""

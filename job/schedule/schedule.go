@@ -10,7 +10,7 @@ type Kind string
 
 // The kinds of schedule.
 const (
-	Cron   Kind = "cron"   // calendar fields, or @daily and its kin
+	Cron   Kind = "cron"   // calendar fields, or a shorthand such as @daily
 	Every  Kind = "every"  // multiples of an interval since the Unix epoch
 	Delay  Kind = "delay"  // an interval after a time that the caller supplies
 	At     Kind = "at"     // one instant
@@ -71,12 +71,12 @@ func (s *Schedule) Latest(t time.Time) time.Time {
 	// Throughout, no fire lies in (last, t].
 	last := min(floorMilli(t), s.active.last)
 	var fire int64
-	for reach, found := int64(1000), false; !found; reach *= 8 {
+	for lookBack, found := int64(1000), false; !found; lookBack *= 8 {
 		if last < s.active.first {
 			return time.Time{}
 		}
-		if fire, found = s.first(last-reach+1, last); !found {
-			last -= reach
+		if fire, found = s.first(last-lookBack+1, last); !found {
+			last -= lookBack
 		}
 	}
 	for {

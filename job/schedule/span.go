@@ -33,7 +33,7 @@ func floorDiv(a, b int64) int64 {
 }
 
 // floorMilli rounds t down to Unix milliseconds. A time that would overflow is
-// pulled in, though not into the range of fire times.
+// clamped to a value that is still outside the range of fire times.
 func floorMilli(t time.Time) int64 {
 	const limit = 1 << 40
 	return min(max(t.Unix(), -limit), limit)*1000 + int64(t.Nanosecond()/1e6)

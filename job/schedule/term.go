@@ -184,7 +184,7 @@ func (s *scanner) failf(format string, args ...any) {
 	}
 }
 
-// unexpected blames the next character. All before it are ASCII, so its offset
+// unexpected reports the next character. All before it are ASCII, so its offset
 // in bytes is also its place among the characters.
 func (s *scanner) unexpected() {
 	r, _ := utf8.DecodeRuneInString(s.text[s.pos:])

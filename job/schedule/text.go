@@ -64,12 +64,12 @@ func advice(r rune, before string) string {
 	return ""
 }
 
-// foreign points out the first character in text that is not ASCII, since it
+// nonASCII names the first character in text that is not ASCII, since it
 // may look like one that is. Its result is empty or ready to append.
-func foreign(text string) string {
+func nonASCII(text string) string {
 	for _, r := range text {
 		if r >= utf8.RuneSelf || r == 0 {
-			return fmt.Sprintf("; it holds %q (%U)%s", r, r, advice(r, ""))
+			return fmt.Sprintf("; it contains %q (%U)%s", r, r, advice(r, ""))
 		}
 	}
 	return ""

@@ -42,10 +42,10 @@ func (s *Schedule) readWord(text string) (err error) {
 	case word == "@reboot":
 		err = errors.New("@reboot is not a time schedule; do that work when the program starts")
 	case !isWord(word):
-		err = fmt.Errorf("unknown word %q; the words are @every, @delay and @at, each followed by a space and a value, "+
-			"and @manual, @hourly, @daily, @midnight, @weekly, @monthly, @yearly and @annually%s", word, foreign(word))
+		err = fmt.Errorf("unknown keyword %q; the keywords are @every, @delay and @at, each followed by a space and a value, "+
+			"and @manual, @hourly, @daily, @midnight, @weekly, @monthly, @yearly and @annually%s", word, nonASCII(word))
 	case argument != "":
-		err = fmt.Errorf("unexpected %q: nothing follows %s", argument, word)
+		err = fmt.Errorf("unexpected %q: %s takes no value", argument, word)
 	case word == "@manual":
 		s.kind = Manual
 	default:
@@ -62,11 +62,11 @@ func readInterval(word, text string, shortest time.Duration) (int64, error) {
 		return 0, fmt.Errorf("%s needs an interval, such as 90s or 1h30m", word)
 	case err != nil:
 		return 0, fmt.Errorf("%s interval %q is not a duration such as 90s or 1h30m: the units are ms, s, m and h, "+
-			"with no spaces, up to 292 years%s", word, text, foreign(text))
+			"with no spaces, up to 292 years%s", word, text, nonASCII(text))
 	case d <= 0:
 		return 0, fmt.Errorf("%s interval %s is not positive", word, text)
 	case d%time.Millisecond != 0:
-		return 0, fmt.Errorf("%s interval %s is not a whole number of milliseconds, as fire times must be", word, text)
+		return 0, fmt.Errorf("%s interval %s is not a whole number of milliseconds, as scheduled times must be", word, text)
 	case d < shortest:
 		return 0, fmt.Errorf("%s interval %s is below the minimum of %s", word, text, shortest)
 	}
@@ -80,9 +80,9 @@ func readInstant(text string) (int64, error) {
 	switch ms := floorMilli(t); {
 	case err != nil:
 		return 0, fmt.Errorf("@at time %q is not a valid RFC 3339 time with seconds and an offset, "+
-			"such as 2027-12-24T18:00:00+01:00%s", text, foreign(text))
+			"such as 2027-12-24T18:00:00+01:00%s", text, nonASCII(text))
 	case ms != ceilMilli(t):
-		return 0, fmt.Errorf("@at time %s is not a whole number of milliseconds, as fire times must be", text)
+		return 0, fmt.Errorf("@at time %s is not a whole number of milliseconds, as scheduled times must be", text)
 	case ms < minMilli || ms > maxMilli:
 		return 0, fmt.Errorf("@at time %s is out of range: it must follow the zero time and precede the year 10000", text)
 	default:

@@ -77,7 +77,7 @@ func loadZone(name string) (*time.Location, error) {
 		}
 	}
 	return nil, fmt.Errorf("unknown time zone %q; use an IANA name in its own letter case, such as America/New_York, "+
-		"or an offset such as GMT+08:00%s", name, foreign(name))
+		"or an offset such as GMT+08:00%s", name, nonASCII(name))
 }
 
 // fixedZone takes the parts that offsetPattern matched; minutes may be empty.
