@@ -164,7 +164,7 @@ func TestOperatorActions(t *testing.T) {
 	act("cancel backfill", at("/job/request/cancel", "name", "settle", "id", fmt.Sprint(request.ID)), "")
 	assert.Equal(t, http.StatusNotFound, s.send(Operator, http.MethodPost, "/job/kill?name=settle", `{"shard": 1, "scheduledAt": "2000-01-01T00:00:00Z"}`).status)
 	act("kill", "/job/kill?name=settle", `{"shard": 1, "scheduledAt": "`+request.First.Format(time.RFC3339)+`"}`)
-	assert.ErrorIs(t, s.WaitEnded(1, rotatest.Job("settle"))[0].Cause, job.ErrKilled)
+	assert.ErrorIs(t, s.WaitEnded(1, rotatest.Job("settle"))[0].CancelCause, job.ErrKilled)
 	s.WaitUntil("history has the kill", func() bool {
 		return len(get[runsReply](s, "/job/runs?name=settle&shard=1&outcome=failed,lost").Runs) == 1
 	})

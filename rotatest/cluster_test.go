@@ -142,6 +142,7 @@ func TestAdvancingMissesTheFiresOnTheWay(t *testing.T) {
 	c.Advance(72 * time.Hour)
 	run := c.WaitEnded(1)[0]
 	require.Equal(t, 2, run.Folded)
+	require.Equal(t, job.Scheduled, run.Cause)
 	require.True(t, run.ScheduledAt.Equal(noon.Add(62*time.Hour)), run.ScheduledAt)
 }
 
@@ -160,7 +161,7 @@ func TestAPartitionedNodeOverlapsItsSuccessorUntilHealed(t *testing.T) {
 	require.False(t, c.Runs()[0].Ended)
 
 	first.Node.Heal()
-	require.ErrorIs(t, c.WaitEnded(1, rotatest.On(first.Node))[0].Cause, job.ErrLeaseLost)
+	require.ErrorIs(t, c.WaitEnded(1, rotatest.On(first.Node))[0].CancelCause, job.ErrLeaseLost)
 }
 
 func TestTheClockMovesPastAPartitionedLeader(t *testing.T) {
@@ -237,7 +238,7 @@ func TestALongPartitionLetsTheLeaseExpire(t *testing.T) {
 	away.Partition()
 	other := c.Add()
 	c.WaitEnded(1, rotatest.On(other), rotatest.Recovered)
-	require.ErrorIs(t, c.WaitEnded(1, rotatest.On(away))[0].Cause, job.ErrLeaseLost)
+	require.ErrorIs(t, c.WaitEnded(1, rotatest.On(away))[0].CancelCause, job.ErrLeaseLost)
 }
 
 func TestRestAllowsForBroadcastsAndDrains(t *testing.T) {

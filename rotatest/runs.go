@@ -17,8 +17,8 @@ type Run struct {
 	// Ended means that the handler has returned Err, and that its node had not crashed.
 	Ended bool
 	Err   error
-	// Cause is why its context had been cancelled by then, or nil.
-	Cause error
+	// CancelCause is why its context had been cancelled by then, or nil.
+	CancelCause error
 }
 
 // Filter picks runs. A run must pass all the filters of a call.
@@ -67,7 +67,7 @@ func (n *Node) record(next job.Handler) job.Handler {
 				n.logf("ends %s: %s", describe(run), outcome(err))
 				c.mu.Lock()
 				defer c.mu.Unlock()
-				c.runs[i].Ended, c.runs[i].Err, c.runs[i].Cause = true, err, context.Cause(ctx)
+				c.runs[i].Ended, c.runs[i].Err, c.runs[i].CancelCause = true, err, context.Cause(ctx)
 			}
 		}()
 		err = errPanicked // unless it returns
@@ -121,9 +121,9 @@ func (c *Cluster) waitRuns(verb string, n int, filters []Filter) (runs []Run) {
 
 // checkEndStored returns an error until the end of the run is stored in etcd.
 func (c *Cluster) checkEndStored(ctx context.Context, r Run) error {
-	interrupted := r.Err != nil && (errors.Is(r.Err, job.ErrYield) || errors.Is(r.Cause, job.ErrShutdown))
+	interrupted := r.Err != nil && (errors.Is(r.Err, job.ErrYield) || errors.Is(r.CancelCause, job.ErrShutdown))
 	again := c.Runs(func(other Run) bool { return other.ID == r.ID && !other.Ended && other.Node.process.Err() == nil })
-	if interrupted || errors.Is(r.Cause, job.ErrLeaseLost) || len(again) > 0 || !slices.Contains(c.connected(), r.Node) {
+	if interrupted || errors.Is(r.CancelCause, job.ErrLeaseLost) || len(again) > 0 || !slices.Contains(c.connected(), r.Node) {
 		return nil // There is no end to store, the run has started again, or the node cannot store it.
 	}
 	var inProgress bool

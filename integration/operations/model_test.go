@@ -149,7 +149,7 @@ func checkIDs(runs []rotatest.Run) error {
 		case !again:
 			first[[2]string{r.Job, r.ID}] = r
 		case !before.Since.Equal(r.Since):
-			return fmt.Errorf("P10: %s had the window %s, and in a %s has %s", r.ID, windowOf(before), r.Run.Cause, windowOf(r))
+			return fmt.Errorf("P10: %s had the window %s, and in a %s has %s", r.ID, windowOf(before), r.Cause, windowOf(r))
 		case !r.Recovered && r.Attempt == 1:
 			return fmt.Errorf("P3: %s ran again without Recovered", r.ID)
 		}
@@ -159,7 +159,7 @@ func checkIDs(runs []rotatest.Run) error {
 
 // automatic reports whether a run with a window came about without an operator.
 func automatic(r rotatest.Run) bool {
-	return (r.Run.Cause == job.Scheduled || r.Run.Cause == job.FollowUp) && !r.Since.IsZero()
+	return (r.Cause == job.Scheduled || r.Cause == job.FollowUp) && !r.Since.IsZero()
 }
 
 func checkNothingCoveredTwice(runs []rotatest.Run) error {
@@ -187,7 +187,7 @@ func (m *model) checkPauses(runs []rotatest.Run) error {
 	for name, p := range m.pauses {
 		for _, r := range runs[p.runs:] {
 			// A follow-up that was released just before the pause may still start.
-			if r.Job == name && r.Run.Cause == job.Scheduled && (p.param == "" || p.param == r.ShardParam) {
+			if r.Job == name && r.Cause == job.Scheduled && (p.param == "" || p.param == r.ShardParam) {
 				return fmt.Errorf("pause: %s ran for %q, which is paused", r.ID, r.ShardParam)
 			}
 		}
@@ -198,7 +198,7 @@ func (m *model) checkPauses(runs []rotatest.Run) error {
 func (m *model) checkOwnRuns(runs []rotatest.Run) error {
 	ran := map[int64]bool{}
 	for _, r := range runs {
-		ran[r.ScheduledAt.Unix()] = ran[r.ScheduledAt.Unix()] || r.Job == pay && r.Run.Cause == job.Scheduled
+		ran[r.ScheduledAt.Unix()] = ran[r.ScheduledAt.Unix()] || r.Job == pay && r.Cause == job.Scheduled
 	}
 	for _, hour := range m.ownRuns {
 		if !ran[hour.Unix()] {
@@ -213,9 +213,9 @@ func (m *model) checkAskedFor(runs []rotatest.Run) error {
 	for _, r := range runs {
 		asked := func(t keyedTrigger) bool { return t.Job == r.Job && t.First.Equal(r.ScheduledAt) }
 		switch {
-		case r.Run.Cause == job.Triggered && !slices.ContainsFunc(m.triggers, asked):
+		case r.Cause == job.Triggered && !slices.ContainsFunc(m.triggers, asked):
 			return fmt.Errorf("trigger: %s is a second run for one key", r.ID)
-		case errors.Is(r.Cause, job.ErrKilled) && !slices.Contains(m.killed, r.ID):
+		case errors.Is(r.CancelCause, job.ErrKilled) && !slices.Contains(m.killed, r.ID):
 			return fmt.Errorf("kill: %s was killed, and was not named", r.ID)
 		}
 	}
@@ -235,11 +235,11 @@ func (m *model) failedWindows(runs []rotatest.Run) (open []window) {
 			continue
 		}
 		switch r, w := runs[i], windowOf(runs[i]); {
-		case r.Err == nil && m.supersede && r.Job == fees && r.Run.Cause != job.Rerun && r.Run.Cause != job.Backfill:
+		case r.Err == nil && m.supersede && r.Job == fees && r.Cause != job.Rerun && r.Cause != job.Backfill:
 			open = slices.DeleteFunc(open, func(other window) bool { return other.worker == w.worker && !other.at.After(w.at) })
 		case r.Err == nil:
 			open = slices.DeleteFunc(open, w.covers)
-		case (r.Cause == nil || errors.Is(r.Cause, job.ErrKilled)) && !slices.Contains(open, w):
+		case (r.CancelCause == nil || errors.Is(r.CancelCause, job.ErrKilled)) && !slices.Contains(open, w):
 			open = append(open, w)
 		}
 	}
@@ -276,7 +276,7 @@ func (m *model) firstGap(name string, seen *observation) error {
 	var known []window
 	for _, r := range seen.runs {
 		// A backfill does not stand in for a scheduled run, but a rerun can for one that was given up.
-		if r.Job == name && r.Ended && (automatic(r) || r.Run.Cause == job.Rerun) {
+		if r.Job == name && r.Ended && (automatic(r) || r.Cause == job.Rerun) {
 			known = append(known, windowOf(r))
 		}
 	}
