@@ -284,18 +284,3 @@ func (s *Store) checkRoom(ctx context.Context, w Work) error {
 	}
 	return err
 }
-
-// Admission forwards to the store, which has the only admission.
-//
-// Deprecated: call Store.Admit and Guest.StoreAdmitted.
-type Admission struct{}
-
-// Admit is Store.Admit.
-func (*Admission) Admit(ctx context.Context, s *Store, w Work) (func(), error) {
-	return s.Admit(ctx, w)
-}
-
-// StoreAdmitted is Guest.StoreAdmitted.
-func (*Admission) StoreAdmitted(ctx context.Context, _ *Store, c *Guest, w Work, writes []TaskWrite) ([]int64, error) {
-	return c.StoreAdmitted(ctx, w, writes)
-}
