@@ -24,7 +24,7 @@ func (c *Client) Job(ctx context.Context, name string) (JobStatus, error) {
 }
 
 // JobHealth is the verdict on a job, a queue or a shard: the worst among its reasons.
-// It is a string, and [status.Health.Severity] orders healths from 0 for JobOK.
+// [status.Health] lists the values. Its method Severity orders them, from 0 for JobOK.
 type JobHealth = status.Health
 
 // The healths, from best to worst. Something is ok only if it has no [Reason]. See docs/monitoring.md.
