@@ -83,6 +83,7 @@ func (c *Call) ending(err, cause error) failover.Ending {
 		cause = job.ErrShutdown
 	}
 	c.cancel(nil)
+	c.FailWaiters(ErrEnded)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return failover.Ending{Err: err, Cause: cause, AskedToYield: c.askedToYield, Result: c.result}
@@ -90,7 +91,7 @@ func (c *Call) ending(err, cause error) failover.Ending {
 
 // End reports the outcome, and stops counting the call as running.
 func (c *Call) End(ending failover.Ending, outcome job.Outcome, now clock.Reading) {
-	c.FailWaiters(ErrEnded)
+	c.FailWaiters(ErrEnded) // A goroutine that the handler left behind may have asked since it returned.
 	h := c.host
 	h.Emit(job.Event{Kind: job.Ended, At: now.Wall, Run: c.Run, Err: ending.Err, Took: now.Mono.Sub(c.started), Outcome: outcome})
 	if ending.Err != nil {

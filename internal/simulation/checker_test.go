@@ -210,6 +210,10 @@ func (c *checker) written(lease string, shard int, was *scheduler.Record, write 
 	case r.State == scheduler.Parked && was.State != scheduler.Parked:
 		c.totals.Parked++
 	}
+	// A crash beside another suspect proves nothing, so the count of those that it caused starts over.
+	if a := c.latest[shard]; a != nil && r.Uncounted > was.Uncounted && !was.CrashedTooOften() {
+		a.account.kills = min(a.account.kills, 2)
+	}
 	c.checkHistory(shard, was, write)
 	for _, entry := range entries {
 		if entry.Outcome == job.Missed {

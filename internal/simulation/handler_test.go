@@ -125,8 +125,25 @@ func (a *attempt) stream() {
 }
 
 func (a *attempt) wait() error {
+	for _, other := range a.node.running {
+		if own, others := a.suspicion(), other.suspicion(); own.Suspect() && others.Suspect() && (own.Alone || others.Alone) {
+			a.node.world.failf("P8: %s starts beside %s, and one is stored as the only suspect", a.ID, other.ID)
+		}
+	}
 	a.node.running = append(a.node.running, a)
 	return receive(a.node.world, a.returns)
+}
+
+// suspicion returns what etcd holds for the attempt, or zero if its lease or its shard is gone.
+func (a *attempt) suspicion() failover.Suspicion {
+	w := a.node.world
+	if !w.etcd.registered(a.lease) {
+		return failover.Suspicion{}
+	}
+	if a.TaskID != "" {
+		return w.tasks[a.TaskID].stored(&w.etcd).Task.Suspicion
+	}
+	return w.etcd.records[a.index].Suspicion
 }
 
 // finish must be the last thing that its event does, since it wakes the handler.
