@@ -47,7 +47,7 @@ func TestBackfillTakesTurnsWithTheSchedule(t *testing.T) {
 		"20: run (10,20]")
 }
 
-func TestCrashRepeatsOnlyTheRequestedRunInHand(t *testing.T) {
+func TestCrashRepeatsOnlyTheRequestedRunInProgress(t *testing.T) {
 	s := newScript(t, job.Spec{Schedule: "@manual"})
 	s.ask(request(job.FollowUp, -30, -20))
 	s.ask(request(job.FollowUp, -20, -10))

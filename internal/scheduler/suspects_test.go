@@ -132,7 +132,7 @@ func (p *process) settle() {
 	}
 }
 
-func TestOnlyGuiltyWorkIsStopped(t *testing.T) {
+func TestOnlyWorkThatCrashesIsStopped(t *testing.T) {
 	for _, c := range []struct {
 		healthy, crashes   int
 		takes, killsAfter  time.Duration
@@ -163,7 +163,7 @@ func TestOnlyGuiltyWorkIsStopped(t *testing.T) {
 	}
 }
 
-func TestFreshWorkNeitherWaitsNorShieldsTheGuilty(t *testing.T) {
+func TestFreshWorkNeitherWaitsNorHidesTheCause(t *testing.T) {
 	for _, takes := range []time.Duration{time.Second, 12 * time.Second} {
 		p := newProcess(t, 1)
 		crashes := p.add(time.Second, true)
@@ -177,7 +177,7 @@ func TestFreshWorkNeitherWaitsNorShieldsTheGuilty(t *testing.T) {
 	}
 }
 
-func TestOneGuiltyTaskAfterAnotherDoesNotStopALongOne(t *testing.T) {
+func TestOneCrashingTaskAfterAnotherDoesNotStopALongOne(t *testing.T) {
 	for seed := range uint64(5) {
 		p := newProcess(t, seed)
 		long := p.add(never, false)

@@ -34,7 +34,7 @@ func TestDelayCountsFromTheEndAcrossAHandOver(t *testing.T) {
 	s.expect("4: run (1,4]", "12: run (4,12]")
 }
 
-func TestJitterDelaysTheStartAndNotTheFire(t *testing.T) {
+func TestJitterDelaysTheStartAndNotTheScheduledTime(t *testing.T) {
 	s := newScript(t, job.Spec{Jitter: 8 * time.Second, CatchUp: job.CatchUpNone, MaxLateness: time.Millisecond})
 	jitter := s.action.Wake.Sub(at(10))
 	require.True(t, jitter > 0 && jitter < 8*time.Second, jitter)
@@ -45,7 +45,7 @@ func TestJitterDelaysTheStartAndNotTheFire(t *testing.T) {
 	s.expect(secs(at(10).Add(jitter))+": run (0,10]", secs(at(20).Add(jitter))+": run (10,20]")
 }
 
-func TestEditNeverFiresThePast(t *testing.T) {
+func TestEditCausesNoRunInThePast(t *testing.T) {
 	const hour = 3600 // Second 0 is noon.
 	s := newScript(t, job.Spec{Schedule: "0 0 23 * * ?", CatchUp: job.CatchUpAll})
 	s.edit("schedule", "0 0 5 * * ?")
@@ -53,7 +53,7 @@ func TestEditNeverFiresThePast(t *testing.T) {
 	s.expect("61200: run (-46800,61200]")
 }
 
-func TestEditKeepsAFireThatWasAlreadyDue(t *testing.T) {
+func TestEditKeepsARunThatWasAlreadyDue(t *testing.T) {
 	s := newScript(t, job.Spec{}).ranFirst()
 	s.release()
 	s.advance(22)
@@ -62,7 +62,7 @@ func TestEditKeepsAFireThatWasAlreadyDue(t *testing.T) {
 	s.expect("22: run (10,20]")
 }
 
-func TestEditKeepsEveryFireThatWasMissed(t *testing.T) {
+func TestEditKeepsEveryRunThatWasMissed(t *testing.T) {
 	s := newScript(t, job.Spec{CatchUp: job.CatchUpAll}).ranFirst()
 	s.release()
 	s.advance(35)
@@ -77,7 +77,7 @@ func TestEditKeepsEveryFireThatWasMissed(t *testing.T) {
 	s.expect("65: run (10,20]", "65: run (20,30]", "65: run (30,40]", "65: run (40,60]")
 }
 
-func TestEditThatExcludesAMissedDateDropsItsFires(t *testing.T) {
+func TestEditThatExcludesAMissedDateDropsItsRuns(t *testing.T) {
 	const day = 24 * 3600
 	s := newScript(t, job.Spec{Schedule: "0 0 13 * * ?", CatchUp: job.CatchUpAll})
 	s.release()
@@ -89,7 +89,7 @@ func TestEditThatExcludesAMissedDateDropsItsFires(t *testing.T) {
 	s.expect("259200: run (-82800,3600]", "259200: run (3600,176400]")
 }
 
-func TestFiresThatNoLaterRunCoversAreLost(t *testing.T) {
+func TestScheduledTimesThatNoLaterRunCoversAreLost(t *testing.T) {
 	s := newScript(t, job.Spec{CatchUp: job.CatchUpNone, End: at(30)}).ranFirst()
 	s.outage(50)
 	s.expect("50: skip 2 through 30", "50: lost (10,30]")
@@ -108,7 +108,7 @@ func TestFiresThatNoLaterRunCoversAreLost(t *testing.T) {
 	s.expect()
 }
 
-func TestEditLeavesARunInDoubtAlone(t *testing.T) {
+func TestEditLeavesARunThatMayHaveStartedAlone(t *testing.T) {
 	s := newScript(t, job.Spec{})
 	s.advance(9)
 	s.edit("param", "x")
@@ -121,7 +121,7 @@ func TestEditLeavesARunInDoubtAlone(t *testing.T) {
 	s.expect("15: run (0,10] recovered", "60: run (10,60]")
 }
 
-func TestPausedFiresFallIntoTheNextWindow(t *testing.T) {
+func TestPausedTimesFallIntoTheNextWindow(t *testing.T) {
 	s := newScript(t, job.Spec{CatchUp: job.CatchUpAll}).ranFirst()
 	s.pause()
 	s.advance(35)
@@ -202,7 +202,7 @@ func TestAShardThatHasNeverRunStillRunsTheCut(t *testing.T) {
 	require.Equal(t, 2, s.run.Shards)
 }
 
-func TestDeleteWaitsForTheRunInHand(t *testing.T) {
+func TestDeleteWaitsForTheRunInProgress(t *testing.T) {
 	s := newScript(t, job.Spec{})
 	vacant := func() bool {
 		return scheduler.Vacant([]scheduler.Record{s.stored.Record}, func(string) bool { return true })

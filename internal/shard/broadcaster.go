@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/host"
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/scheduler"
 )
 
@@ -104,7 +105,9 @@ func (b *broadcaster) stored(st *step, w *scheduler.Write) {
 func (b *broadcaster) sendCopy(st *step) {
 	session, revision := st.permit.Session, st.Job.Revision
 	upToDate := b.copied.session == session && b.copied.revision == revision
-	if session == nil || revision == Unstored || upToDate || b.copying == session || b.record.State == "" {
+	// The name may since have been given to a job of another kind.
+	stored := revision != Unstored && st.Job.Kind == jobstate.Broadcast
+	if session == nil || !stored || upToDate || b.copying == session || b.record.State == "" {
 		return
 	}
 	b.copied.session, b.copied.revision, b.copying = session, revision, session
