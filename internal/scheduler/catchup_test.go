@@ -24,7 +24,7 @@ func TestOnTimeRunCostsOneWriteAfterwards(t *testing.T) {
 	require.Equal(t, before+1, s.writes)
 }
 
-func TestCatchUpOnceRunsTheLatestFire(t *testing.T) {
+func TestCatchUpOnceRunsTheLatestTime(t *testing.T) {
 	s := newScript(t, job.Spec{}).ranFirst()
 	s.outage(47)
 	s.finish(nil)
@@ -32,7 +32,7 @@ func TestCatchUpOnceRunsTheLatestFire(t *testing.T) {
 	s.expect("47: run (10,40] folded 2", "50: run (40,50]")
 }
 
-func TestCatchUpAllRunsEachFire(t *testing.T) {
+func TestCatchUpAllRunsEachTime(t *testing.T) {
 	s := newScript(t, job.Spec{CatchUp: job.CatchUpAll}).ranFirst()
 	s.outage(47)
 	for range 3 {
@@ -54,7 +54,7 @@ func TestCatchUpNoneForgivesOrdinaryLateness(t *testing.T) {
 	s.expect("24: run (10,20]")
 }
 
-func TestMaxLatenessSkipsOnlyStaleFires(t *testing.T) {
+func TestMaxLatenessSkipsOnlyStaleTimes(t *testing.T) {
 	s := newScript(t, job.Spec{CatchUp: job.CatchUpAll, MaxLateness: 17 * time.Second}).ranFirst()
 	s.outage(47)
 	s.finish(nil)
@@ -137,7 +137,7 @@ func TestWaitingForASlotIsNotMissing(t *testing.T) {
 	s.expect("27: run (0,10]")
 }
 
-func TestASkippedRunIsNoLongerOwed(t *testing.T) {
+func TestASkippedRunIsNoLongerExemptFromCatchUp(t *testing.T) {
 	s := newScript(t, job.Spec{Schedule: "@at 2027-03-01T12:00:10Z", MaxLateness: 2 * time.Second, MaxPerNode: 1})
 	s.slot(false)
 	s.advance(15)

@@ -39,15 +39,15 @@ func FuzzRecordRoundTrip(f *testing.F) {
 }
 
 // Whatever the text, Runs keeps to its limit, and a lower limit only cuts the list short.
-func FuzzTallyRuns(f *testing.F) {
-	for _, tally := range []string{
+func FuzzRecentSuccesses(f *testing.F) {
+	for _, recent := range []string{
 		"", "@a 1000/5/7 1000/5/7/2/3000 @b%20c 1000/-5/0", "1/2/3", "@", "@%zz 1/2/3  x 1/2 1/2/3/4/5/6", "9223372036854775807/9223372036854775807/1",
 	} {
-		f.Add(tally, 2)
+		f.Add(recent, 2)
 	}
-	f.Fuzz(func(t *testing.T, tally string, most int) {
+	f.Fuzz(func(t *testing.T, recent string, most int) {
 		end := scheduler.HistoryEntry{ScheduledAt: at(0), Shard: 3}
-		all, some := scheduler.RecentSuccesses(tally).Runs(end, len(tally)), scheduler.RecentSuccesses(tally).Runs(end, most)
+		all, some := scheduler.RecentSuccesses(recent).Runs(end, len(recent)), scheduler.RecentSuccesses(recent).Runs(end, most)
 		require.Len(t, some, min(max(most, 0), len(all)))
 		for i, run := range some {
 			require.Equal(t, all[i], run)

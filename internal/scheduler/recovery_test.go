@@ -11,7 +11,7 @@ import (
 	"github.com/rota/rota/job"
 )
 
-func TestCrashRepeatsTheRunInDoubtFirst(t *testing.T) {
+func TestCrashRepeatsTheRunThatMayHaveStartedFirst(t *testing.T) {
 	s := newScript(t, job.Spec{})
 	s.advance(10)
 	first := s.run
@@ -24,7 +24,7 @@ func TestCrashRepeatsTheRunInDoubtFirst(t *testing.T) {
 	s.expect("10: run (0,10]", "45: run (0,10] recovered", "45: run (10,40] folded 2")
 }
 
-func TestCrashLongBeforeAFireRaisesNoDoubt(t *testing.T) {
+func TestCrashLongBeforeARunDoesNotMakeItRecovered(t *testing.T) {
 	s := newScript(t, job.Spec{Schedule: "@every 1m"})
 	s.expire()
 	s.join("v1")
@@ -114,7 +114,7 @@ func TestAtMostOnceRecordsAnInterruptedRunAsLost(t *testing.T) {
 	s.expect("10: run (0,10]", "10: lost (0,10]")
 }
 
-func TestAtMostOnceRunsAFireThatItsDeadOwnerNeverStarted(t *testing.T) {
+func TestAtMostOnceMakesARunThatItsDeadOwnerNeverStarted(t *testing.T) {
 	s := newScript(t, job.Spec{AtMostOnce: true, CatchUp: job.CatchUpNone})
 	s.expire()
 	s.advance(18)
@@ -179,7 +179,7 @@ func TestKillHitsOnlyTheRunThatItNames(t *testing.T) {
 	s.give(scheduler.Kill, 20)
 	s.end(failover.Ending{Err: errHandler, Cause: job.ErrKilled})
 	s.expect("20: cancel", "20: failed (10,20]")
-	require.Zero(t, s.order)
+	require.Zero(t, s.command)
 }
 
 func TestResetBringsAShardBackFromTheFuture(t *testing.T) {

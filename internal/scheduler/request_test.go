@@ -105,7 +105,7 @@ func TestCancelThatOvertakesTheFirstWriteHolds(t *testing.T) {
 	s.expect("10: run (0,10]")
 }
 
-func TestOrderCannotCloseASecondRunBeforeTheFirstIsStored(t *testing.T) {
+func TestACommandCannotCloseASecondRunBeforeTheFirstIsStored(t *testing.T) {
 	s := newScript(t, job.Spec{Schedule: "@manual"})
 	s.job.Followed = true
 	s.put(s.job)

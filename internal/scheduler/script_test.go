@@ -30,7 +30,7 @@ type script struct {
 	parsed   *jobstate.Parsed
 	revision int64
 	stored   storedRecord
-	order    scheduler.Command
+	command  scheduler.Command
 	requests scheduler.Requests
 	writes   int
 	// overtake, if set, changes the job while the next write is on its way.
@@ -74,7 +74,7 @@ func (s *script) resume() { s.put(s.job.Resume(s.now, false)) }
 
 func (s *script) give(kind scheduler.CommandKind, run float64) {
 	s.revision++
-	s.order = scheduler.Command{Kind: kind, Run: at(run), Revision: s.revision}
+	s.command = scheduler.Command{Kind: kind, Run: at(run), Revision: s.revision}
 	s.step()
 }
 
@@ -129,7 +129,7 @@ func (s *script) expect(want ...string) {
 func (s *script) step() {
 	for steps := 0; s.shard != nil; steps++ {
 		require.Less(s.t, steps, 100, "the shard writes for ever")
-		s.env.Now, s.env.Job, s.env.Command, s.env.Requests = s.now, s.parsed, s.order, s.requests
+		s.env.Now, s.env.Job, s.env.Command, s.env.Requests = s.now, s.parsed, s.command, s.requests
 		switch s.action = s.shard.Step(&s.env); s.action.Kind {
 		case scheduler.Read:
 			s.shard.Loaded(s.stored.Record, s.stored.revision)
@@ -162,7 +162,7 @@ func (s *script) store(w *scheduler.Write) {
 	s.writes++
 	s.stored = storedRecord{w.Record, s.revision}
 	if w.IfCommand != 0 {
-		s.order = scheduler.Command{}
+		s.command = scheduler.Command{}
 	}
 	for _, entry := range w.History {
 		if entry.Outcome == job.Missed {

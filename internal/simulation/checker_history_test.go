@@ -13,14 +13,14 @@ import (
 
 // history is one shard's stored successes in one generation.
 type history struct {
-	// successes are as their handlers saw them. Tally entries hold the first stored.
+	// successes are as their handlers saw them. History entries hold the first stored of them.
 	successes []*attempt
 	stored    int
-	// slot is the Seq of the last recent stored, which began at success number from.
+	// slot is the Seq of the last entry stored, which began at success number from.
 	slot, from int
 }
 
-// checkHistory holds the tallies, entries and receipt of a write against what handlers saw.
+// checkHistory holds the recent successes, entries and receipt of a write against what handlers saw.
 func (c *checker) checkHistory(shard int, was *scheduler.Record, write *scheduler.Write) {
 	r, h := &write.Record, &c.history[shard]
 	var closed []scheduler.HistoryEntry
@@ -36,13 +36,13 @@ func (c *checker) checkHistory(shard int, was *scheduler.Record, write *schedule
 	for _, entry := range write.History {
 		switch {
 		case entry.Recent != "" && seqs[entry.Seq]:
-			c.failf("shard %d writes recent %d twice", shard, entry.Seq)
+			c.failf("shard %d writes recent successes %d twice", shard, entry.Seq)
 		case entry.Recent != "":
 			c.totals.RecentEntries++
 			from, to := c.checkRecent(h, entry)
 			// It is the last one again, perhaps grown, or the next in the next slot.
 			if again, next := from == h.from && entry.Seq == h.slot, from == h.stored && entry.Seq == h.slot+1; !again && !next {
-				c.failf("shard %d writes recent %d out of turn", shard, entry.Seq)
+				c.failf("shard %d writes recent successes %d out of turn", shard, entry.Seq)
 			}
 			seqs[entry.Seq], h.stored, h.slot, h.from = true, to, entry.Seq, from
 		case entry.Outcome != job.Missed:
@@ -64,7 +64,7 @@ func (c *checker) checkHistory(shard int, was *scheduler.Record, write *schedule
 	}
 }
 
-// checkLastRecent checks that the leader's copy of an old shard's recent completes its history.
+// checkLastRecent checks that the leader's copy of an old shard's recent successes completes its history.
 func (c *checker) checkLastRecent(shard int, r *scheduler.Record) {
 	h := &c.history[shard]
 	if r.Recent == "" {
@@ -76,7 +76,7 @@ func (c *checker) checkLastRecent(shard int, r *scheduler.Record) {
 	}
 }
 
-// checkRecent returns which successes the recent holds. It ends at the last, or the one before.
+// checkRecent returns which successes the entry holds. It ends at the last, or the one before.
 func (c *checker) checkRecent(h *history, recent scheduler.HistoryEntry) (from, to int) {
 	runs := recent.Recent.Runs(recent, 2*scheduler.MaxRecent)
 	if to = len(h.successes); !h.successes[to-1].describedBy(&runs[0]) {
@@ -86,7 +86,7 @@ func (c *checker) checkRecent(h *history, recent scheduler.HistoryEntry) (from, 
 	want := h.successes[from:to]
 	slices.Reverse(runs)
 	if !slices.EqualFunc(want, runs, func(a *attempt, run scheduler.HistoryEntry) bool { return a.describedBy(&run) }) {
-		c.failf("the recent %q, which ends at %v, is not what the handlers saw", recent.Recent, recent.ScheduledAt)
+		c.failf("the list %q, which ends at %v, is not what the handlers saw", recent.Recent, recent.ScheduledAt)
 	}
 	return from, to
 }
@@ -108,7 +108,7 @@ func (c *checker) checkClosed(shard int, run *scheduler.HistoryEntry, was *sched
 		}
 		last, wanted, c.requested[shard] = requested[0].last, wanted && !requested[0].partial, requested[1:]
 	}
-	// A run that an order or a crash has closed may have had no handler at the time.
+	// A run that a command or a crash has closed may have had no handler at the time.
 	byHandler := run.Outcome == job.Succeeded || run.Outcome == job.Failed && !run.Started.IsZero()
 	if byHandler && !last.describedBy(run) {
 		c.failf("shard %d's history is not what the handler saw: %s", shard, mustJSON(run))

@@ -22,10 +22,10 @@ type checker struct {
 	// latest is each shard's last attempt, of any cause.
 	latest  [mostShards]*attempt
 	history [mostShards]history
-	// layouts holds the Shards that each fire was run with, and times lists them.
+	// layouts holds the Shards that each scheduled time was run with, and times lists them.
 	layouts map[int64]int
 	times   []time.Time
-	// reset waives the promises about windows, as a Reset order does.
+	// reset waives the promises about windows, as a Reset command does.
 	reset bool
 }
 

@@ -26,7 +26,7 @@ type scenario struct {
 	wide bool
 	// resets allows Reset commands, which waive promises.
 	resets bool
-	// deploys mends parked runs by a new build, and not by an order.
+	// deploys fixes parked runs by a new build, and not by a command.
 	deploys bool
 	build   string
 	// followed makes runs leave receipts.
@@ -265,7 +265,7 @@ func (w *world) problem(since time.Duration) string {
 		case owner < 0 || r.Owner != e.plan[i]:
 			return "a shard is not with its planned node"
 		case e.commands[i].Revision != 0:
-			return "an order is still waiting"
+			return "a command is still waiting"
 		case len(w.checker.requested[i]) > 0:
 			return "a requested run was never made"
 		case r.Next.IsZero() && e.job.oneOff():

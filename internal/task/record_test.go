@@ -72,7 +72,7 @@ func TestARecurringTaskKeepsItsWindowsThroughOutagesAndEdits(t *testing.T) {
 	require.Equal(t, []time.Time{run.ScheduledAt, noon.Add(12 * time.Hour)}, []time.Time{task.Since, task.At})
 }
 
-func TestSubmittingARecurringTaskAgainRepeatsNoFire(t *testing.T) {
+func TestSubmittingARecurringTaskAgainRepeatsNoTime(t *testing.T) {
 	hourly, parsed := job.Task{Schedule: "@hourly", At: noon}, parsedQueue(t)
 	now := noon.Add(time.Minute)
 	running := submitted(t, nil, hourly, now).Claim("node", now, 0)
