@@ -30,9 +30,9 @@ type Options struct {
 	Profiles string
 }
 
-const method = `Three replicas, every shard firing each second, empty handlers, %v measured. A run is delivered if it
+const method = `Three replicas, every shard running each second, empty handlers, %v measured. A run is delivered if it
 starts by %v after the window. CPU is a share of one core, for all three nodes together; memory and goroutines are those
-of the largest node. Times to first fire and to all shards owned count from process start. In brackets is the part spent
+of the largest node. Times to the first run and to all shards owned count from process start. In brackets is the part spent
 ready, waiting for the next whole second. "cron" is robfig/cron on each replica, racing by etcd compare-and-swap.`
 
 // maxCron is the most shards that cron is tried with. It has collapsed well before.
@@ -58,8 +58,8 @@ func compare(ctx context.Context, out io.Writer, o Options, systems []replica.Sy
 		title += fmt.Sprintf(", with %d etcd members %v away", o.Members, o.Delay)
 	}
 	table := measure.NewTable(out, title, fmt.Sprintf(method, o.Window, grace),
-		"Load", "System", "Delivered", "Repeated", "Lateness p50 / p99 / max, ms", "Puts / proposals per fire",
-		"CPU nodes / etcd", "Peak RSS", "Goroutines between fires / peak", "First fire (waiting)", "All owned")
+		"Load", "System", "Delivered", "Repeated", "Lateness p50 / p99 / max, ms", "Puts / proposals per run", "Allocations per run",
+		"CPU nodes / etcd", "Peak RSS", "Goroutines between runs / peak", "First run (waiting)", "All owned")
 	for _, load := range o.Loads {
 		for _, system := range systems {
 			if system == replica.Cron && load.Total() > maxCron {
@@ -99,6 +99,7 @@ func (r result) cells() []any {
 		measure.Share(delivered, r.due), r.repeats, r.lateness,
 		measure.Per(r.after.counters.Puts-r.before.counters.Puts, delivered) + " / " +
 			measure.Per(r.after.counters.Proposals-r.before.counters.Proposals, delivered),
+		measure.Per(float64(r.after.allocations-r.before.allocations), delivered),
 		measure.Cores(r.after.nodes.CPU-r.before.nodes.CPU, span) + " / " + measure.Cores(r.after.etcd.CPU-r.before.etcd.CPU, span),
 		measure.MiB(r.after.nodes.PeakRSS),
 		measure.Count(r.goroutines) + " / " + measure.Count(r.peakGoroutines),

@@ -132,6 +132,8 @@ type reading struct {
 	at          time.Time
 	nodes, etcd measure.Usage
 	counters    store.Counters
+	// allocations is the sum over the nodes.
+	allocations uint64
 }
 
 func readAt(ctx context.Context, at time.Time, fleet *replica.Fleet, etcd *store.Etcd) (reading, error) {
@@ -144,5 +146,10 @@ func readAt(ctx context.Context, at time.Time, fleet *replica.Fleet, etcd *store
 	nodes, nodesErr := fleet.Usage()
 	server, serverErr := measure.UsageOf(etcd.PIDs()...)
 	counters, countersErr := etcd.Counters(ctx)
-	return reading{now, nodes, server, counters}, errors.Join(nodesErr, serverErr, countersErr)
+	statuses, statusErr := fleet.Status(ctx)
+	r := reading{at: now, nodes: nodes, etcd: server, counters: counters}
+	for _, status := range statuses {
+		r.allocations += status.Allocations
+	}
+	return r, errors.Join(nodesErr, serverErr, countersErr, statusErr)
 }

@@ -7,6 +7,7 @@ import (
 	"net/rpc"
 	"os"
 	"runtime"
+	"runtime/metrics"
 	"sync/atomic"
 	"time"
 
@@ -141,6 +142,8 @@ type Status struct {
 	// PeakGoroutines is the most that a handler has seen since Watch.
 	Goroutines, PeakGoroutines int
 	TasksStarted               int
+	// Allocations counts the process's heap allocations since it started.
+	Allocations uint64
 	// Untiled counts runs that were recovered, or did not begin where their shard's last one here ended.
 	Untiled int
 }
@@ -148,6 +151,9 @@ type Status struct {
 // Status is cheap enough to poll.
 func (s *Service) Status(_ Nothing, status *Status) error {
 	status.Goroutines, status.PeakGoroutines = runtime.NumGoroutine(), int(s.peakGoroutines.Load())
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:objects"}, {Name: "/gc/heap/tiny/allocs:objects"}}
+	metrics.Read(samples)
+	status.Allocations = samples[0].Value.Uint64() + samples[1].Value.Uint64()
 	status.Untiled = int(s.untiled.Load())
 	if s.node != nil {
 		status.Health = s.node.Health()
