@@ -192,7 +192,8 @@ const cannotStart = "The run cannot start"
 
 // noNode says why a shard or a partition has no node, after the effect of that.
 func (s *Snapshot) noNode(effect string) shardResult {
-	r, cause := shardResult{verdict: Blocked, advice: "Work continues as soon as a node takes it over.", remedy: listNodes}, ""
+	r := shardResult{verdict: Blocked, advice: "Work continues as soon as a node takes it over.", remedy: listNodes}
+	var cause string
 	switch parsed := s.Job.Parsed; {
 	case len(s.Job.Nodes) == 0:
 		cause = "no node of this namespace is running"
