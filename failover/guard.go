@@ -28,6 +28,9 @@ func (g Guard) AllowsStart(now time.Time) bool {
 	return g.Holds(now) && now.UnixNano() < g.until.UnixNano()
 }
 
+// SkewWarning is how far two clocks may differ before that is reported.
+const SkewWarning = time.Second
+
 // SkewAllowance is how far a dead owner's clock is assumed to have been ahead. It is well above the skew
 // at which a node stops taking work.
 const SkewAllowance = 30 * time.Second

@@ -69,7 +69,7 @@ func (s *storm) requireNoStrayKeys() (kinds map[keyKind]int) {
 		shards += j.Spec.Shards
 		// A shard has four rings in two generations, and nine keys of irregular windows. A
 		// resize may have doubled the shards.
-		history += (2*4*store.NotesKept + 9) * 2 * j.Spec.Shards
+		history += (2*4*store.RingSize + 9) * 2 * j.Spec.Shards
 	}
 	require.Equal(s, shards, kinds[shardKey], "a record for each shard, and none of a former layout")
 	require.LessOrEqual(s, kinds[historyKey], history)

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/clock"
 	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/internal/store"
@@ -67,7 +68,7 @@ func (c *Cluster) AdvanceTo(t time.Time) {
 	c.check("AdvanceTo", c.clock.set(t))
 	c.journal.add(c.Now(), fmt.Sprintf("the clock moves %v forward", step.Round(time.Millisecond)))
 	// Nodes do not report a step that is as small as a clock's jitter.
-	if step > clock.Alarm {
+	if step > failover.SkewWarning {
 		c.wait("the nodes have seen the clock move", func(ctx context.Context) error { return c.checkClockSamples(ctx, t) })
 	}
 	c.Settle()
@@ -101,7 +102,7 @@ func (c *Cluster) checkClockSamples(ctx context.Context, t time.Time) error {
 		if err != nil {
 			return err
 		}
-		var sample store.Pulse
+		var sample store.ClockSample
 		if len(resp.Kvs) > 0 && json.Unmarshal(resp.Kvs[0].Value, &sample) == nil && sample.Wall.Before(t) {
 			return fmt.Errorf("%s last reported the time %s", n, stamp(sample.Wall))
 		}

@@ -46,10 +46,10 @@ func TestTasksThatAnOldBuildLeftAreMarkedAsRetryingOrNot(t *testing.T) {
 	c.Put("tasks/orders/0/waits", `{"state":"pending","notBefore":"2100-01-01T00:00:00Z","at":"2020-01-01T00:00:00Z","failed":3}`)
 	c.Put("tasks/orders/0/yearly", `{"state":"pending","at":"2100-01-01T00:00:00Z","since":"2099-01-01T00:00:00Z","schedule":"@yearly"}`)
 	c.Put("retrying/orders/deleted", `{}`)
-	c.Put("recurring/orders/deleted", `{}`)
+	c.Put("repeating/orders/deleted", `{}`)
 	c.NewNode("a").StartWithQueue(job.Queue{Name: "orders", Partitions: 1}, nil)
 	c.Until("the markers are right", func() bool { return c.CountKeys("retrying/orders/waits") == 1 && c.CountKeys("retrying/") == 1 })
-	c.Until("room is reserved for what recurs", func() bool { return c.CountKeys("recurring/orders/yearly") == 1 && c.CountKeys("recurring/") == 1 })
+	c.Until("room is reserved for what recurs", func() bool { return c.CountKeys("repeating/orders/yearly") == 1 && c.CountKeys("repeating/") == 1 })
 	require.NoError(t, c.DeleteTask(c.Ctx, "orders", "waits"))
 	c.Until("the queue is ok", func() bool { return c.Status("orders").Health == rota.JobOK })
 }

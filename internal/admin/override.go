@@ -94,7 +94,7 @@ func (w Writer) checkFollowers(ctx context.Context, spec job.Spec) error {
 	after := maps.Clone(before)
 	after[spec.Name] = flow.Vertex{Spec: spec}
 	check := func(name string, graph map[string]flow.Vertex) error {
-		_, err := flow.Check(name, func(name string) (flow.Vertex, bool) { v, ok := graph[name]; return v, ok })
+		_, err := flow.Check(name, time.Now(), func(name string) (flow.Vertex, bool) { v, ok := graph[name]; return v, ok })
 		return err
 	}
 	for follower := range before {

@@ -132,7 +132,7 @@ func (w Writer) CancelRequest(ctx context.Context, name string, id int64) error 
 			return err
 		}
 		layout := cmp.Or(q.Layout, &jobstate.Layout{Shards: j.Parsed.Spec.Shards})
-		record := store.PutNote(name, scheduler.HistoryEntry{
+		record := store.PutHistoryEntry(name, scheduler.HistoryEntry{
 			Attempt: scheduler.Attempt{Outcome: job.Missed, Error: "an operator cancelled what was left of the " + string(q.Cause)},
 			Shards:  layout.Shards, Only: q.Only, Generation: q.Generation, Of: layout.Generation,
 			Cause: q.Cause, Request: id, Written: now.Time, Seq: int(q.Revision % 1000),

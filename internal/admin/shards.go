@@ -44,7 +44,7 @@ func (w Writer) command(ctx context.Context, name string, shard int, command sch
 		if err != nil {
 			return err
 		}
-		edit := store.PutOrder(id, entry, scheduler.Command{Kind: kind, Run: stored.Next})
+		edit := store.PutCommand(id, entry, scheduler.Command{Kind: kind, Run: stored.Next})
 		switch {
 		case stored.Err != nil && kind == scheduler.Reset:
 			// No node can acquire a corrupt record, so it is replaced here. Touching the job makes

@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	// Alarm is the skew that is reported.
-	Alarm = time.Second
 	// Limit is the skew past which two clocks disagree.
 	Limit = 10 * time.Second
 	// step is the least change that makes timers worth setting again.

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/clock"
 	"github.com/rota/rota/internal/store"
 )
@@ -26,7 +27,7 @@ const (
 // is safe for concurrent use.
 type Clock struct {
 	store   *store.Store
-	session *store.Guest
+	session *store.ClientSession
 	own     func() time.Time
 
 	// asking is held during a measurement, so that concurrent callers share one.
@@ -55,7 +56,7 @@ func (m *measurement) valid(own time.Time) bool {
 }
 
 // NewClock returns a clock that corrects own.
-func NewClock(store *store.Store, session *store.Guest, own func() time.Time) *Clock {
+func NewClock(store *store.Store, session *store.ClientSession, own func() time.Time) *Clock {
 	return &Clock{store: store, session: session, own: own, asking: make(chan struct{}, 1)}
 }
 
@@ -97,7 +98,7 @@ func (c *Clock) measureUnless(ctx context.Context, usable func(*measurement) boo
 	case c.asking <- struct{}{}:
 		defer func() { <-c.asking }()
 	case <-ctx.Done():
-		_, err := c.store.Pulses(ctx) // It fails at once, with an error that names etcd's address.
+		_, err := c.store.ClockSamples(ctx) // It fails at once, with an error that names etcd's address.
 		return Time{}, cmp.Or(err, ctx.Err())
 	}
 	if now, ok := known(); ok {
@@ -122,7 +123,7 @@ func (c *Clock) measure(ctx context.Context) (*measurement, error) {
 	}
 	deadline := time.Now().Add(answerTimeout)
 	for wait := 100 * time.Microsecond; ; wait = min(wait*3/2, 20*time.Millisecond) {
-		samples, err := c.store.Pulses(ctx)
+		samples, err := c.store.ClockSamples(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -143,7 +144,7 @@ func (c *Clock) measure(ctx context.Context) (*measurement, error) {
 // nodeRunning reports whether a node is registered that would report the time.
 func (c *Clock) nodeRunning(ctx context.Context) (bool, error) {
 	// With many nodes, the samples are much less to read. A node that has just joined has no sample yet.
-	if samples, err := c.store.Pulses(ctx); err != nil || len(samples) > 0 {
+	if samples, err := c.store.ClockSamples(ctx); err != nil || len(samples) > 0 {
 		return true, err
 	}
 	nodes, err := c.store.Nodes(ctx)
@@ -157,7 +158,7 @@ func (c *Clock) nodeRunning(ctx context.Context) (bool, error) {
 
 // fromAnswers measures from the samples that answer a request, and returns nil if there are none.
 // all means that every node that stores samples has answered.
-func (c *Clock) fromAnswers(samples []store.Pulse, request int64, sent time.Time) (_ *measurement, all bool) {
+func (c *Clock) fromAnswers(samples []store.ClockSample, request int64, sent time.Time) (_ *measurement, all bool) {
 	m := &measurement{fromNodes: true, own: c.Own(), taken: time.Now(), keep: 10 * time.Minute}
 	var bounds clock.Bounds
 	all = true
@@ -172,7 +173,7 @@ func (c *Clock) fromAnswers(samples []store.Pulse, request int64, sent time.Time
 		return nil, false
 	}
 	m.correction = bounds.Correction(m.own)
-	if m.correction.Abs() > clock.Alarm {
+	if m.correction.Abs() > failover.SkewWarning {
 		m.keep = time.Second // One side is wrong, and may be corrected at any moment.
 	}
 	return m, all
@@ -180,7 +181,7 @@ func (c *Clock) fromAnswers(samples []store.Pulse, request int64, sent time.Time
 
 // fromStored measures from samples of unknown age. It keeps the last correction if that fits
 // them, because it may be more exact.
-func (c *Clock) fromStored(samples []store.Pulse, keep time.Duration) *measurement {
+func (c *Clock) fromStored(samples []store.ClockSample, keep time.Duration) *measurement {
 	m := &measurement{fromNodes: len(samples) > 0, own: c.Own(), taken: time.Now(), keep: keep}
 	if last := c.last.Load(); last.valid(m.own) {
 		m.correction = last.correction
@@ -188,7 +189,7 @@ func (c *Clock) fromStored(samples []store.Pulse, keep time.Duration) *measureme
 	if len(samples) == 0 {
 		return m
 	}
-	p := slices.MinFunc(samples, func(a, b store.Pulse) int { return cmp.Compare(a.MaxAge, b.MaxAge) })
+	p := slices.MinFunc(samples, func(a, b store.ClockSample) int { return cmp.Compare(a.MaxAge, b.MaxAge) })
 	// That node's clock may be ahead of the others'.
 	bounds := clock.Bounds{Earliest: p.Wall.Add(-clock.Limit), Latest: p.Wall.Add(p.MaxAge)}
 	switch {
@@ -205,7 +206,7 @@ func (c *Clock) fromStored(samples []store.Pulse, keep time.Duration) *measureme
 // of the nodes' samples.
 func (c *Clock) Observe(ctx context.Context) error {
 	last := c.last.Load()
-	samples, err := c.store.Pulses(ctx)
+	samples, err := c.store.ClockSamples(ctx)
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ type Conn struct {
 type shared struct {
 	Namespace string
 	Store     *store.Store
-	Session   *store.Guest
+	Session   *store.ClientSession
 	// formatKnown means that this build can read the namespace, and migrated that it needs no migration.
 	formatKnown, migrated atomic.Bool
 	// queues holds the *store.Queue last read under each name. Each write checks that its queue is unchanged.
@@ -48,7 +48,7 @@ type shared struct {
 func New(client *clientv3.Client, namespace string) *Conn {
 	c := &Conn{shared: &shared{Namespace: namespace}}
 	c.Store = c.withFormat1Windows(store.NewStore(client, namespace, nil))
-	c.Session = c.Store.NewGuest()
+	c.Session = c.Store.NewClientSession()
 	c.Clock = NewClock(c.Store, c.Session, time.Now)
 	return c
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rota/rota/internal/clock"
+	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/internal/status"
@@ -103,7 +103,7 @@ func (c *Cluster) checkNodes() []Check {
 		if !answered {
 			problems = append(problems, name+" is registered but does not answer; it may have just died")
 		}
-		if report.Skew.Abs() > clock.Alarm {
+		if report.Skew.Abs() > failover.SkewWarning {
 			skewed = append(skewed, fmt.Sprintf("the clock of %s differs from this machine's by %v", name, report.Skew.Round(100*time.Millisecond)))
 		}
 		for _, text := range report.Problems {
@@ -117,7 +117,7 @@ func (c *Cluster) checkNodes() []Check {
 		{Name: "rights", Level: OK, Text: "this user can read and write the namespace"},
 		check("nodes", Problem, problems, fmt.Sprintf("%d running, and all answer", len(c.Nodes)), "See those nodes' logs."),
 		check("warnings", Warning, warnings, "no node has a warning", ""),
-		check("clocks", Warning, skewed, fmt.Sprintf("within %v of this machine's", clock.Alarm),
+		check("clocks", Warning, skewed, fmt.Sprintf("within %v of this machine's", failover.SkewWarning),
 			"Check NTP on those nodes. If all differ by the same amount, check it on this machine."),
 	}
 }

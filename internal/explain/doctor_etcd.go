@@ -82,7 +82,7 @@ func (s *Space) checkUsage() Check {
 		c.Text += "; it is being compacted"
 	case u.Committed() > u.Limit(quota.Tasks)-u.Step():
 		c.Level, c.Advice = Problem, "Only small writes are accepted. Delete failed tasks, compact and defragment etcd, or raise its quota."
-	case u.Scattered():
+	case u.Fragmented():
 		c.Level, c.Advice = Warning, "The database file has nearly reached the quota, so fewer tasks are accepted. Defragment etcd."
 	case u.Committed() > u.Quota*5/8:
 		c.Level, c.Advice = Warning, "Tasks are refused once etcd is three quarters full. Raise the quota or, if the leader may not compact, turn on etcd's auto-compaction."

@@ -14,29 +14,29 @@ import (
 
 func (s *Snapshot) isFollowUp() bool { return len(s.Job.Parsed.Spec.After) > 0 }
 
-func (s *Snapshot) rounds() []flow.Round { return s.Flow.Rounds(s.Upstreams, &s.Job.Parsed.Timeline) }
+func (s *Snapshot) rounds() []flow.Window { return s.Flow.Windows(s.Upstreams, &s.Job.Parsed.Timeline) }
 
 // AwaitedRound returns the upstream runs whose sub-tasks a follow-up's answer depends on, if
 // there are any. The caller then fills in s.SubTasks.
-func AwaitedRound(s *Snapshot) (flow.Round, bool) {
+func AwaitedRound(s *Snapshot) (flow.Window, bool) {
 	x := s.explainer()
 	round, ok := x.round()
 	return round, ok && x.waitsForUpstreams() && len(round.Failed()) == 0
 }
 
 // round returns the upstream runs for the window that contains the time, once every upstream shard has run.
-func (x explainer) round() (flow.Round, bool) {
+func (x explainer) round() (flow.Window, bool) {
 	for _, round := range x.rounds() {
 		if round.Holds(x.at) {
 			return round, true
 		}
 	}
-	return flow.Round{}, false
+	return flow.Window{}, false
 }
 
 // waitsForUpstreams reports whether the leader has not yet released the follow-up's run.
 func (x explainer) waitsForUpstreams() bool {
-	return x.isFollowUp() && !x.at.IsZero() && !x.Flow.Settled(x.at) &&
+	return x.isFollowUp() && !x.at.IsZero() && !x.Flow.IsDecided(x.at) &&
 		!slices.ContainsFunc(x.Runs, func(r history.Run) bool { return r.ScheduledAt.Equal(x.at) }) &&
 		!slices.ContainsFunc(x.Job.Requests, func(q *scheduler.Request) bool { return slices.ContainsFunc(q.Fires, x.at.Equal) })
 }
@@ -48,7 +48,7 @@ func (x explainer) upstreams() (all []Upstream) {
 		if run := u.Fire(x.at); x.at.IsZero() || waiting && !run.Succeeded() {
 			up.Verdict = Pending
 			if run != nil {
-				up.Failed, up.Missing = run.Outstanding()
+				up.Failed, up.Missing = run.FailedAndMissing()
 			}
 			if len(up.Failed) > 0 {
 				up.Verdict = Failed
@@ -71,7 +71,7 @@ func (x explainer) followUpNotes() (notes []Finding) {
 			break
 		}
 	}
-	if stall := x.Flow.Stall; x.Flow.Blocked > 0 && stall.Reason != "" && stall.Reason != flow.FailedUpstream && !stall.Holds(x.at) {
+	if stall := x.Flow.OldestBlocked; x.Flow.Blocked > 0 && stall.Reason != "" && stall.Reason != flow.FailedUpstream && !stall.Holds(x.at) {
 		note(stall.At, stall.Why())
 	}
 	return notes
@@ -81,7 +81,7 @@ func (x explainer) followUpNotes() (notes []Finding) {
 func (x explainer) waitingFindings(upstreams []Upstream) (findings []Finding) {
 	if round, ok := x.round(); ok {
 		for _, run := range round.Failed() {
-			failed, _ := run.Outstanding()
+			failed, _ := run.FailedAndMissing()
 			findings = append(findings, x.failedUpstream(run.Job, failed, run.At))
 		}
 		if len(findings) == 0 {
@@ -127,7 +127,7 @@ func (s *Snapshot) subTasksFinding() Finding {
 	tasks := &s.SubTasks
 	waits := fmt.Sprintf("The run waits for sub-tasks on %q", tasks.Queue)
 	switch tasks.Progress {
-	case flow.Over:
+	case flow.Finished:
 		return Finding{Verdict: Pending, Text: "The upstream runs have succeeded. The leader will release this run, unless the job is paused, being resized or far behind."}
 	case flow.Deleted:
 		return Finding{Verdict: Blocked, Text: fmt.Sprintf("The sub-tasks' queue %q has been deleted, so they may not have run.", tasks.Queue)}

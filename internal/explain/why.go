@@ -134,7 +134,7 @@ func (s *Snapshot) knownTimes(until time.Time) (times []time.Time) {
 	}
 	for _, u := range s.Upstreams {
 		for _, run := range u.Fires() {
-			if !s.Flow.Settled(run.At) || asked {
+			if !s.Flow.IsDecided(run.At) || asked {
 				times = append(times, run.At)
 			}
 		}

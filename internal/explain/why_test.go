@@ -142,7 +142,7 @@ func TestTheLatestRunOfAllShards(t *testing.T) {
 func TestWhatAFollowUpWaitsFor(t *testing.T) {
 	s := snapshotOf(t, `"after":["load"]`)
 	s.Root = snapshotOf(t, hourly).Job.Parsed
-	s.Upstreams = []flow.Upstream{{Name: "load", Ledger: &flow.Ledger{}}}
+	s.Upstreams = []flow.Upstream{{Name: "load", Receipts: &flow.Receipts{}}}
 	finish := func(shard int, failed bool) {
 		s.Upstreams[0].Put(scheduler.Receipt{Since: hour(11), Fire: hour(12), Shard: shard, Shards: 2, Failed: failed}, 1, 0, hour(12))
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/rota/rota/internal/timeutil"
 )
 
-// Stall says which window of a follow-up is blocked, and why. The leader stores it in the State
+// BlockedWindow says which window of a follow-up is blocked, and why. The leader stores it in the State
 // only when it changes, so a healthy follow-up costs no extra write.
-type Stall struct {
+type BlockedWindow struct {
 	Span
 	Reason Reason `json:"reason"`
 	// Job is the upstream or the queue that the window waits for, if any.
@@ -33,7 +33,7 @@ const (
 )
 
 // Why returns the reason for an operator. It continues a sentence that begins with the window.
-func (s Stall) Why() string {
+func (s BlockedWindow) Why() string {
 	switch s.Reason {
 	case FailedUpstream:
 		return fmt.Sprintf("waits for a failed run of %q to be rerun", s.Job)
@@ -54,13 +54,13 @@ func (s Stall) Why() string {
 	}
 }
 
-// HeldUp returns how many of a follow-up's windows are blocked, or given up and not yet stored as
+// BlockedWindows returns how many of a follow-up's windows are blocked, or given up and not yet stored as
 // open, and the oldest of them. The follow-up is healthy only if there are none.
-func (s *State) HeldUp() (n int, oldest Stall) {
+func (s *State) BlockedWindows() (n int, oldest BlockedWindow) {
 	if s.Blocked == 0 && len(s.GivenUp) > 0 {
-		return len(s.GivenUp), Stall{Span: s.GivenUp[0].Span, Reason: GivenUp}
+		return len(s.GivenUp), BlockedWindow{Span: s.GivenUp[0].Span, Reason: GivenUp}
 	}
-	return s.Blocked + len(s.GivenUp), s.Stall
+	return s.Blocked + len(s.GivenUp), s.OldestBlocked
 }
 
 // A window that waits for work that has not failed is blocked once it has waited for BlockedAfter,
@@ -72,7 +72,7 @@ const (
 
 // checkStoppedUpstreams blocks the follow-up if the fires after its last window show that an
 // upstream has stopped.
-func (st *step) checkStoppedUpstreams(waiting []Round) {
+func (st *step) checkStoppedUpstreams(waiting []Window) {
 	s, upstreams := &st.State, st.in.Upstreams
 	from := s.End()
 	for _, window := range waiting {
@@ -81,8 +81,8 @@ func (st *step) checkStoppedUpstreams(waiting []Round) {
 		}
 	}
 	for _, u := range upstreams {
-		if u.State != nil && u.State.Blocked > 0 && u.State.Stall.At.After(from) && !s.Settled(u.State.Stall.At) {
-			st.block(u.State.Stall.Span, MissingRuns, u.Name)
+		if u.State != nil && u.State.Blocked > 0 && u.State.OldestBlocked.At.After(from) && !s.IsDecided(u.State.OldestBlocked.At) {
+			st.block(u.State.OldestBlocked.Span, MissingRuns, u.Name)
 			return
 		}
 	}
@@ -107,13 +107,13 @@ func (st *step) checkStoppedUpstreams(waiting []Round) {
 }
 
 // reachedByAll returns the latest time that every shard has run up to, or zero.
-func (rs *Ledger) reachedByAll() time.Time {
+func (rs *Receipts) reachedByAll() time.Time {
 	seen, shards := map[int]bool{}, 0
 	for _, f := range slices.Backward(rs.Fires()) {
 		if f.Span().IsTrigger() {
 			continue
 		}
-		if f.Closed() {
+		if f.AllRan() {
 			return f.At
 		}
 		for shard := range f.receipts {
@@ -141,7 +141,7 @@ func (st *step) hasLasted(reason Reason, f *Fire) bool {
 
 func (st *step) block(span Span, reason Reason, job string) {
 	if st.State.Blocked == 0 {
-		st.State.Stall = Stall{span, reason, job}
+		st.State.OldestBlocked = BlockedWindow{span, reason, job}
 	}
 	st.State.Blocked++
 }

@@ -42,7 +42,7 @@ func (s State) applySpec(in *Input) State {
 	s.After, s.Scheduled = after, scheduled
 	// The job does not run for windows that were complete before it followed these upstreams, unless
 	// they come after its Start.
-	for _, window := range s.Rounds(in.Upstreams, &noPauses) {
+	for _, window := range s.Windows(in.Upstreams, &noPauses) {
 		waited := slices.ContainsFunc(window.Fires, func(p UpstreamFire) bool {
 			return p.Revision > in.Revision || slices.ContainsFunc(in.Former, func(u Upstream) bool { return u.Name == p.Job })
 		})
@@ -58,7 +58,7 @@ func (s State) leaveUpstreams(in *Input, after []string) State {
 	end := s.End()
 	s = s.withStart(in.Former)
 	var until time.Time
-	for _, window := range s.Rounds(in.Former, &noPauses) {
+	for _, window := range s.Windows(in.Former, &noPauses) {
 		if !window.IsTrigger() {
 			until = window.At
 		}

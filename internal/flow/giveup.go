@@ -59,7 +59,7 @@ func (s State) markIncomplete(span Span) State {
 
 // evict stops keeping an upstream's fire that is past the retention limits. windows are those that
 // waited at the start of the step.
-func (s State) evict(f *Fire, windows []Round) State {
+func (s State) evict(f *Fire, windows []Window) State {
 	span := f.Span()
 	for _, window := range s.AwaitingSuccess {
 		if window.Overlaps(span) {
@@ -70,9 +70,9 @@ func (s State) evict(f *Fire, windows []Round) State {
 	if s.Last.Overlaps(span) {
 		s.Last = Span{}
 	}
-	inWindow := slices.ContainsFunc(windows, func(r Round) bool { return r.Overlaps(span) })
+	inWindow := slices.ContainsFunc(windows, func(r Window) bool { return r.Overlaps(span) })
 	switch {
-	case span.IsTrigger() && !f.Closed() && f.onlyReruns() && !s.Settled(f.At):
+	case span.IsTrigger() && !f.AllRan() && f.onlyReruns() && !s.IsDecided(f.At):
 		return s.MarkDecided(span) // The rerun of a trigger of some shards, which is not followed.
 	case inWindow, span.IsTrigger():
 	case s.Start.IsZero():
@@ -98,7 +98,7 @@ func (s State) Abandon(name string, upstreams []Upstream) State {
 	return s.withStart(upstreams).giveUpWaiting(upstreams, u.lastFire(), fmt.Sprintf(whyDeletion, name))
 }
 
-func (rs *Ledger) lastFire() (last time.Time) {
+func (rs *Receipts) lastFire() (last time.Time) {
 	for _, f := range rs.fires {
 		if !f.Span().IsTrigger() {
 			last = timeutil.Latest(last, f.At)
@@ -109,7 +109,7 @@ func (rs *Ledger) lastFire() (last time.Time) {
 
 // giveUpWaiting gives up the waiting triggers, and all other windows that wait up to a time.
 func (s State) giveUpWaiting(upstreams []Upstream, until time.Time, why string) State {
-	for _, window := range s.Rounds(upstreams, &noPauses) {
+	for _, window := range s.Windows(upstreams, &noPauses) {
 		if window.IsTrigger() || !window.At.After(until) {
 			s = s.giveUp(window.Span, why)
 		}

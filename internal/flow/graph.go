@@ -22,13 +22,13 @@ type Vertex struct {
 
 // Check returns an error if a follow-up could never run. It skips the jobs that lookup does not
 // know, because they may be declared later, and returns their names.
-func Check(name string, lookup func(name string) (Vertex, bool)) (unknown []string, _ error) {
+func Check(name string, now time.Time, lookup func(name string) (Vertex, bool)) (unknown []string, _ error) {
 	w := walk{lookup: lookup, done: map[string]bool{}}
 	if err := w.visit(name, nil); err != nil {
 		return w.unknown, err
 	}
 	_, _, err := Zone(name, lookup)
-	return w.unknown, cmp.Or(checkCommonTime(w.roots), err)
+	return w.unknown, cmp.Or(checkCommonTime(w.roots, now), err)
 }
 
 type walk struct {
@@ -69,10 +69,9 @@ func (w *walk) visit(name string, path []string) error {
 
 // checkCommonTime requires a time that is on the schedules of all these jobs. It ignores their
 // Start, End and Exclude, so that a service still starts after one of the jobs has ended.
-func checkCommonTime(roots []job.Spec) error {
+func checkCommonTime(roots []job.Spec, from time.Time) error {
 	var all []*schedule.Schedule
 	var described []string
-	from := time.Now()
 	for _, root := range roots {
 		times, err := job.Spec{Schedule: root.Schedule, TimeZone: root.TimeZone}.FireTimes()
 		if err != nil {

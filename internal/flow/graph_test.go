@@ -3,6 +3,7 @@ package flow_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -49,7 +50,7 @@ func TestCheck(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			unknown, err := flow.Check("z", c.lookup)
+			unknown, err := flow.Check("z", time.Now(), c.lookup)
 			if require.Empty(t, unknown); c.want == "" {
 				require.NoError(t, err)
 			} else {
@@ -60,7 +61,7 @@ func TestCheck(t *testing.T) {
 }
 
 func TestCheckNamesEachUnknownJobOnce(t *testing.T) {
-	unknown, err := flow.Check("z", graph{"z": after("a", "y", "b"), "y": after("a")}.lookup)
+	unknown, err := flow.Check("z", time.Now(), graph{"z": after("a", "y", "b"), "y": after("a")}.lookup)
 	require.NoError(t, err)
 	require.Equal(t, []string{"a", "b"}, unknown)
 }
@@ -72,8 +73,8 @@ func TestCheckLimitsDepthAndVisitsEachJobOnce(t *testing.T) {
 		v := after(fmt.Sprint("a", level), fmt.Sprint("b", level))
 		g[fmt.Sprint("a", level+1)], g[fmt.Sprint("b", level+1)] = v, v
 	}
-	_, err := flow.Check(fmt.Sprint("a", flow.MaxDepth), g.lookup)
+	_, err := flow.Check(fmt.Sprint("a", flow.MaxDepth), time.Now(), g.lookup)
 	require.NoError(t, err)
-	_, err = flow.Check(fmt.Sprint("a", flow.MaxDepth+1), g.lookup)
+	_, err = flow.Check(fmt.Sprint("a", flow.MaxDepth+1), time.Now(), g.lookup)
 	require.ErrorContains(t, err, "longer than the limit")
 }

@@ -49,7 +49,7 @@ type vertex struct {
 	todo [][]*run
 	// made is the whole truth, of which index holds what has not been cleaned up.
 	made  []*run
-	index *flow.Ledger
+	index *flow.Receipts
 	state flow.State
 	// released lists its windows, and lost the windows that it gave up. open holds those
 	// that have yet to be dismissed.
@@ -89,7 +89,7 @@ func newModel(t *testing.T, seed uint64) *model {
 func (m *model) oneIn(n int) bool { return m.rand.IntN(n) == 0 }
 
 func (m *model) add(shards int) *vertex {
-	v := &vertex{name: fmt.Sprint("job", len(m.jobs)), todo: make([][]*run, shards), index: &flow.Ledger{}}
+	v := &vertex{name: fmt.Sprint("job", len(m.jobs)), todo: make([][]*run, shards), index: &flow.Receipts{}}
 	m.jobs = append(m.jobs, v)
 	return v
 }
@@ -183,7 +183,7 @@ func (r *run) span() flow.Span { return flow.Span{Since: r.Since, At: r.Fire} }
 func (r *run) id() string      { return fmt.Sprint(r.Shard, spans(r.span())) }
 
 // SubTasks implements flow.ProgressReader.
-func (m *model) SubTasks(flow.Round) (flow.Progress, string) { return flow.Over, "" }
+func (m *model) SubTasks(flow.Window) (flow.Progress, string) { return flow.Finished, "" }
 
 // Runs implements flow.ProgressReader.
 func (m *model) Runs(job string, span flow.Span) flow.Progress {
@@ -248,7 +248,7 @@ func (m *model) lead() (changed bool) {
 func (m *model) step(v *vertex) (changed bool) {
 	in := flow.Input{Name: v.name, Own: v.index, Timeline: &v.pauses, Revision: 1, MaxRelease: 1 + m.rand.IntN(4), Now: origin, Reader: m}
 	for _, u := range v.after {
-		upstream := flow.Upstream{Name: u.name, Ledger: u.index, FiresAt: u.firesAt}
+		upstream := flow.Upstream{Name: u.name, Receipts: u.index, FiresAt: u.firesAt}
 		if len(u.after) > 0 {
 			upstream.State = &u.state
 		}
@@ -280,7 +280,7 @@ func (m *model) changeLeader() {
 	for _, v := range m.jobs {
 		stored, err := json.Marshal(v.state)
 		require.NoError(m, err)
-		v.state, v.index = flow.State{}, &flow.Ledger{}
+		v.state, v.index = flow.State{}, &flow.Receipts{}
 		require.NoError(m, json.Unmarshal(stored, &v.state))
 		for _, i := range m.rand.Perm(len(v.made)) {
 			for _, receipt := range slices.Backward(v.made[i].receipts) {

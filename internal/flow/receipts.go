@@ -22,8 +22,8 @@ const (
 // ReceiptOverhead is the bytes that a receipt takes beyond its value, in etcd and in the leader.
 const ReceiptOverhead = 200
 
-// Ledger holds one job's receipts. The zero value is empty.
-type Ledger struct {
+// Receipts holds one job's receipts. The zero value is empty.
+type Receipts struct {
 	// fires is by time, in microseconds.
 	fires map[int64]*Fire
 	bytes int
@@ -60,7 +60,7 @@ type storedReceipt struct {
 }
 
 // Put adds or replaces a receipt that takes so many bytes.
-func (rs *Ledger) Put(r scheduler.Receipt, revision int64, bytes int, now time.Time) {
+func (rs *Receipts) Put(r scheduler.Receipt, revision int64, bytes int, now time.Time) {
 	f := rs.Fire(r.Fire)
 	if f == nil {
 		f = &Fire{At: r.Fire, receipts: map[int][]storedReceipt{}, starts: map[int64]int{}, queues: map[string]int{}, seen: now}
@@ -81,7 +81,7 @@ func (rs *Ledger) Put(r scheduler.Receipt, revision int64, bytes int, now time.T
 }
 
 // Remove drops a receipt, if it is there.
-func (rs *Ledger) Remove(at time.Time, shard int, request int64) {
+func (rs *Receipts) Remove(at time.Time, shard int, request int64) {
 	f := rs.Fire(at)
 	if f == nil {
 		return
@@ -97,7 +97,7 @@ func (f *Fire) without(shard int, request int64) []storedReceipt {
 	return slices.DeleteFunc(slices.Clone(f.receipts[shard]), func(e storedReceipt) bool { return e.request == request })
 }
 
-func (rs *Ledger) replace(f *Fire, shard int, receipts []storedReceipt) {
+func (rs *Receipts) replace(f *Fire, shard int, receipts []storedReceipt) {
 	rs.count(f, f.receipts[shard], -1)
 	rs.count(f, receipts, 1)
 	f.receipts[shard] = receipts
@@ -106,7 +106,7 @@ func (rs *Ledger) replace(f *Fire, shard int, receipts []storedReceipt) {
 	}
 }
 
-func (rs *Ledger) count(f *Fire, receipts []storedReceipt, by int) {
+func (rs *Receipts) count(f *Fire, receipts []storedReceipt, by int) {
 	if len(receipts) == 0 {
 		return
 	}
@@ -137,27 +137,27 @@ func add[K comparable](counts map[K]int, key K, by int) {
 }
 
 // SetSubTaskBytes sets the size of the results of a fire's sub-tasks.
-func (rs *Ledger) SetSubTaskBytes(f *Fire, bytes int) {
+func (rs *Receipts) SetSubTaskBytes(f *Fire, bytes int) {
 	more := bytes - f.subTaskBytes
 	f.subTaskBytes, f.bytes, rs.bytes = bytes, f.bytes+more, rs.bytes+more
 }
 
 // Fire returns the receipts for a time, or nil if there are none.
-func (rs *Ledger) Fire(at time.Time) *Fire { return rs.fires[at.UnixMicro()] }
+func (rs *Receipts) Fire(at time.Time) *Fire { return rs.fires[at.UnixMicro()] }
 
 // Fires returns all fires, oldest first.
-func (rs *Ledger) Fires() []*Fire {
+func (rs *Receipts) Fires() []*Fire {
 	return slices.SortedFunc(maps.Values(rs.fires), func(a, b *Fire) int { return a.At.Compare(b.At) })
 }
 
 // Empty reports whether there is no receipt.
-func (rs *Ledger) Empty() bool { return len(rs.fires) == 0 }
+func (rs *Receipts) Empty() bool { return len(rs.fires) == 0 }
 
 // Backlogged reports whether there are more fires than are always kept.
-func (rs *Ledger) Backlogged() bool { return len(rs.fires) > minFires }
+func (rs *Receipts) Backlogged() bool { return len(rs.fires) > minFires }
 
 // Revision returns the revision of the newest receipt in a span, including its start, or 0.
-func (rs *Ledger) Revision(span Span) (revision int64) {
+func (rs *Receipts) Revision(span Span) (revision int64) {
 	for _, f := range rs.fires {
 		if !f.At.Before(span.Since) && !f.At.After(span.At) {
 			revision = max(revision, f.Revision)
@@ -171,7 +171,7 @@ func (rs *Ledger) Revision(span Span) (revision int64) {
 //
 // The limits are 50% higher for a fire that a released run is about to read. Otherwise the run
 // after a long pause would lose its results as soon as one more fire arrived.
-func (rs *Ledger) OverLimit(now time.Time, aboutToRead func(*Fire) bool) (overLimit []*Fire) {
+func (rs *Receipts) OverLimit(now time.Time, aboutToRead func(*Fire) bool) (overLimit []*Fire) {
 	fires, bytes := rs.Fires(), rs.bytes
 	for i, f := range fires {
 		left := len(fires) - i
@@ -191,11 +191,11 @@ func (rs *Ledger) OverLimit(now time.Time, aboutToRead func(*Fire) bool) (overLi
 	return overLimit
 }
 
-// Closed reports whether every shard has ended its run for this time, with or without success.
-func (f *Fire) Closed() bool { return f != nil && len(f.receipts) >= f.Shards }
+// AllRan reports whether every shard has ended its run for this time, with or without success.
+func (f *Fire) AllRan() bool { return f != nil && len(f.receipts) >= f.Shards }
 
 // Succeeded reports whether every shard has succeeded for this time.
-func (f *Fire) Succeeded() bool { return f.Closed() && f.failed == 0 }
+func (f *Fire) Succeeded() bool { return f.AllRan() && f.failed == 0 }
 
 // Span returns the widest of the runs' windows.
 func (f *Fire) Span() Span {
@@ -222,8 +222,8 @@ func (f *Fire) FannedOut() (shards []int) {
 
 func (f *Fire) newest(shard int) storedReceipt { return f.receipts[shard][len(f.receipts[shard])-1] }
 
-// Outstanding returns the shards that have failed, and those that have not run.
-func (f *Fire) Outstanding() (failed, missing []int) {
+// FailedAndMissing returns the shards that have failed, and those that have not run.
+func (f *Fire) FailedAndMissing() (failed, missing []int) {
 	for shard := range f.Shards {
 		if len(f.receipts[shard]) == 0 {
 			missing = append(missing, shard)

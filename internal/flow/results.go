@@ -18,8 +18,8 @@ import (
 type Output struct {
 	Job    string
 	Window Span
-	// Reporting means that the job is known to leave results or sub-tasks.
-	Reporting bool
+	// LeavesResults means that the job is known to leave results or sub-tasks.
+	LeavesResults bool
 	// Intact means that nothing has been cleaned up since the window was released.
 	Intact bool
 
@@ -164,7 +164,7 @@ func (o *Output) missingRun(runs []*runOutput) string {
 		return fmt.Sprintf("%q has no results for this window: they have been cleaned up, or the job was deleted or not yet followed", o.Job)
 	}
 	// A job may have run before it was followed. That does no harm if it leaves nothing.
-	leavesNothing := o.Intact && !o.Reporting && !slices.ContainsFunc(runs, func(r *runOutput) bool { return r.hadResult || r.fannedOut })
+	leavesNothing := o.Intact && !o.LeavesResults && !slices.ContainsFunc(runs, func(r *runOutput) bool { return r.hadResult || r.fannedOut })
 	from := o.Window.Since
 	if first := runs[0]; first.First || leavesNothing {
 		from = timeutil.Latest(from, first.Since)
@@ -222,7 +222,7 @@ const setOnRepeat = "; call SetResult on every success, also when the work had b
 
 // missingRunResult finds a repeated run that seems to have skipped its work, and with it its result.
 func (o *Output) missingRunResult(runs []*runOutput) string {
-	results, anything := resultPattern{}, resultPattern{anyLeft: o.Reporting}
+	results, anything := resultPattern{}, resultPattern{anyLeft: o.LeavesResults}
 	for _, run := range runs {
 		results.add(run.hadResult, run.Repeat)
 		anything.add(run.hadResult || run.fannedOut, run.Repeat)

@@ -45,7 +45,7 @@ func TestResultsAreWholeOrSayWhatIsMissing(t *testing.T) {
 		return func(o *flow.Output) { o.AddSucceeded(id(queue, task), value(result), repeat) }
 	}
 	split := run(0, 0, 4, "", alone, fansOut)
-	reporting, intact := func(o *flow.Output) { o.Reporting = true }, func(o *flow.Output) { o.Intact = true }
+	reporting, intact := func(o *flow.Output) { o.LeavesResults = true }, func(o *flow.Output) { o.Intact = true }
 
 	for name, c := range map[string]struct {
 		adds          []add

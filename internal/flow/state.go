@@ -39,31 +39,31 @@ type State struct {
 	// HistoryEntries counts the entries written for windows that were given up.
 	HistoryEntries int `json:"lost,omitempty"`
 
-	// Reporting lists the upstreams that left results or sub-tasks for the last window.
-	Reporting []string `json:"reporting,omitempty"`
+	// LeavesResults lists the upstreams that left results or sub-tasks for the last window.
+	LeavesResults []string `json:"reporting,omitempty"`
 
 	// Blocked counts the blocked windows, and OldestBlocked describes the oldest. Format 1 stored only
 	// the count.
-	Blocked int   `json:"blocked,omitempty"`
-	Stall   Stall `json:"stall,omitzero"`
+	Blocked       int           `json:"blocked,omitempty"`
+	OldestBlocked BlockedWindow `json:"stall,omitzero"`
 }
 
 // Equal reports whether two states mean the same.
 func (s *State) Equal(o *State) bool {
-	return slices.Equal(s.After, o.After) && slices.Equal(s.Reporting, o.Reporting) &&
+	return slices.Equal(s.After, o.After) && slices.Equal(s.LeavesResults, o.LeavesResults) &&
 		s.Start.Equal(o.Start) && s.Scheduled.Equal(o.Scheduled) && s.Unfollowed.equal(o.Unfollowed) &&
 		slices.EqualFunc(s.Decided, o.Decided, Span.equal) && slices.EqualFunc(s.Triggers, o.Triggers, time.Time.Equal) &&
 		slices.EqualFunc(s.AwaitingSuccess, o.AwaitingSuccess, Span.equal) && s.Last.equal(o.Last) &&
 		slices.EqualFunc(s.GivenUp, o.GivenUp, func(a, b GivenUpWindow) bool { return a.equal(b.Span) }) &&
 		slices.EqualFunc(s.Incomplete, o.Incomplete, Span.equal) && s.HistoryEntries == o.HistoryEntries &&
-		s.Blocked == o.Blocked && s.Stall.equal(o.Stall.Span) && s.Stall.Reason == o.Stall.Reason && s.Stall.Job == o.Stall.Job
+		s.Blocked == o.Blocked && s.OldestBlocked.equal(o.OldestBlocked.Span) && s.OldestBlocked.Reason == o.OldestBlocked.Reason && s.OldestBlocked.Job == o.OldestBlocked.Job
 }
 
 // Empty reports whether there is nothing to store: the job has no upstreams and no windows left to open.
 func (s *State) Empty() bool { return len(s.After) == 0 && len(s.GivenUp) == 0 }
 
-// Settled reports whether a fire has been released or given up.
-func (s *State) Settled(fire time.Time) bool {
+// IsDecided reports whether a fire has been released or given up.
+func (s *State) IsDecided(fire time.Time) bool {
 	if jobstate.OffSchedule(fire) {
 		return slices.ContainsFunc(s.Triggers, fire.Equal)
 	}
@@ -79,7 +79,7 @@ func (s *State) undecided(span Span) []Span {
 	switch {
 	case !span.IsTrigger():
 		return s.Decided.gaps(span)
-	case s.Settled(span.At):
+	case s.IsDecided(span.At):
 		return nil
 	default:
 		return []Span{span}
@@ -101,16 +101,16 @@ func (s *State) Awaits(fire time.Time) bool {
 
 // AboutToRead reports whether an upstream's fire is in a released window that some shard of the
 // follow-up has not run yet. own is the follow-up's receipts.
-func (s *State) AboutToRead(f *Fire, own *Ledger) bool {
+func (s *State) AboutToRead(f *Fire, own *Receipts) bool {
 	span := f.Span()
-	return slices.ContainsFunc(s.AwaitingSuccess, func(window Span) bool { return window.Overlaps(span) && !own.Fire(window.At).Closed() })
+	return slices.ContainsFunc(s.AwaitingSuccess, func(window Span) bool { return window.Overlaps(span) && !own.Fire(window.At).AllRan() })
 }
 
 // Release marks a window as handed to the follow-up's shards.
-func (s State) Release(window Round) State {
+func (s State) Release(window Window) State {
 	s.AwaitingSuccess = append(slices.Clip(s.AwaitingSuccess), window.Span)
 	if len(window.Fires) > 0 {
-		s.Reporting = window.jobsWithResults()
+		s.LeavesResults = window.jobsWithResults()
 	}
 	return s.MarkDecided(window.Span)
 }
@@ -131,7 +131,7 @@ const triggersKept = 50
 
 // Prune forgets the windows for which the follow-up's own receipts show success, and the old
 // triggers for which no upstream has receipts.
-func (s State) Prune(own *Ledger, upstreams []Upstream) State {
+func (s State) Prune(own *Receipts, upstreams []Upstream) State {
 	s.AwaitingSuccess = slices.DeleteFunc(slices.Clone(s.AwaitingSuccess), func(window Span) bool {
 		done := own.Fire(window.At).Succeeded()
 		if done {

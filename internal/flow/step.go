@@ -17,7 +17,7 @@ type Input struct {
 	Upstreams, Former []Upstream
 	// Name, Own, Timeline and Revision are the job's.
 	Name     string
-	Own      *Ledger
+	Own      *Receipts
 	Timeline *jobstate.Timeline
 	Revision int64
 	// MaxRelease is how many windows may be released now. If it is 0 for a reason that may last,
@@ -35,7 +35,7 @@ type Input struct {
 // must arrange for another step.
 type ProgressReader interface {
 	// SubTasks says how far a window's sub-tasks have come, and on which queue.
-	SubTasks(window Round) (_ Progress, queue string)
+	SubTasks(window Window) (_ Progress, queue string)
 	// Runs says whether a job still has runs to make in a span. It must not answer Finished if the
 	// job's receipts are out of date there.
 	Runs(job string, span Span) Progress
@@ -52,8 +52,8 @@ const (
 	Paused
 	// Failed work waits for an operator.
 	Failed
-	// Over means that nothing is left to do. Deleted means that the sub-tasks' queue was deleted.
-	Over
+	// Finished means that nothing is left to do. Deleted means that the sub-tasks' queue was deleted.
+	Finished
 	Deleted
 )
 
@@ -75,18 +75,18 @@ type step struct {
 
 // Step decides what a follow-up does next.
 func (s State) Step(in Input) Decision {
-	st := step{Decision{State: s.Prune(in.Own, in.Upstreams).applySpec(&in)}, &in, s.Stall.Reason}
+	st := step{Decision{State: s.Prune(in.Own, in.Upstreams).applySpec(&in)}, &in, s.OldestBlocked.Reason}
 	if len(in.Upstreams) == 0 {
 		return st.Decision
 	}
-	st.State.Blocked, st.State.Stall = 0, Stall{}
+	st.State.Blocked, st.State.OldestBlocked = 0, BlockedWindow{}
 	st.forgetClosed()
 	st.keepForOpenWindows()
 
 	windows, end := st.State.waitingWindows(in.Upstreams, in.Timeline)
 	st.setStart(windows)
 	waiting := slices.Concat(windows, st.gaps(windows, end))
-	slices.SortStableFunc(waiting, func(a, b Round) int { return a.At.Compare(b.At) })
+	slices.SortStableFunc(waiting, func(a, b Window) int { return a.At.Compare(b.At) })
 	for i, window := range waiting {
 		if len(window.Fires) == 0 {
 			st.decideGap(window.Span)
@@ -113,10 +113,10 @@ func (s State) Step(in Input) Decision {
 // example after a dismissal.
 func (st *step) forgetClosed() {
 	s, in := &st.State, st.in
-	closed := func(span Span) bool { return in.Reader.Runs(in.Name, span) == Over }
+	closed := func(span Span) bool { return in.Reader.Runs(in.Name, span) == Finished }
 	s.AwaitingSuccess = slices.DeleteFunc(slices.Clone(s.AwaitingSuccess), func(window Span) bool {
 		// A window whose run was cancelled has no receipts, but a later one soon succeeds.
-		return (in.Own.Fire(window.At).Closed() || s.Last.At.After(window.At)) && closed(window)
+		return (in.Own.Fire(window.At).AllRan() || s.Last.At.After(window.At)) && closed(window)
 	})
 	if len(s.GivenUp) == 0 {
 		s.Incomplete = slices.DeleteFunc(slices.Clone(s.Incomplete), closed)
@@ -128,7 +128,7 @@ func (st *step) forgetClosed() {
 func (st *step) keepForOpenWindows() {
 	for _, u := range st.in.Upstreams {
 		for _, f := range u.fires {
-			if f.reruns > 0 && !st.State.Needs(f, false) && st.in.Reader.Runs(st.in.Name, f.Span()) != Over {
+			if f.reruns > 0 && !st.State.Needs(f, false) && st.in.Reader.Runs(st.in.Name, f.Span()) != Finished {
 				st.State = st.State.markIncomplete(f.Span())
 			}
 		}
@@ -136,7 +136,7 @@ func (st *step) keepForOpenWindows() {
 }
 
 // setStart sets Start at the first window that is not a backfill of earlier times.
-func (st *step) setStart(windows []Round) {
+func (st *step) setStart(windows []Window) {
 	s := &st.State
 	if !s.Start.IsZero() {
 		return
@@ -144,7 +144,7 @@ func (st *step) setStart(windows []Round) {
 	recent := func(span Span) bool { return !span.IsTrigger() && span.At.After(st.in.Timeline.Created) }
 	if i := slices.IndexFunc(s.Decided, recent); i >= 0 {
 		s.Start = s.Decided[i].Since
-	} else if i := slices.IndexFunc(windows, func(r Round) bool { return recent(r.Span) }); i >= 0 {
+	} else if i := slices.IndexFunc(windows, func(r Window) bool { return recent(r.Span) }); i >= 0 {
 		s.Start = windows[i].Since
 	}
 	// If an upstream follow-up is no older than this one, all its windows count, even if its first
@@ -157,7 +157,7 @@ func (st *step) setStart(windows []Round) {
 }
 
 // gaps returns the spans that are in no window although the upstreams have moved past them.
-func (st *step) gaps(windows []Round, end time.Time) (gaps []Round) {
+func (st *step) gaps(windows []Window, end time.Time) (gaps []Window) {
 	s := &st.State
 	if s.Start.IsZero() {
 		return nil
@@ -165,14 +165,14 @@ func (st *step) gaps(windows []Round, end time.Time) (gaps []Round) {
 	end = timeutil.Latest(end, s.End())
 	for _, u := range st.in.Upstreams {
 		// An upstream that gave up its last window leaves no receipt to tell of that.
-		if u.State != nil && !u.State.Awaits(u.State.End()) && !u.Fire(u.State.End()).Closed() {
+		if u.State != nil && !u.State.Awaits(u.State.End()) && !u.Fire(u.State.End()).AllRan() {
 			end = timeutil.Latest(end, u.State.End())
 		}
 	}
 	from := s.Start
 	until := func(t time.Time) {
 		for _, gap := range s.Decided.gaps(Span{from, t}) {
-			gaps = append(gaps, Round{Span: gap})
+			gaps = append(gaps, Window{Span: gap})
 		}
 	}
 	for _, window := range windows {
@@ -202,7 +202,7 @@ func (st *step) decideGap(span Span) {
 			st.block(span, FailedUpstream, u.Name)
 			return
 		}
-		if progress != Over {
+		if progress != Finished {
 			waitsFor = u.Name
 		}
 	}
@@ -212,7 +212,7 @@ func (st *step) decideGap(span Span) {
 			st.block(span, MissingRuns, waitsFor)
 		}
 	case !span.Since.Before(st.State.Unfollowed.Since) && !span.Since.After(st.State.Unfollowed.At):
-		st.release(Round{Span: span})
+		st.release(Window{Span: span})
 	default:
 		st.State = st.State.giveUp(span, whyGap)
 	}
@@ -220,10 +220,10 @@ func (st *step) decideGap(span Span) {
 
 // decideWindow releases a window, gives it up, or lets it wait. behind is how many later ones
 // wait.
-func (st *step) decideWindow(window Round, behind int) {
+func (st *step) decideWindow(window Window, behind int) {
 	reader := st.in.Reader
 	if failed := window.Failed(); len(failed) > 0 {
-		if i := slices.IndexFunc(failed, func(p UpstreamFire) bool { return reader.Runs(p.Job, p.Span()) != Over }); i >= 0 {
+		if i := slices.IndexFunc(failed, func(p UpstreamFire) bool { return reader.Runs(p.Job, p.Span()) != Finished }); i >= 0 {
 			st.block(window.Span, FailedUpstream, failed[i].Job)
 		} else {
 			st.State = st.State.giveUp(window.Span, fmt.Sprintf(whyDismissal, failed[0].Job))
@@ -235,7 +235,7 @@ func (st *step) decideWindow(window Round, behind int) {
 		return
 	}
 	switch progress, queue := reader.SubTasks(window); {
-	case progress == Over:
+	case progress == Finished:
 		if st.rerunsAreComplete(window) {
 			st.release(window)
 		}
@@ -250,7 +250,7 @@ func (st *step) decideWindow(window Round, behind int) {
 
 // rerunsAreComplete reports whether the upstreams that were rerun in a window have no open window
 // there. A backfill may have covered only a part of the one that failed.
-func (st *step) rerunsAreComplete(window Round) bool {
+func (st *step) rerunsAreComplete(window Window) bool {
 	for _, u := range st.in.Upstreams {
 		if !slices.ContainsFunc(window.Fires, func(p UpstreamFire) bool { return p.Job == u.Name && p.reruns > 0 }) {
 			continue
@@ -274,7 +274,7 @@ func (st *step) laterWindows(window Span) int {
 	return int(st.State.End().Sub(window.At) / max(window.At.Sub(window.Since), time.Millisecond))
 }
 
-func (st *step) release(window Round) {
+func (st *step) release(window Window) {
 	switch {
 	case len(st.Release) < st.in.MaxRelease:
 		st.State, st.Release = st.State.Release(window), append(st.Release, window.Span)

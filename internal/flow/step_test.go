@@ -23,12 +23,12 @@ type follower struct {
 }
 
 func follow(upstreams ...flow.Upstream) *follower {
-	f := &follower{runs: flow.Over, subTasks: flow.Over}
-	f.in = flow.Input{Upstreams: upstreams, Own: &flow.Ledger{}, Timeline: &jobstate.Timeline{}, MaxRelease: 100, Now: origin, Reader: f}
+	f := &follower{runs: flow.Finished, subTasks: flow.Finished}
+	f.in = flow.Input{Upstreams: upstreams, Own: &flow.Receipts{}, Timeline: &jobstate.Timeline{}, MaxRelease: 100, Now: origin, Reader: f}
 	return f
 }
 
-func (f *follower) SubTasks(flow.Round) (flow.Progress, string) { return f.subTasks, "queue" }
+func (f *follower) SubTasks(flow.Window) (flow.Progress, string) { return f.subTasks, "queue" }
 
 func (f *follower) Runs(string, flow.Span) flow.Progress {
 	f.asked++
@@ -54,7 +54,7 @@ func (f *follower) edit(upstreams ...flow.Upstream) string {
 }
 
 func (f *follower) blocked() string {
-	return fmt.Sprint(f.Blocked, " ", spans(f.Stall.Span), " ", f.Stall.Reason, " ", f.Stall.Job)
+	return fmt.Sprint(f.Blocked, " ", spans(f.OldestBlocked.Span), " ", f.OldestBlocked.Reason, " ", f.OldestBlocked.Job)
 }
 
 func fail(u flow.Upstream, since, fire int) {
@@ -102,7 +102,7 @@ func TestWaitingWindowsSurviveAnEditOfAfter(t *testing.T) {
 		f.runs = flow.Failed
 		require.Equal(t, "(0,10]", f.step())
 		require.Equal(t, "1 (10,20] failed upstream b", f.blocked())
-		f.runs = flow.Over
+		f.runs = flow.Finished
 		return f, a, b
 	}
 	f, a, _ := waiting()
@@ -238,7 +238,7 @@ func TestALongPauseLosesNoWindowUnseenAndKeepsTheRestForItsRun(t *testing.T) {
 			}
 		}
 	}
-	succeed(flow.Upstream{Ledger: f.in.Own}, at(0), at(1))
+	succeed(flow.Upstream{Receipts: f.in.Own}, at(0), at(1))
 	for second := 1; second <= fires+10; second++ {
 		succeed(a, at(second), at(second+1))
 		if second%100 == 99 || second >= fires {

@@ -36,6 +36,6 @@ func (u *Unfinished) Progress(span Span) Progress {
 	case u.Unlisted, slices.ContainsFunc(u.Requested, requested):
 		return Pending
 	default:
-		return Over
+		return Finished
 	}
 }

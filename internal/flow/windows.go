@@ -11,7 +11,7 @@ import (
 // Upstream is one of the jobs that a follow-up waits for.
 type Upstream struct {
 	Name string
-	*Ledger
+	*Receipts
 	// State is set if the upstream is a follow-up itself. Its fires may then end out of order.
 	State *State
 	// FiresAt reports whether its schedule has a fire at a time. If it is nil, only
@@ -22,8 +22,8 @@ type Upstream struct {
 	Created time.Time
 }
 
-// Round is a span of time that every upstream shard has covered. It gets one run of the follow-up.
-type Round struct {
+// Window is a span of time that every upstream shard has covered. It gets one run of the follow-up.
+type Window struct {
 	Span
 	// Fires are the upstreams' fires in the window.
 	Fires []UpstreamFire
@@ -39,7 +39,7 @@ type UpstreamFire struct {
 }
 
 // Failed returns the fires in which a run that the window waits for has failed.
-func (r Round) Failed() (failed []UpstreamFire) {
+func (r Window) Failed() (failed []UpstreamFire) {
 	for _, p := range r.Fires {
 		if p.failed > 0 {
 			failed = append(failed, p)
@@ -54,7 +54,7 @@ func (r Round) Failed() (failed []UpstreamFire) {
 }
 
 // Succeeded reports whether no run that the window waits for has failed.
-func (r Round) Succeeded() bool { return len(r.Failed()) == 0 }
+func (r Window) Succeeded() bool { return len(r.Failed()) == 0 }
 
 // FanOut names the sub-tasks that a fire's runs have put on one queue.
 type FanOut struct {
@@ -64,7 +64,7 @@ type FanOut struct {
 }
 
 // FanOuts returns the sub-tasks that the window waits for.
-func (r Round) FanOuts() (all []FanOut) {
+func (r Window) FanOuts() (all []FanOut) {
 	for _, p := range slices.Concat(r.Fires, r.Crossing) {
 		for _, queue := range p.Queues() {
 			all = append(all, FanOut{p.Job, p.At, queue})
@@ -74,7 +74,7 @@ func (r Round) FanOuts() (all []FanOut) {
 }
 
 // jobsWithResults returns the upstreams that left results or sub-tasks in the window.
-func (r Round) jobsWithResults() (jobs []string) {
+func (r Window) jobsWithResults() (jobs []string) {
 	for _, p := range r.Fires {
 		if (p.results > 0 || len(p.queues) > 0) && !slices.Contains(jobs, p.Job) {
 			jobs = append(jobs, p.Job)
@@ -83,28 +83,28 @@ func (r Round) jobsWithResults() (jobs []string) {
 	return jobs
 }
 
-// Rounds returns the windows that are neither released nor given up, oldest first.
+// Windows returns the windows that are neither released nor given up, oldest first.
 //
 // A window ends at a time for which every upstream shard ran, or else where [boundaries] says. A
 // time in a pause ends no window and so falls into the next one, unless that has already been
 // released.
-func (s *State) Rounds(upstreams []Upstream, pauses *jobstate.Timeline) []Round {
+func (s *State) Windows(upstreams []Upstream, pauses *jobstate.Timeline) []Window {
 	windows, _ := s.waitingWindows(upstreams, pauses)
 	return windows
 }
 
 // waitingWindows also returns where the last window ends, even if that one is left out because it
 // lacks runs.
-func (s *State) waitingWindows(upstreams []Upstream, pauses *jobstate.Timeline) (windows []Round, previousEnd time.Time) {
+func (s *State) waitingWindows(upstreams []Upstream, pauses *jobstate.Timeline) (windows []Window, previousEnd time.Time) {
 	// behind holds the scheduled fires since the last window, oldest first.
 	var behind []time.Time
 	// These are two because each must be asked about times in order.
 	ends, wider := boundaries{upstreams: upstreams}, boundaries{upstreams: upstreams}
 	for _, at := range s.waitingFires(upstreams) {
-		closed := !slices.ContainsFunc(upstreams, func(u Upstream) bool { return !u.Fire(at).Closed() })
+		closed := !slices.ContainsFunc(upstreams, func(u Upstream) bool { return !u.Fire(at).AllRan() })
 		if jobstate.OffSchedule(at) {
 			if closed {
-				windows = append(windows, Round{Span: Span{at, at}, Fires: firesAt(upstreams, at)})
+				windows = append(windows, Window{Span: Span{at, at}, Fires: firesAt(upstreams, at)})
 			}
 			continue
 		}
@@ -138,7 +138,7 @@ func (s *State) waitingWindows(upstreams []Upstream, pauses *jobstate.Timeline) 
 func (s *State) waitingFires(upstreams []Upstream) (times []time.Time) {
 	for _, u := range upstreams {
 		for _, f := range u.fires {
-			if !s.Settled(f.At) {
+			if !s.IsDecided(f.At) {
 				times = append(times, f.At)
 			}
 		}
@@ -149,9 +149,9 @@ func (s *State) waitingFires(upstreams []Upstream) (times []time.Time) {
 
 // windowEndingAt makes the window that ends at the last of the times. It reaches back until no
 // run's window crosses its start, but not past previousEnd.
-func windowEndingAt(upstreams []Upstream, times []time.Time, crossing []UpstreamFire, previousEnd time.Time, pauses *jobstate.Timeline) Round {
+func windowEndingAt(upstreams []Upstream, times []time.Time, crossing []UpstreamFire, previousEnd time.Time, pauses *jobstate.Timeline) Window {
 	end := times[len(times)-1]
-	window := Round{Span: Span{end, end}, Crossing: crossing}
+	window := Window{Span: Span{end, end}, Crossing: crossing}
 	for _, part := range crossing {
 		window.Since = earlier(window.Since, part.Span().Since)
 	}
@@ -179,11 +179,11 @@ func firesAt(upstreams []Upstream, at time.Time) (parts []UpstreamFire) {
 
 // complete reports whether no run is missing from the middle of the window. A shard
 // makes its scheduled runs in order, so only a follow-up's can be.
-func (r Round) complete(upstreams []Upstream) bool {
+func (r Window) complete(upstreams []Upstream) bool {
 	for _, u := range upstreams {
 		if u.State != nil && slices.ContainsFunc(slices.Concat(r.Fires, r.Crossing), func(part UpstreamFire) bool {
 			since := part.Span().Since
-			return part.Job == u.Name && since.After(r.Since) && !u.Fire(since).Closed()
+			return part.Job == u.Name && since.After(r.Since) && !u.Fire(since).AllRan()
 		}) {
 			return false
 		}

@@ -13,7 +13,7 @@ import (
 
 // upstream has one shard, which has succeeded for each window between the given seconds.
 func upstream(name string, seconds ...int) flow.Upstream {
-	u := flow.Upstream{Name: name, Ledger: &flow.Ledger{}}
+	u := flow.Upstream{Name: name, Receipts: &flow.Receipts{}}
 	for i := 1; i < len(seconds); i++ {
 		succeed(u, at(seconds[i-1]), at(seconds[i]))
 	}
@@ -26,7 +26,7 @@ func succeed(u flow.Upstream, since, fire time.Time) {
 
 // release releases all windows, and returns their windows.
 func release(s *flow.State, pauses []jobstate.Pause, upstreams ...flow.Upstream) (windows string) {
-	for _, window := range s.Rounds(upstreams, &jobstate.Timeline{Pauses: pauses}) {
+	for _, window := range s.Windows(upstreams, &jobstate.Timeline{Pauses: pauses}) {
 		*s, windows = s.Release(window), windows+spans(window.Span)
 	}
 	return windows
@@ -51,7 +51,7 @@ func TestRerunOfATriggerIsNotFollowedAgain(t *testing.T) {
 		succeed(a, triggerAt(second), triggerAt(second))
 		require.NotEmpty(t, release(s, nil, a))
 		a.Remove(triggerAt(second), 0, 0)
-		*s = s.Prune(&flow.Ledger{}, []flow.Upstream{a})
+		*s = s.Prune(&flow.Receipts{}, []flow.Upstream{a})
 	}
 	require.Less(t, len(s.Triggers), 100)
 	succeed(a, triggerAt(160), triggerAt(160))

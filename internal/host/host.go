@@ -20,7 +20,7 @@ type Config struct {
 	Runtime
 	Clock    *clock.Clock
 	Log      *zap.Logger
-	Warnings *health.Board
+	Warnings *health.List
 	// OnEvent may be nil.
 	OnEvent func(job.Event)
 }

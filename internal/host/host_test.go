@@ -63,12 +63,12 @@ func TestIsolatedSuspectsStartOneAtATime(t *testing.T) {
 		time.Sleep(failover.IsolationTime / 2)
 		require.True(t, ask(first))
 		require.False(t, ask(second))
-		require.Len(t, h.Warnings.List(), 1)
+		require.Len(t, h.Warnings.All(), 1)
 
 		h.Suspects.Leave(first)
 		synctest.Wait()
 		require.True(t, second.askedAgain.Load())
 		require.True(t, ask(second))
-		require.Empty(t, h.Warnings.List())
+		require.Empty(t, h.Warnings.All())
 	})
 }

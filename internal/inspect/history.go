@@ -20,7 +20,7 @@ func (r Reader) Runs(ctx context.Context, filter history.Filter) (_ []history.Ru
 	var runs []history.Run
 	if filter.Job == "" {
 		err = r.Call(ctx, func(ctx context.Context) error {
-			jobs, err := r.Store.Survey(ctx)
+			jobs, err := r.Store.Snapshot(ctx)
 			if err == nil {
 				runs, err = r.history(ctx, jobs, filter)
 			}

@@ -27,7 +27,7 @@ type Reader struct{ *connection.Conn }
 func (r Reader) Jobs(ctx context.Context) ([]status.JobStatus, error) { return r.Get(ctx, r.jobs) }
 
 func (r Reader) jobs(ctx context.Context) ([]status.JobStatus, error) {
-	stored, err := r.Store.Survey(ctx)
+	stored, err := r.Store.Snapshot(ctx)
 	if err != nil {
 		return nil, err
 	}

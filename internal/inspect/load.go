@@ -39,7 +39,7 @@ func (r Reader) LoadJob(ctx context.Context, name string, entry store.Entry) (*J
 }
 
 func (r Reader) load(ctx context.Context, name string, entry store.Entry) (*Job, error) {
-	stored, err := r.Store.SurveyJob(ctx, name, entry)
+	stored, err := r.Store.SnapshotJob(ctx, name, entry)
 	if err != nil {
 		return nil, err
 	}

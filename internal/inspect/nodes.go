@@ -149,7 +149,7 @@ func (r Reader) ProbeNodes(ctx context.Context) ([]NodeStatus, error) {
 func (r Reader) askNodes(ctx context.Context, timeout time.Duration, leases []string, each func(string, store.Report)) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	revision, err := r.Store.Ping(ctx)
+	revision, err := r.Store.RequestReports(ctx)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 type etcdBackend struct {
 	*leader
 	*store.Term
-	keeper *store.Keeper
+	keeper *store.SpaceKeeper
 }
 
 // jobRemoved has the freed space counted. It returns the revision that the feed of pages
@@ -130,7 +130,7 @@ func (l *leader) keepHistory(ctx context.Context, e reconcile.FinishResize) (don
 	if err != nil {
 		return false, err
 	}
-	layout := store.FormerLayout{Layout: e.Was.Layout(), Since: e.Was.Since, Until: e.Record.Since, Noted: l.Now()}
+	layout := store.FormerLayout{Layout: e.Was.Layout(), Since: e.Was.Since, Until: e.Record.Since, Ended: l.Now()}
 	edits = append(edits, store.KeepLayout(name, layout).And(store.IfJob(name, entry)))
 	if revisions, err := l.term.Apply(ctx, edits); err != nil || slices.Contains(revisions, 0) {
 		return false, err

@@ -64,7 +64,7 @@ func (l *leader) cleanUp(ctx context.Context, cluster feed) {
 				}
 			}
 		case <-pollPacked:
-			pollPacked, _ = nil, l.term.RemoveVoidSheets(ctx)
+			pollPacked, _ = nil, l.term.RemoveUnusedPacks(ctx)
 		case <-pollRequests.due:
 			l.cleanRequests(ctx, pending)
 			pollRequests.polled(len(pending) > 0)
@@ -141,7 +141,7 @@ func (l *leader) sweepHistory(ctx context.Context) {
 			space.Space = quota.Measured(0, 0, l.Quota)
 		}
 		if minute%60 == 4 || space.InUse > space.Quota*5/8 {
-			_ = l.term.Sweep(ctx, l.Now(), space.Quota/8) // It fails only when the term ends.
+			_ = l.term.CleanUp(ctx, l.Now(), space.Quota/8) // It fails only when the term ends.
 		}
 	}
 }

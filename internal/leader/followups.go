@@ -22,7 +22,7 @@ type followUps struct {
 	linked    map[string]*jobstate.Parsed
 	followers map[string]map[string]struct{}
 	requests  requests
-	receipts  map[string]*flow.Ledger
+	receipts  map[string]*flow.Receipts
 	states    map[string]store.StoredState
 
 	// changed holds the jobs that need a step now, and wakes when others need one.
@@ -85,7 +85,7 @@ func (f *followUps) observe(u store.Update) {
 	now := f.Now()
 	for id, entry := range u.Receipts {
 		receipts := f.receiptsOf(id.Job)
-		store.File(receipts, id, entry, now)
+		store.UpdateLedger(receipts, id, entry, now)
 		setOrDelete(&f.receipts, id.Job, receipts, !receipts.Empty())
 		f.markChanged(id.Job)
 	}
@@ -129,11 +129,11 @@ func (f *followUps) setJob(name string, j *reconcile.Job) {
 	f.markChanged(name)
 }
 
-func (f *followUps) receiptsOf(name string) *flow.Ledger {
+func (f *followUps) receiptsOf(name string) *flow.Receipts {
 	if receipts := f.receipts[name]; receipts != nil {
 		return receipts
 	}
-	return &flow.Ledger{}
+	return &flow.Receipts{}
 }
 
 // pass steps the jobs that have changed or are due, and their followers. It then removes

@@ -101,7 +101,7 @@ func TestAPausedQueueBlocksAFollowUpAfterAWhile(t *testing.T) {
 			time.Sleep(d)
 			state, err := l.Store.State(t.Context(), "sum")
 			require.NoError(t, err)
-			return state.Stall.Reason
+			return state.OldestBlocked.Reason
 		}
 		require.Empty(t, reasonAfter(flow.BlockedAfter-10*time.Millisecond))
 		require.Equal(t, flow.LateSubTasks, reasonAfter(20*time.Millisecond))
@@ -123,14 +123,14 @@ func TestTheRequestOfARemovedJobIsCleanedUp(t *testing.T) {
 func TestSubTasksResultsCountTowardsTheRetentionLimit(t *testing.T) {
 	inBubble(t, func(t *testing.T) {
 		const fires = 8
-		l, now, receipts := elect(t), time.Now().UTC(), &flow.Ledger{}
+		l, now, receipts := elect(t), time.Now().UTC(), &flow.Receipts{}
 		for i := range fires {
 			fire := now.Add(time.Duration(i) * time.Second)
 			receipts.Put(scheduler.Receipt{Fire: fire, Shards: 1, Queues: []string{"orders"}}, 1, flow.MaxBytes/fires-1000, now)
 			l.put("results/"+store.FirePrefix("split", fire)+"0.result/orders/a", strings.Repeat("x", 1000))
 		}
 		f := newFollowUps(l.leader)
-		f.receipts = map[string]*flow.Ledger{"split": receipts}
+		f.receipts = map[string]*flow.Receipts{"split": receipts}
 		require.Empty(t, f.firesOverLimit("split"))
 
 		clear(f.overLimit)
@@ -143,7 +143,7 @@ func TestSubTasksResultsCountTowardsTheRetentionLimit(t *testing.T) {
 // The change may have made etcd refuse the removal of what the job left while it was followed.
 func TestAChangedJobWithReceiptsGetsAStep(t *testing.T) {
 	f := newFollowUps(&leader{})
-	f.receipts = map[string]*flow.Ledger{"was followed": {}}
+	f.receipts = map[string]*flow.Receipts{"was followed": {}}
 	for _, name := range []string{"was followed", "never was"} {
 		f.setJob(name, decodeJob(name, store.Entry{Revision: 7, Value: []byte(`{"spec":{},"generation":1}`)}))
 	}

@@ -32,7 +32,7 @@ func (f *followUps) openGivenUp(ctx context.Context, j *reconcile.Job, state flo
 		Since: last.Since, ScheduledAt: last.At, Fires: 1, Seq: state.HistoryEntries + 1, Shards: j.Spec.Shards, Generation: j.Generation,
 	}
 	state.GivenUp, state.HistoryEntries = nil, entry.Seq
-	return store.PutNote(j.Name, entry), state
+	return store.PutHistoryEntry(j.Name, entry), state
 }
 
 func (f *followUps) openWindows(ctx context.Context, j *reconcile.Job, givenUp []flow.GivenUpWindow) error {

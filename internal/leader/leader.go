@@ -23,7 +23,7 @@ type Config struct {
 	Store      *store.Store
 	Cluster    *store.Cache
 	Now        func() time.Time
-	Warnings   *health.Board
+	Warnings   *health.List
 	Strategies map[string]sharding.Strategy
 	// Compact lets the leader compact etcd. Quota is used if etcd does not report its own.
 	Compact bool
@@ -57,7 +57,7 @@ func Run(ctx context.Context, term *store.Term, config Config) {
 
 	l := &leader{config, term, &jobCache{}}
 	declarations, receipts := config.Store.Declarations(), config.Store.Flows()
-	keeper := &store.Keeper{
+	keeper := &store.SpaceKeeper{
 		Compact: config.Compact, Quota: config.Quota, Now: config.Now, Compacted: config.Compacted,
 		Warn: func(err error) { config.Warnings.Set(topic+"etcd space", err) },
 	}

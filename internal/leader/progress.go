@@ -71,7 +71,7 @@ func (r *progressReader) step(ctx context.Context, state flow.State, in flow.Inp
 }
 
 // SubTasks implements flow.ProgressReader.
-func (r *progressReader) SubTasks(window flow.Round) (flow.Progress, string) {
+func (r *progressReader) SubTasks(window flow.Window) (flow.Progress, string) {
 	now, id := time.Now(), window.At.UnixMicro()
 	poll := r.subTasks[id]
 	if poll == nil {
@@ -80,7 +80,7 @@ func (r *progressReader) SubTasks(window flow.Round) (flow.Progress, string) {
 	if poll.read.IsZero() || !now.Before(poll.nextRead(r.readTook, r.waiting[poll.progress])) {
 		left, err := SubTasksLeft(r.ctx, r.Store, window)
 		poll.read, r.readTook = time.Now(), time.Since(now)
-		if err == nil && left.Progress >= flow.Over {
+		if err == nil && left.Progress >= flow.Finished {
 			return left.Progress, left.Queue
 		} else if err == nil {
 			poll.progress, poll.queue = left.Progress, left.Queue
@@ -102,8 +102,8 @@ type SubTasks struct {
 
 // SubTasksLeft returns the sub-tasks that a window waits for, preferring failed ones.
 // If there are none, its Progress is flow.Over.
-func SubTasksLeft(ctx context.Context, s *store.Store, window flow.Round) (SubTasks, error) {
-	left := SubTasks{Progress: flow.Over}
+func SubTasksLeft(ctx context.Context, s *store.Store, window flow.Window) (SubTasks, error) {
+	left := SubTasks{Progress: flow.Finished}
 	for _, run := range window.FanOuts() {
 		entry, err := s.Job(ctx, run.Queue)
 		if err != nil {
@@ -135,7 +135,7 @@ func SubTasksLeft(ctx context.Context, s *store.Store, window flow.Round) (SubTa
 		default:
 			found.Progress = flow.Pending
 		}
-		if left.Progress == flow.Over {
+		if left.Progress == flow.Finished {
 			left = found
 		}
 	}
@@ -162,10 +162,10 @@ func (r *progressReader) Runs(job string, span flow.Span) flow.Progress {
 	switch {
 	case !fresh && progress != flow.Failed:
 		progress = flow.Unknown
-	case progress == flow.Over:
+	case progress == flow.Finished:
 		// A run closes its window and leaves its receipt in one write. The feed may not have delivered it yet.
 		if revision, err := r.Store.LastReceipt(r.ctx, job, span); err == nil && revision <= r.receiptsOf(job).Revision(span) {
-			return flow.Over
+			return flow.Finished
 		}
 		progress = flow.Unknown
 	}
@@ -184,7 +184,7 @@ func readUnfinished(ctx context.Context, store *store.Store, job string) (u flow
 	if err != nil {
 		return u, err
 	}
-	stored, err := store.SurveyJob(ctx, job, entry)
+	stored, err := store.SnapshotJob(ctx, job, entry)
 	if err != nil {
 		return u, err
 	}

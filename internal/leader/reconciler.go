@@ -35,7 +35,7 @@ type backend interface {
 
 	Refuse(job string, why error)
 	Refused(ctx context.Context) []string
-	Withdraw(ctx context.Context, job string)
+	RemoveRefusal(ctx context.Context, job string)
 }
 
 // reconciler is the loop around reconcile.Reconcile.
@@ -245,7 +245,7 @@ func (r *reconciler) decide(ctx context.Context) []reconcile.Edit {
 	declared := s.Members.Declarations()
 	for _, name := range r.backend.Refused(ctx) {
 		if was, ok := r.declared[name]; ok && !bytes.Equal(was.Spec, declared[name].Spec) {
-			r.backend.Withdraw(ctx, name)
+			r.backend.RemoveRefusal(ctx, name)
 		}
 	}
 	r.declared, r.readmit = declared, nil

@@ -52,7 +52,7 @@ func (f *fakeFeed) send(u store.Update) {
 type fakeBackend struct {
 	t              *testing.T
 	cluster, pages fakeFeed
-	warnings       *health.Board
+	warnings       *health.List
 
 	// mu guards the rest.
 	mu    sync.Mutex
@@ -66,7 +66,7 @@ type fakeBackend struct {
 
 // lead runs a reconciler until the test ends.
 func lead(t *testing.T, config Config) *fakeBackend {
-	b := &fakeBackend{t: t, warnings: health.NewBoard(zap.NewNop()), free: math.MaxInt64}
+	b := &fakeBackend{t: t, warnings: health.NewList(zap.NewNop()), free: math.MaxInt64}
 	b.cluster.ready, b.pages.ready = make(chan struct{}), make(chan struct{})
 	config.Now, config.Warnings = time.Now, b.warnings
 	var wg sync.WaitGroup
@@ -114,7 +114,7 @@ func (b *fakeBackend) Refuse(job string, _ error) {
 	b.call("refuse "+job, func() { b.refused = []string{job} })
 }
 
-func (b *fakeBackend) Withdraw(_ context.Context, job string) {
+func (b *fakeBackend) RemoveRefusal(_ context.Context, job string) {
 	b.call("withdraw "+job, func() { b.refused = nil })
 }
 
@@ -260,11 +260,11 @@ func TestAFailedReadIsReportedAndRepeated(t *testing.T) {
 		b.locked(func() { b.readErr = errors.New("no answer") })
 		b.start(twoShards, `,"deleting":true`)
 		b.expect(0, "read pay")
-		require.Equal(t, []string{`leader: job "pay": no answer`}, b.warnings.List())
+		require.Equal(t, []string{`leader: job "pay": no answer`}, b.warnings.All())
 
 		b.locked(func() { b.readErr = nil })
 		b.expect(reinspectEvery, "read pay", "RemoveJob pay")
-		require.Empty(t, b.warnings.List())
+		require.Empty(t, b.warnings.All())
 	})
 }
 

@@ -87,7 +87,7 @@ func (f *followUps) input(j *reconcile.Job, state flow.State) flow.Input {
 func (f *followUps) upstreams(names []string) []flow.Upstream {
 	upstreams := make([]flow.Upstream, len(names))
 	for i, name := range names {
-		u := flow.Upstream{Name: name, Ledger: f.receiptsOf(name), FiresAt: func(at time.Time) bool { return f.firesAt(name, at) }}
+		u := flow.Upstream{Name: name, Receipts: f.receiptsOf(name), FiresAt: func(at time.Time) bool { return f.firesAt(name, at) }}
 		if _, linked := f.linked[name]; linked {
 			j := f.jobs[name]
 			u.Paused = j.Paused() || slices.ContainsFunc(j.ShardPauses, func(p jobstate.Pause) bool { return p.To.IsZero() })

@@ -32,7 +32,7 @@ func (f *followUps) measureSubTasks(ctx context.Context, name string) {
 			m.first = now
 		}
 		if !now.Before(m.next) {
-			if bytes, err := f.Store.WeighSubTasks(ctx, name, fire.At); err == nil {
+			if bytes, err := f.Store.SubTaskBytes(ctx, name, fire.At); err == nil {
 				receipts.SetSubTaskBytes(fire, bytes)
 			}
 			m.next = time.Now().Add(max(time.Second, 10*time.Since(now), now.Sub(m.first)))

@@ -116,7 +116,7 @@ func (j *format1Job) openDroppedFailures(all subjects, runs []closedRun) {
 	}
 	// A resize removes the counters, so a full ring is all that tells of more failures.
 	for subject, failures := range inHistory {
-		if subject.Generation == j.parsed.Generation || failures < store.NotesKept {
+		if subject.Generation == j.parsed.Generation || failures < store.RingSize {
 			continue
 		}
 		i := slices.IndexFunc(runs, func(r closedRun) bool { return r.Generation == subject.Generation && r.Of == 0 })

@@ -71,13 +71,13 @@ func eachJob(ctx context.Context, s *store.Store, only string, each func(string,
 
 func snapshot(ctx context.Context, s *store.Store, only string) (map[string]*store.StoredJob, error) {
 	if only == "" {
-		return s.Survey(ctx)
+		return s.Snapshot(ctx)
 	}
 	entry, err := s.Job(ctx, only)
 	if err != nil || !entry.Exists() {
 		return nil, err
 	}
-	stored, err := s.SurveyJob(ctx, only, entry)
+	stored, err := s.SnapshotJob(ctx, only, entry)
 	return map[string]*store.StoredJob{only: stored}, err
 }
 

@@ -186,7 +186,7 @@ func TestOldClientsAreEndedOnlyAfterTheGrace(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		require.Zero(f, f.etcd.Writes(prefix+"seq/old/0"))
 		require.NoError(f, node.Context().Err(), "a new session goes on")
-		require.NotZero(f, f.etcd.Writes(prefix+"recurring/mail/digest"))
+		require.NotZero(f, f.etcd.Writes(prefix+"repeating/mail/digest"))
 		format, err := f.store.ReadFormat(f.Context())
 		require.NoError(f, err)
 		require.Zero(f, format.Migrated)

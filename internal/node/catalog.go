@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rota/rota/internal/flow"
 	"github.com/rota/rota/internal/jobstate"
@@ -88,7 +89,7 @@ func (c *catalog) checkFollowUps(spec jobstate.Spec) error {
 	}
 	seen := map[string]bool{spec.Name: true}
 	for names := []string{spec.Name}; len(names) > 0; names = names[1:] {
-		if _, err := flow.Check(names[0], lookup); err != nil && names[0] == spec.Name {
+		if _, err := flow.Check(names[0], time.Now(), lookup); err != nil && names[0] == spec.Name {
 			return fmt.Errorf("After: %w", err)
 		} else if err != nil {
 			return fmt.Errorf("its follow-up %q could never run: %w", names[0], err)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/clock"
 	"github.com/rota/rota/internal/host"
 	"github.com/rota/rota/internal/store"
@@ -60,9 +61,9 @@ func (m *member) storeClockSamples(ctx context.Context, session *store.Session) 
 			}
 			now := m.host.Clock.Read()
 			stored = true
-			err = session.Pulse(ctx, store.Pulse{Wall: now.Own, MaxAge: wait + m.config.LeaseTTL + time.Second, Distrusted: !now.Trusted})
+			err = session.PutClockSample(ctx, store.ClockSample{Wall: now.Own, MaxAge: wait + m.config.LeaseTTL + time.Second, Distrusted: !now.Trusted})
 		case stored:
-			err = session.RemovePulse(ctx)
+			err = session.RemoveClockSample(ctx)
 			stored = err != nil
 		}
 		if err != nil {
@@ -104,7 +105,7 @@ func (w *watcher) reportClock(now clock.Reading) {
 			"correct the clock, or restart the node if it is right", off)
 	case !now.Trusted:
 		problem = fmt.Errorf("it is %v off from its peers, so this node takes no work; correct whichever clock is wrong", off)
-	case ahead.Abs() > clock.Alarm:
+	case ahead.Abs() > failover.SkewWarning:
 		warning = fmt.Errorf("it is %v off from a peer's", ahead.Round(time.Second))
 	}
 	w.problems.Set("clock", problem)

@@ -25,7 +25,7 @@ type member struct {
 	catalog  *catalog
 	shards   *shard.Set
 	watcher  *watcher
-	problems *health.Board
+	problems *health.List
 	// checkCatalog refuses declarations that conflict with etcd, and report describes the node.
 	checkCatalog func() error
 	report       func() store.Report

@@ -57,7 +57,7 @@ type Node struct {
 
 	drainTimeout time.Duration
 	// problems stop the node from working, while the host's warnings do not.
-	problems *health.Board
+	problems *health.List
 	// The user's logger and hook may block, so they are called on goroutines of their own.
 	logs   *relay.Relay[func()]
 	events *relay.Relay[job.Event]
@@ -68,11 +68,11 @@ func New(client *clientv3.Client, config Config) *Node {
 	log, logs := relay.Logger(config.Logger)
 	n := &Node{
 		system: &host.System{}, catalog: newCatalog(), drainTimeout: config.DrainTimeout,
-		problems: health.NewBoard(log), logs: logs, events: relay.New(1<<16, safeHook(config.OnEvent, log)),
+		problems: health.NewList(log), logs: logs, events: relay.New(1<<16, safeHook(config.OnEvent, log)),
 	}
 	n.host = host.New(host.Config{
 		Namespace: config.Namespace, Name: config.Node.Name, Build: config.Node.Build,
-		Runtime: n.system, Clock: clock.New(config.Now, config.LeaseTTL), Log: log, Warnings: health.NewBoard(log),
+		Runtime: n.system, Clock: clock.New(config.Now, config.LeaseTTL), Log: log, Warnings: health.NewList(log),
 	})
 	if config.OnEvent != nil {
 		n.host.OnEvent = n.events.Send

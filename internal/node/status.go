@@ -23,7 +23,7 @@ func (n *Node) Status() Status {
 	m := n.member
 	status := Status{
 		Leader: m.term.Load() != nil, Shards: n.shards.Owned(), Running: int(n.host.Running.Load()),
-		WritesFailing: n.problems.Has(store.Writing), Warnings: n.host.Warnings.List(),
+		WritesFailing: n.problems.Has(store.Writing), Warnings: n.host.Warnings.All(),
 		Compactions: int(m.compactions.Load()), EarlyCompactions: int(m.earlyCompactions.Load()),
 	}
 	// In this order, as the node has its session before it gives up the standby's.
@@ -48,7 +48,7 @@ func (n *Node) Status() Status {
 	case !status.Renewed:
 		status.Problems = []string{"etcd has not renewed the lease, so no run starts"}
 	}
-	status.Problems = append(status.Problems, n.problems.List()...)
+	status.Problems = append(status.Problems, n.problems.All()...)
 	if dropped := n.events.Dropped(); dropped > 0 {
 		status.Warnings = append(status.Warnings, fmt.Sprintf("the event hook is too slow: %d events were dropped", dropped))
 	}

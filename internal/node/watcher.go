@@ -25,7 +25,7 @@ type watcher struct {
 	host     *host.Host
 	cache    *store.Cache
 	shards   *shard.Set
-	problems *health.Board
+	problems *health.List
 	leaseTTL time.Duration
 
 	peers  atomic.Pointer[peers]
@@ -50,7 +50,7 @@ type leaderKey struct {
 	replace  context.CancelFunc
 }
 
-func newWatcher(h *host.Host, cache *store.Cache, shards *shard.Set, problems *health.Board, leaseTTL time.Duration) *watcher {
+func newWatcher(h *host.Host, cache *store.Cache, shards *shard.Set, problems *health.List, leaseTTL time.Duration) *watcher {
 	w := &watcher{
 		host: h, cache: cache, shards: shards, problems: problems, leaseTTL: leaseTTL,
 		live: make(chan struct{}), changed: host.NewSignal(), sampleWanted: host.NewSignal(), pinged: host.NewSignal(),
@@ -124,7 +124,7 @@ func (w *watcher) apply(u store.Update) {
 	if u.TimeRequested {
 		w.sampleWanted.Raise()
 	}
-	if u.Pinged {
+	if u.ReportRequested {
 		w.pinged.Raise()
 	}
 	if entry, changed := u.Maintenance[w.host.Name]; changed {
@@ -155,13 +155,13 @@ func (w *watcher) applyPeers(u store.Update) (nodeLeft bool) {
 		w.host.Publish(func(p *host.Permit) { p.Alive = peers.alive })
 		w.sampleWanted.Raise()
 	}
-	for id, sample := range u.Pulses {
+	for id, sample := range u.ClockSamples {
 		if id != self {
 			late := !connected || !peers.alive(self) || !peers.alive(id)
 			w.host.Clock.Observe(id, clock.Sample{Wall: sample.Wall, Seen: sample.Seen, Distrusted: sample.Distrusted, MaybeLate: late})
 		}
 	}
-	if len(u.Nodes) > 0 || len(u.Pulses) > 0 {
+	if len(u.Nodes) > 0 || len(u.ClockSamples) > 0 {
 		w.host.Clock.Retain(peers.clockCounts)
 		w.changed.Raise()
 	}

@@ -74,7 +74,7 @@ func (c *call) subResult(result *failover.Bytes, now time.Time) *store.SubResult
 		}
 		repeat = cmp.Or(repeat, failover.Retried)
 	}
-	return &store.SubResult{Result: result, Repeat: repeat, Noted: now}
+	return &store.SubResult{Result: result, Repeat: repeat, Written: now}
 }
 
 // SaveCheckpoint implements job.Control.

@@ -60,16 +60,16 @@ func (u Usage) WithoutHistory() Usage {
 // Committed returns what would be in use with Rota's history gone and every task failed.
 func (u Usage) Committed() int64 { return max(u.InUse-u.History, 0) + u.Reserved }
 
-// Scattered reports whether the file has so nearly reached the quota that a large value,
+// Fragmented reports whether the file has so nearly reached the quota that a large value,
 // which needs free pages in a row, could take it there.
-func (s Space) Scattered() bool { return s.Size > s.Quota/16*15 }
+func (s Space) Fragmented() bool { return s.Size > s.Quota/16*15 }
 
 // Takes reports whether the file has room for one write of the given size. If not, only a defragmentation helps.
 func (s Space) Takes(write int64) bool { return s.Assumed || write <= s.Headroom() }
 
 // Limit returns how far Committed may go for work of a level.
 func (u Usage) Limit(l Level) int64 {
-	if l == Tasks && u.Scattered() {
+	if l == Tasks && u.Fragmented() {
 		return u.At(compactOwn)
 	}
 	return u.At(l)

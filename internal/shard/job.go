@@ -73,7 +73,7 @@ func (j *jobEntry) setCommand(index int, entry store.Entry) {
 	if j.commands == nil {
 		j.commands = map[int]*scheduler.Command{}
 	}
-	j.commands[index] = new(store.DecodeOrder(entry))
+	j.commands[index] = new(store.DecodeCommand(entry))
 }
 
 // edit changes what is known of a job, and lets its shards act on that.

@@ -70,8 +70,8 @@ func (s *Set) Apply(u store.Update, nodeLeft bool) {
 			}
 		})
 	}
-	for _, id := range slices.SortedFunc(maps.Keys(u.Orders), compareIDs) {
-		s.edit(id.Job, func(j *jobEntry) { j.setCommand(id.Index, u.Orders[id]) })
+	for _, id := range slices.SortedFunc(maps.Keys(u.Commands), compareIDs) {
+		s.edit(id.Job, func(j *jobEntry) { j.setCommand(id.Index, u.Commands[id]) })
 	}
 	if u.Restored {
 		s.rewindBroadcasts()

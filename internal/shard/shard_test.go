@@ -54,7 +54,7 @@ func (f *fixture) drain() {
 	time.Sleep(f.runTime + time.Second)
 	require.Zero(f.t, f.host.Unfinished.Load())
 	require.Zero(f.t, f.set.Owned())
-	require.Empty(f.t, f.host.Warnings.List())
+	require.Empty(f.t, f.host.Warnings.All())
 }
 
 func (f *fixture) join(id string) {
@@ -156,7 +156,7 @@ func TestAHandlerFromALostLeaseIsNotOverlapped(t *testing.T) {
 
 		f.join("b")
 		time.Sleep(failover.StuckAfter + time.Millisecond)
-		require.Equal(t, []string{`job "j" shard 0: stuck: its handler was cancelled and has not returned`}, f.host.Warnings.List())
+		require.Equal(t, []string{`job "j" shard 0: stuck: its handler was cancelled and has not returned`}, f.host.Warnings.All())
 
 		again := <-f.starts
 		require.Equal(t, time.Minute, time.Since(first.ScheduledAt))
@@ -193,7 +193,7 @@ func TestACorruptJobStopsWithAWarningUntilItIsRepaired(t *testing.T) {
 		f.store([]byte("?"), `{"a":[0]}`)
 		time.Sleep(time.Minute)
 		require.Empty(t, f.starts)
-		require.Contains(t, f.host.Warnings.List()[0], "its stored record is invalid")
+		require.Contains(t, f.host.Warnings.All()[0], "its stored record is invalid")
 
 		f.store(value, `{"a":[0]}`)
 		require.Equal(t, first.ScheduledAt, (<-f.starts).Since)

@@ -318,7 +318,7 @@ func (e *etcd) setCommand(shard int, value []byte) {
 	id := store.ShardID{Job: jobName, Index: shard}
 	entry := e.put(store.CommandKey(id), value)
 	e.commands[shard].Revision = entry.Revision
-	e.publish(func(_ *node, u *store.Update) { set(&u.Orders, id, entry) })
+	e.publish(func(_ *node, u *store.Update) { set(&u.Commands, id, entry) })
 }
 
 // setRequest stores a request at the present revision, or removes it if it is nil.

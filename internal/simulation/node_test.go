@@ -66,7 +66,7 @@ func (w *world) boot() {
 	}
 	n.host = host.New(host.Config{
 		Namespace: namespace, Name: n.id(), Build: n.build, Runtime: n,
-		Clock: clock.New(n.clock, w.ttl), Log: zap.NewNop(), Warnings: health.NewBoard(zap.NewNop()),
+		Clock: clock.New(n.clock, w.ttl), Log: zap.NewNop(), Warnings: health.NewList(zap.NewNop()),
 	})
 	n.host.Start(context.Background())
 	queues := queue.NewSet(n.host, queue.Config{Admit: func(context.Context, store.Work) (func(), error) { return func() {}, nil }})

@@ -48,7 +48,7 @@ func openWindowsText(n int) string {
 type FollowUp struct {
 	// Blocked counts the windows that are blocked, and Stall describes the oldest.
 	Blocked int
-	Stall   flow.Stall
+	Stall   flow.BlockedWindow
 }
 
 func followUpStopped(s *Snapshot) (Reason, bool) {

@@ -92,7 +92,7 @@ func (j *Job) Status(lookup func(string) (flow.Vertex, bool)) JobStatus {
 	} else {
 		s = JobStatus{
 			Spec: r.Spec, Overridden: slices.Sorted(maps.Keys(r.Override)), Queue: j.IsQueue,
-			Invalid: checkUpstreams(&r.Spec, lookup), Next: r.FireAfter(j.Now), Paused: r.Paused(),
+			Invalid: checkUpstreams(&r.Spec, j.Now, lookup), Next: r.FireAfter(j.Now), Paused: r.Paused(),
 			Disputed: r.Disputed, Resizing: r.Resizing, Deleting: r.Deleting,
 			Requests: j.unfinishedRequests(), Shards: make([]ShardStatus, len(j.Shards)),
 		}
@@ -117,11 +117,11 @@ func (j *Job) Status(lookup func(string) (flow.Vertex, bool)) JobStatus {
 }
 
 // checkUpstreams says why a follow-up can never run, or returns "".
-func checkUpstreams(spec *job.Spec, lookup func(string) (flow.Vertex, bool)) string {
+func checkUpstreams(spec *job.Spec, now time.Time, lookup func(string) (flow.Vertex, bool)) string {
 	if len(spec.After) == 0 {
 		return ""
 	}
-	switch unknown, err := flow.Check(spec.Name, lookup); {
+	switch unknown, err := flow.Check(spec.Name, now, lookup); {
 	case err != nil:
 		return "it can never run: " + err.Error()
 	case len(unknown) > 0:

@@ -46,7 +46,7 @@ func TestEachRule(t *testing.T) {
 		"no node, broadcast":        {func(s *Snapshot, _ *Shard) { s.Broadcast, s.Shards = true, nil }, NoNode, []Kind{KindNoNode}, true},
 		"progress ahead":            {func(_ *Snapshot, h *Shard) { h.Progress = now.Add(time.Hour) }, Blocked, []Kind{KindProgressAhead}, true},
 		"upstream failed":           {func(s *Snapshot, _ *Shard) { s.FollowUp.Blocked = 1 }, Blocked, []Kind{KindUpstreamFailed}, true},
-		"follow-up stopped":         {func(s *Snapshot, _ *Shard) { s.FollowUp = FollowUp{2, flow.Stall{Reason: flow.NoRoom}} }, Blocked, []Kind{KindFollowUpStopped}, true},
+		"follow-up stopped":         {func(s *Snapshot, _ *Shard) { s.FollowUp = FollowUp{2, flow.BlockedWindow{Reason: flow.NoRoom}} }, Blocked, []Kind{KindFollowUpStopped}, true},
 		"resize idle":               {func(s *Snapshot, _ *Shard) { s.Resize.Began = now.Add(-resizeLimit) }, Blocked, []Kind{KindResizeBlocked}, true},
 		"resize waits for a run":    {func(s *Snapshot, h *Shard) { s.Resize.Began, h.Stored = now.Add(-resizeLimit), scheduler.Running }, OK, nil, false},
 		"resize waits too long":     {func(s *Snapshot, h *Shard) { s.Resize.Began, h.Stored = now.Add(-time.Hour), scheduler.Running }, Blocked, []Kind{KindResizeBlocked}, true},

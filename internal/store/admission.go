@@ -107,7 +107,7 @@ func fullError(w Work, verdict quota.Verdict, usage quota.Usage) error {
 	}
 	err := fmt.Errorf("%w: this needs %s; of etcd's %s, %s are in use or reserved for accepted work, and the limit is %s",
 		ErrFull, quota.Text(w.total()), quota.Text(usage.Quota), quota.Text(usage.Committed()), quota.Text(usage.Limit(w.Level)))
-	if usage.Scattered() {
+	if usage.Fragmented() {
 		return fmt.Errorf("%w until etcd is defragmented", err)
 	}
 	return err
@@ -188,7 +188,7 @@ func (s *Store) sizeOfQueue(ctx context.Context, queue string, space quota.Space
 // readUsage needs admission.reading.
 func (s *Store) readUsage(ctx context.Context, configured, bytes int64) (_ quota.Usage, counted bool, _ error) {
 	space, err := s.awaitSpace(ctx, configured)
-	if err == nil && space.Estimated && !space.Led {
+	if err == nil && space.Estimated && !space.HasLeader {
 		err = s.estimateWithoutLeader(ctx, &space)
 	}
 	if err != nil {
@@ -249,7 +249,7 @@ const partEvery = 25 * time.Millisecond
 // StoreAdmitted is StoreTasks for work that Store.Admit has let in. Processes that submit at the
 // same moment are each given the same room. So it stores a large batch in parts, and stops with
 // ErrFull if that room has gone.
-func (c *Guest) StoreAdmitted(ctx context.Context, w Work, writes []TaskWrite) (revisions []int64, _ error) {
+func (c *ClientSession) StoreAdmitted(ctx context.Context, w Work, writes []TaskWrite) (revisions []int64, _ error) {
 	parts := c.store.admission.lastSpace().Parts(w.total())
 	if parts == 1 {
 		return c.StoreTasks(ctx, writes)

@@ -55,7 +55,7 @@ func (r *Records) MirrorShard(job string, parsed *jobstate.Parsed, record schedu
 	c.Then = append(c.Then, putLeased(generationDir(shardsDir, job, parsed.Generation)+"@"+node, &record))
 	// All nodes share the rings, so each starts at a slot of its own.
 	for _, entry := range history {
-		entry.Seq += int(crc32.ChecksumIEEE([]byte(node)) % NotesKept)
+		entry.Seq += int(crc32.ChecksumIEEE([]byte(node)) % RingSize)
 		c.Then = append(c.Then, put(historyKey(id, &entry), entry))
 	}
 	r.transport.Submit(registry.NewWrite(c, func(registry.Result) { done() }))

@@ -24,10 +24,10 @@ func rank(e Entry, now time.Time) quota.Rank {
 	return quota.RankOf(min(now.Sub(v.Written), now.Sub(v.Started), now.Sub(v.ScheduledAt)), v.Outcome == job.Succeeded && !v.FixesFailure)
 }
 
-// Sweep removes history that is too old, and then the entries of the lowest rank until the rest
+// CleanUp removes history that is too old, and then the entries of the lowest rank until the rest
 // fits the budget in bytes. It also removes what failed fan-outs have left, unused packs
 // and old idempotency keys.
-func (t *Term) Sweep(ctx context.Context, now time.Time, budget int64) error {
+func (t *Term) CleanUp(ctx context.Context, now time.Time, budget int64) error {
 	var sizes quota.RankSizes
 	err := t.removeIf(ctx, historyDir, func(key string, e Entry) bool {
 		r := rank(e, now)
@@ -41,7 +41,7 @@ func (t *Term) Sweep(ctx context.Context, now time.Time, budget int64) error {
 		err = t.removeIf(ctx, historyDir, func(_ string, e Entry) bool { return rank(e, now) < keep })
 	}
 	if err == nil {
-		err = t.RemoveVoidSheets(ctx)
+		err = t.RemoveUnusedPacks(ctx)
 	}
 	if err == nil {
 		err = t.RemoveTriggerKeys(ctx, now, TriggerKeysKept)
@@ -73,9 +73,9 @@ func (t *Term) removeIf(ctx context.Context, dir string, unwanted func(key strin
 	return flush()
 }
 
-// RemoveVoidSheets removes the packs in which every record has been superseded. A superseded
+// RemoveUnusedPacks removes the packs in which every record has been superseded. A superseded
 // record never counts again, so it is enough that the pack has not changed.
-func (t *Term) RemoveVoidSheets(ctx context.Context) error {
+func (t *Term) RemoveUnusedPacks(ctx context.Context) error {
 	unused, packWith, corrupt := map[string]Edit{}, map[registry.Condition]string{}, map[string]bool{}
 	err := t.session.store.scan(ctx, shardsDir, func(key string, e Entry) {
 		var pack unpacker
@@ -134,6 +134,6 @@ func (t *Term) removeSubTaskKeys(ctx context.Context, now time.Time) error {
 		}
 		// A new key may be of a run that began after the scans above.
 		r, _ := decode[SubResult](key, e)
-		return now.Sub(r.Noted) > 10*time.Minute
+		return now.Sub(r.Written) > 10*time.Minute
 	})
 }

@@ -8,27 +8,27 @@ import (
 	"github.com/rota/rota/registry"
 )
 
-// Guest is a registry.ClientSession with typed reads and writes. It works in any format that
+// ClientSession is a registry.ClientSession with typed reads and writes. It works in any format that
 // this build can migrate. It is not throttled, so its writes ask for room instead.
-type Guest struct {
+type ClientSession struct {
 	session *registry.ClientSession
 	store   *Store
 }
 
-// NewGuest does no I/O.
-func (s *Store) NewGuest() *Guest {
-	return &Guest{s.conn.NewClientSession(s.formatPrecondition(true), &s.meter), s}
+// NewClientSession does no I/O.
+func (s *Store) NewClientSession() *ClientSession {
+	return &ClientSession{s.conn.NewClientSession(s.formatPrecondition(true), &s.meter), s}
 }
 
 // Apply is Store.Apply for an edit whose conditions do not keep it from landing twice.
-func (c *Guest) Apply(ctx context.Context, e Edit) (applied bool, _ error) {
+func (c *ClientSession) Apply(ctx context.Context, e Edit) (applied bool, _ error) {
 	revisions, err := c.ApplyEach(ctx, []Edit{e})
 	return err == nil && revisions[0] != 0, err
 }
 
 // ApplyEach makes edits, each by itself, and returns the revision of each, or 0 where it
 // was refused.
-func (c *Guest) ApplyEach(ctx context.Context, edits []Edit) ([]int64, error) {
+func (c *ClientSession) ApplyEach(ctx context.Context, edits []Edit) ([]int64, error) {
 	return c.applyInParts(ctx, len(edits), func(i int) rewrite { return edits[i].rewrite(c.store) },
 		func(i int) registry.Change { return edits[i].change })
 }
@@ -65,7 +65,7 @@ func (e Edit) rewrite(s *Store) rewrite {
 
 // applyInParts waits for room before each part. All the writes together may be more than
 // etcd can hold, as the leader compacts between the parts.
-func (c *Guest) applyInParts(ctx context.Context, n int, needs func(i int) rewrite, build func(i int) registry.Change) ([]int64, error) {
+func (c *ClientSession) applyInParts(ctx context.Context, n int, needs func(i int) rewrite, build func(i int) registry.Change) ([]int64, error) {
 	revisions := make([]int64, 0, n)
 	for from := 0; from < n; from = len(revisions) {
 		work, to := Work{Level: quota.Removal, Replaces: true}, from
@@ -85,7 +85,7 @@ func (c *Guest) applyInParts(ctx context.Context, n int, needs func(i int) rewri
 	return revisions, nil
 }
 
-func (c *Guest) applyWithRoom(ctx context.Context, work Work, n int, build func(i int) registry.Change) ([]int64, error) {
+func (c *ClientSession) applyWithRoom(ctx context.Context, work Work, n int, build func(i int) registry.Change) ([]int64, error) {
 	if work.Bytes > 0 {
 		landed, err := c.store.Admit(ctx, work)
 		if err != nil {

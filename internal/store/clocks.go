@@ -7,8 +7,8 @@ import (
 	"github.com/rota/rota/registry"
 )
 
-// Pulse is a sample of a node's wall clock.
-type Pulse struct {
+// ClockSample is a sample of a node's wall clock.
+type ClockSample struct {
 	Wall time.Time `json:"wall"`
 	// MaxAge is how old the sample can get: by then the node has replaced it, or its
 	// lease has ended. Nodes of format 1 leave it out, and answer no request.
@@ -21,21 +21,21 @@ type Pulse struct {
 	Revision int64     `json:"-"`
 }
 
-// Pulse stores a sample of the node's clock. It makes one try, since a sample that arrives late is wrong.
-func (s *Session) Pulse(ctx context.Context, sample Pulse) error {
+// PutClockSample stores a sample of the node's clock. It makes one try, since a sample that arrives late is wrong.
+func (s *Session) PutClockSample(ctx context.Context, sample ClockSample) error {
 	return s.WriteOnce(ctx, putLeased(clockSamplesDir+s.ID(), sample))
 }
 
-// RemovePulse removes a sample that the node will not keep up to date. It makes one
+// RemoveClockSample removes a sample that the node will not keep up to date. It makes one
 // try, since a repeat could remove a later one.
-func (s *Session) RemovePulse(ctx context.Context) error {
+func (s *Session) RemoveClockSample(ctx context.Context) error {
 	return s.WriteOnce(ctx, registry.Delete(clockSamplesDir+s.ID()))
 }
 
-// Pulses reads the latest clock samples of the working nodes that answer requests.
-func (s *Store) Pulses(ctx context.Context) (samples []Pulse, _ error) {
+// ClockSamples reads the latest clock samples of the working nodes that answer requests.
+func (s *Store) ClockSamples(ctx context.Context) (samples []ClockSample, _ error) {
 	err := s.scan(ctx, clockSamplesDir, func(key string, e Entry) {
-		if sample, err := decode[Pulse](key, e); err == nil && sample.MaxAge > 0 && !sample.Distrusted {
+		if sample, err := decode[ClockSample](key, e); err == nil && sample.MaxAge > 0 && !sample.Distrusted {
 			sample.Revision = e.Revision
 			samples = append(samples, sample)
 		}
@@ -49,7 +49,7 @@ func timeRequest() registry.Op { return putLeased(timeRequestKey, struct{}{}) }
 func (s *Session) RequestTime(ctx context.Context) error { return s.apply(ctx, timeRequest()) }
 
 // RequestTime is Session.RequestTime, and returns the revision at which it asked.
-func (c *Guest) RequestTime(ctx context.Context) (int64, error) {
+func (c *ClientSession) RequestTime(ctx context.Context) (int64, error) {
 	revisions, err := c.ApplyEach(ctx, []Edit{edit(timeRequest())})
 	if err != nil {
 		return 0, err

@@ -52,12 +52,12 @@ func (s *Store) State(ctx context.Context, name string) (StoredState, error) {
 }
 
 // Flow reads a job's receipts and, if it is a follow-up, its state.
-func (s *Store) Flow(ctx context.Context, name string) (*flow.Ledger, StoredState, error) {
+func (s *Store) Flow(ctx context.Context, name string) (*flow.Receipts, StoredState, error) {
 	var update collector
 	err := s.scan(ctx, jobDir(flowDir, name), update.Changed)
-	ledger, now := &flow.Ledger{}, time.Now()
+	ledger, now := &flow.Receipts{}, time.Now()
 	for id, e := range update.Receipts {
-		File(ledger, id, e, now)
+		UpdateLedger(ledger, id, e, now)
 	}
 	return ledger, DecodeState(update.States[name]), err
 }
@@ -70,7 +70,7 @@ func (s *Store) Upstreams(ctx context.Context, after []string) ([]flow.Upstream,
 		if err != nil {
 			return nil, err
 		}
-		upstreams[i] = flow.Upstream{Name: name, Ledger: ledger}
+		upstreams[i] = flow.Upstream{Name: name, Receipts: ledger}
 		if len(state.After) > 0 {
 			upstreams[i].State = &state.State
 		}
@@ -96,7 +96,7 @@ func (s *Store) Results(ctx context.Context, follower string, after []string, wi
 	var missing string
 	for i := range outputs {
 		o := &outputs[i]
-		o.Reporting, o.Intact = slices.Contains(state.Reporting, o.Job), state.Awaits(window.At) || state.Last.Holds(window.At)
+		o.LeavesResults, o.Intact = slices.Contains(state.LeavesResults, o.Job), state.Awaits(window.At) || state.Last.Holds(window.At)
 		found, why := o.Results()
 		results, missing = append(results, found...), cmp.Or(missing, why)
 	}

@@ -97,7 +97,7 @@ type FormerLayout struct {
 	// Its scheduled times lie in (Since, Until], and it ended at Noted.
 	Since time.Time `json:"since,omitzero"`
 	Until time.Time `json:"until,omitzero"`
-	Noted time.Time `json:"noted"`
+	Ended time.Time `json:"noted"`
 }
 
 // KeepLayout adds a layout to a job's history.

@@ -18,7 +18,7 @@ func TestHistoryOfFormerLayoutsIsBounded(t *testing.T) {
 	for n := range generations * each {
 		entry := scheduler.HistoryEntry{Shards: 1, Generation: int64(1 + n/each), Seq: n % each, Fires: n}
 		entry.Outcome = job.Failed
-		_, err := term.Apply(f.ctx, []Edit{PutNote("work", entry)})
+		_, err := term.Apply(f.ctx, []Edit{PutHistoryEntry("work", entry)})
 		require.NoError(t, err)
 	}
 	edits, err := f.TrimHistory(f.ctx, "work")
@@ -29,9 +29,9 @@ func TestHistoryOfFormerLayoutsIsBounded(t *testing.T) {
 	left := 0
 	require.NoError(t, f.History(f.ctx, "work", nil, func(_ string, entry scheduler.HistoryEntry) {
 		left++
-		require.GreaterOrEqual(t, entry.Fires, generations*each-NotesKept)
+		require.GreaterOrEqual(t, entry.Fires, generations*each-RingSize)
 	}))
-	require.Equal(t, NotesKept, left)
+	require.Equal(t, RingSize, left)
 }
 
 func TestTriggerKeysAreBoundedByAgeAndNumber(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 	"github.com/rota/rota/registry"
 )
 
-// NotesKept is how many failures a shard's history holds, and as many skips and requested runs.
-const NotesKept = 20
+// RingSize is how many failures a shard's history holds, and as many skips and requested runs.
+const RingSize = 20
 
 // historyKey is a slot in one of the shard's rings, so that a stream of skips or
 // successes cannot push a failure out.
@@ -27,33 +27,33 @@ func historyKey(id ShardID, entry *scheduler.HistoryEntry) string {
 	ring, size := ringOf(entry)
 	// A new generation counts from 0 again, and must not overwrite earlier ones' entries.
 	// TrimHistory bounds the total.
-	slot := int64(entry.Seq%size) + int64(max(size, NotesKept))*max(entry.Generation-1, 0)
+	slot := int64(entry.Seq%size) + int64(max(size, RingSize))*max(entry.Generation-1, 0)
 	return jobDir(historyDir, id.Job) + dir + ring + strconv.FormatInt(slot, 10)
 }
 
 func ringOf(entry *scheduler.HistoryEntry) (name string, size int) {
 	switch {
 	case entry.ForAll():
-		return "/dropped-", NotesKept
+		return "/dropped-", RingSize
 	case entry.FixesFailure:
 		// While a failure is kept, those before it and those after it can all be fixed.
-		return "/mended-", 2 * NotesKept
+		return "/mended-", 2 * RingSize
 	case entry.Recent != "":
 		// A job with many shards keeps less of each.
 		return "/tally-", min(max(256/max(entry.Shards, 1), 2), 8)
 	case entry.Outcome == job.Succeeded:
-		return "/requested-", NotesKept
+		return "/requested-", RingSize
 	case entry.Outcome == job.Missed:
-		return "/skipped-", NotesKept
+		return "/skipped-", RingSize
 	default:
-		return "/failed-", NotesKept
+		return "/failed-", RingSize
 	}
 }
 
 const forAll = "all"
 
-// PutNote adds an entry that no shard's owner has written.
-func PutNote(name string, entry scheduler.HistoryEntry) Edit {
+// PutHistoryEntry adds an entry that no shard's owner has written.
+func PutHistoryEntry(name string, entry scheduler.HistoryEntry) Edit {
 	return edit(put(historyKey(ShardID{Job: name}, &entry), entry))
 }
 

@@ -24,7 +24,7 @@ func TestCleanUpRemovesByAgeAndThenSuccessesFirst(t *testing.T) {
 		// The scheduled time of a backfill is old, however new its entry.
 		entry := scheduler.HistoryEntry{ScheduledAt: now.AddDate(-5, 0, 0), Written: now.Add(-age)}
 		entry.Outcome, entry.Error = job.Outcome(outcome), strings.Repeat("x", 1000)
-		_, err := term.Apply(f.ctx, []Edit{PutNote(name, entry)})
+		_, err := term.Apply(f.ctx, []Edit{PutHistoryEntry(name, entry)})
 		require.NoError(t, err)
 	}
 	for _, step := range []struct {
@@ -36,7 +36,7 @@ func TestCleanUpRemovesByAgeAndThenSuccessesFirst(t *testing.T) {
 		{2600, []string{"failed now", "failed 31d"}},
 		{1500, []string{"failed now"}},
 	} {
-		require.NoError(t, term.Sweep(f.ctx, now, step.budget))
+		require.NoError(t, term.CleanUp(f.ctx, now, step.budget))
 		var left []string
 		require.NoError(t, f.History(f.ctx, "", nil, func(job string, _ scheduler.HistoryEntry) { left = append(left, job) }))
 		require.ElementsMatch(t, step.left, left)

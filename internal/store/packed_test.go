@@ -171,14 +171,14 @@ func TestASuccessorSeesThePackOrIsRefused(t *testing.T) {
 	assert.Zero(t, successor.store(map[int]*scheduler.Write{5: outdated}), "the pack has changed since")
 
 	term := f.lead()
-	require.NoError(t, term.RemoveVoidSheets(f.ctx))
+	require.NoError(t, term.RemoveUnusedPacks(f.ctx))
 	former.requireStored()
 	successor.acquireAll()
 	successor.requireStored()
 	for shard := range wideShards {
 		require.Equal(t, former.want[shard].Next, successor.want[shard].Next)
 	}
-	require.NoError(t, term.RemoveVoidSheets(f.ctx))
+	require.NoError(t, term.RemoveUnusedPacks(f.ctx))
 	require.Zero(t, f.packs())
 }
 
@@ -200,7 +200,7 @@ func TestACorruptPackHoldsOnlyItsOwnShards(t *testing.T) {
 	o.succeedAll()
 	for _, damage := range []string{"{", "null", "[{}]"} {
 		f.write(registry.Put(packKey(ShardID{"job", 0}, 1, o.session.ID()), []byte(damage)))
-		require.NoError(t, term.RemoveVoidSheets(f.ctx))
+		require.NoError(t, term.RemoveUnusedPacks(f.ctx))
 		stored, err := f.Shards(f.ctx, "job")
 		require.NoError(t, err)
 		for _, shard := range stored {

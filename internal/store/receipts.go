@@ -84,9 +84,9 @@ func decodeReceipt(id ReceiptID, e Entry) (_ scheduler.Receipt, ok bool) {
 	return r, err == nil && validShard(r.Shards-1) && validShard(r.Shard)
 }
 
-// File puts a receipt's entry into a ledger, or takes it out. A corrupt receipt
+// UpdateLedger puts a receipt's entry into a ledger, or takes it out. A corrupt receipt
 // counts as absent, so its follow-ups wait until the shard is run again.
-func File(ledger *flow.Ledger, id ReceiptID, e Entry, now time.Time) {
+func UpdateLedger(ledger *flow.Receipts, id ReceiptID, e Entry, now time.Time) {
 	if r, ok := decodeReceipt(id, e); ok {
 		ledger.Put(r, e.Revision, len(e.Value)+flow.ReceiptOverhead, now)
 	} else {
@@ -126,7 +126,7 @@ func RemoveFire(name string, of Entry, fire *flow.Fire) []Edit {
 		return e
 	}
 	prefix := FirePrefix(name, fire.At)
-	if fire.Closed() {
+	if fire.AllRan() {
 		return []Edit{removal(flowDir+prefix, resultsDir+prefix)}
 	}
 	// The receipts go first, so that no reader mistakes the remaining results for all of them.

@@ -19,8 +19,8 @@ func (s *Session) Report(ctx context.Context, report Report) error {
 	return s.apply(ctx, putLeased(reportsDir+s.ID(), report))
 }
 
-// Ping asks every node for a report, and returns the revision at which it did.
-func (s *Store) Ping(ctx context.Context) (int64, error) {
+// RequestReports asks every node for a report, and returns the revision at which it did.
+func (s *Store) RequestReports(ctx context.Context) (int64, error) {
 	return s.conn.Apply(ctx, edit(put(pingKey, struct{}{})).change)
 }
 

@@ -91,14 +91,14 @@ func ReplaceShard(id ShardID, generation, revision int64, record scheduler.Recor
 	return e
 }
 
-// PutOrder stores an operator command for a shard's owner, in place of any earlier one.
+// PutCommand stores an operator command for a shard's owner, in place of any earlier one.
 // Its condition still holds once it has landed, so it must go through a client session.
-func PutOrder(id ShardID, of Entry, command scheduler.Command) Edit {
+func PutCommand(id ShardID, of Entry, command scheduler.Command) Edit {
 	return edit(put(CommandKey(id), command)).ifAt(JobKey(id.Job), of.Revision)
 }
 
-// DecodeOrder reads an operator command. A corrupt one asks for nothing, and is removed like any other.
-func DecodeOrder(e Entry) scheduler.Command {
+// DecodeCommand reads an operator command. A corrupt one asks for nothing, and is removed like any other.
+func DecodeCommand(e Entry) scheduler.Command {
 	command, _ := decode[scheduler.Command]("", e)
 	command.Revision = e.Revision
 	return command

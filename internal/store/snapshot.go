@@ -22,13 +22,13 @@ type StoredJob struct {
 	// Blocked and Stall are those of a follow-up's state. Blocked also counts the windows
 	// that it has given up and that are not in Windows yet.
 	Blocked int
-	Stall   flow.Stall
+	Stall   flow.BlockedWindow
 	// Refusal, if set, says why a write for the job cannot be made.
 	Refusal string
 }
 
-// Survey reads all jobs with their records and requests, though not at one revision.
-func (s *Store) Survey(ctx context.Context) (map[string]*StoredJob, error) {
+// Snapshot reads all jobs with their records and requests, though not at one revision.
+func (s *Store) Snapshot(ctx context.Context) (map[string]*StoredJob, error) {
 	jobs := map[string]*StoredJob{}
 	err := s.scan(ctx, jobsDir, func(key string, e Entry) { jobs[names.Unescape(key[len(jobsDir):])] = &StoredJob{Entry: e} })
 	if err != nil {
@@ -76,8 +76,8 @@ func (s *Store) Survey(ctx context.Context) (map[string]*StoredJob, error) {
 	})
 }
 
-// SurveyJob is Snapshot for one job.
-func (s *Store) SurveyJob(ctx context.Context, name string, entry Entry) (j *StoredJob, err error) {
+// SnapshotJob is Snapshot for one job.
+func (s *Store) SnapshotJob(ctx context.Context, name string, entry Entry) (j *StoredJob, err error) {
 	j = &StoredJob{Entry: entry}
 	j.Requests, err = s.Requests(ctx, name)
 	if err == nil {
@@ -111,7 +111,7 @@ func (s *Store) readBlocked(ctx context.Context, jobs map[string]*StoredJob) err
 		}
 		for _, e := range entries {
 			state := DecodeState(e)
-			flowing[0].Blocked, flowing[0].Stall = state.HeldUp()
+			flowing[0].Blocked, flowing[0].Stall = state.BlockedWindows()
 			flowing = flowing[1:]
 		}
 	}

@@ -35,8 +35,8 @@ type Space struct {
 	quota.Space
 	Record SpaceRecord
 	// Revision is etcd's, and Led says whether there is a leader to keep Record up to date.
-	Revision int64
-	Led      bool
+	Revision  int64
+	HasLeader bool
 
 	// wanted holds the size of the latest work that had to wait for a compaction.
 	wanted Entry
@@ -44,7 +44,7 @@ type Space struct {
 
 // Usage returns what admission goes by, given what is reserved for tasks.
 func (s Space) Usage(reserved int64) quota.Usage {
-	u := quota.Usage{Space: s.Space, Reserved: reserved, Compacts: s.Led && !s.Record.Stuck}
+	u := quota.Usage{Space: s.Space, Reserved: reserved, Compacts: s.HasLeader && !s.Record.Stuck}
 	switch {
 	case !u.Compacts:
 	case s.Record.Compacting:
@@ -68,7 +68,7 @@ func (s *Store) Space(ctx context.Context, configured int64) (Space, error) {
 	if revision < reached { // etcd has been restored from a backup.
 		s.meter.withOwn(func(own *quota.OwnSize) { *own = quota.OwnSize{} })
 	}
-	space := Space{Revision: revision, wanted: entries[1], Led: registry.Leader(entries[2]) != ""}
+	space := Space{Revision: revision, wanted: entries[1], HasLeader: registry.Leader(entries[2]) != ""}
 	space.Record, _ = decode[SpaceRecord](spaceKey, entries[0]) // The leader replaces a corrupt one.
 	configured = cmp.Or(configured, space.Record.Quota)
 

@@ -74,7 +74,7 @@ func TestTheEstimateCountsEachOwnWriteOnce(t *testing.T) {
 		}
 		byNode, err := term.Apply(f.ctx, []Edit{large("a")})
 		require.NoError(f, err)
-		_, err = f.NewGuest().session.ApplyEach(f.ctx, 1, func(int) registry.Change { return large("b").change })
+		_, err = f.NewClientSession().session.ApplyEach(f.ctx, 1, func(int) registry.Change { return large("b").change })
 		require.NoError(f, err)
 		_, err = f.Apply(f.ctx, large("c"))
 		require.NoError(f, err)
@@ -103,7 +103,7 @@ func TestAClientsRewritesAndNewWorkShareTheRoom(t *testing.T) {
 			return err
 		}
 		require.NoError(f, admit())
-		client := f.NewGuest()
+		client := f.NewClientSession()
 		for range testQuota / 3 / (100 << 10) {
 			_, err := client.Apply(f.ctx, large("job"))
 			require.NoError(f, err)
@@ -124,7 +124,7 @@ func TestAnAdmittedBatchDoesNotKeepItsOwnRewritesOut(t *testing.T) {
 			record := &task.Record{State: task.Pending, Param: failover.Bytes(strings.Repeat("x", 1000))}
 			writes[i] = TaskWrite{ID: TaskID{"queue", 0, fmt.Sprint(i)}, Was: StoredTask{Task: record}, Task: record}
 		}
-		revisions, err := f.NewGuest().StoreAdmitted(f.ctx, work, writes)
+		revisions, err := f.NewClientSession().StoreAdmitted(f.ctx, work, writes)
 		require.NoError(f, err)
 		assert.NotContains(f, revisions, int64(0))
 	})

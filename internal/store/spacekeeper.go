@@ -15,9 +15,9 @@ import (
 	"github.com/rota/rota/registry"
 )
 
-// Keeper manages etcd's space for the leader. It counts what the namespace takes, stores
+// SpaceKeeper manages etcd's space for the leader. It counts what the namespace takes, stores
 // that for nodes and clients, and compacts when quota.Compactor says so.
-type Keeper struct {
+type SpaceKeeper struct {
 	// Compact allows compactions, and Quota is the configured one or 0.
 	Compact bool
 	Quota   int64
@@ -46,10 +46,10 @@ type Keeper struct {
 }
 
 // JobRemoved says that keys have gone which no write has counted. It is safe for concurrent use.
-func (k *Keeper) JobRemoved() { k.removed.Store(true) }
+func (k *SpaceKeeper) JobRemoved() { k.removed.Store(true) }
 
 // Run works until ctx ends. It makes one check a minute while etcd is idle and has room.
-func (k *Keeper) Run(ctx context.Context, term *Term) {
+func (k *SpaceKeeper) Run(ctx context.Context, term *Term) {
 	k.term, k.store = term, term.session.store
 	var checked int64
 	for next := time.Now(); ctx.Err() == nil; sleep(ctx, time.Second) {
@@ -75,7 +75,7 @@ func (k *Keeper) Run(ctx context.Context, term *Term) {
 	}
 }
 
-func (k *Keeper) check(ctx context.Context) error {
+func (k *SpaceKeeper) check(ctx context.Context) error {
 	if err := k.observe(ctx); err != nil {
 		return fmt.Errorf("cannot see how full etcd is: %w", err)
 	}
@@ -98,7 +98,7 @@ func (k *Keeper) check(ctx context.Context) error {
 	return k.save(ctx)
 }
 
-func (k *Keeper) observe(ctx context.Context) error {
+func (k *SpaceKeeper) observe(ctx context.Context) error {
 	readCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	space, err := k.store.Space(readCtx, k.Quota)
@@ -141,7 +141,7 @@ func (k *Keeper) observe(ctx context.Context) error {
 
 // begin takes over from the last leader. Clients may have added or removed tasks since that
 // one left, which only a recount shows. It is skipped while etcd holds too little for that to matter.
-func (k *Keeper) begin(ctx context.Context, space Space) error {
+func (k *SpaceKeeper) begin(ctx context.Context, space Space) error {
 	k.record, k.stored, k.wanted = space.Record, space.Record, space.wanted.Revision
 	k.record.Compacting = false
 	_, revision, err := k.readLanes(ctx)
@@ -166,7 +166,7 @@ func (k *Keeper) begin(ctx context.Context, space Space) error {
 }
 
 // readLanes returns what all sessions have written since the last call, and up to which revision.
-func (k *Keeper) readLanes(ctx context.Context) (sum quota.Writes, revision int64, _ error) {
+func (k *SpaceKeeper) readLanes(ctx context.Context) (sum quota.Writes, revision int64, _ error) {
 	lanes, revision, err := k.store.conn.Written(ctx)
 	if err != nil {
 		return sum, 0, err
@@ -180,7 +180,7 @@ func (k *Keeper) readLanes(ctx context.Context) (sum quota.Writes, revision int6
 }
 
 // noticeCompactions finds how far etcd or another application has compacted.
-func (k *Keeper) noticeCompactions(ctx context.Context) error {
+func (k *SpaceKeeper) noticeCompactions(ctx context.Context) error {
 	revisions := k.compactor.Revisions()
 	// The oldest is tried first, as it is nearly always still there.
 	gone := 0
@@ -200,7 +200,7 @@ func (k *Keeper) noticeCompactions(ctx context.Context) error {
 	return k.freed(ctx, revisions[gone-1])
 }
 
-func (k *Keeper) freed(ctx context.Context, revision int64) error {
+func (k *SpaceKeeper) freed(ctx context.Context, revision int64) error {
 	space, err := k.store.awaitSpace(ctx, k.Quota)
 	if err == nil {
 		k.compactor.Freed(time.Now(), revision, space.InUse)
@@ -208,7 +208,7 @@ func (k *Keeper) freed(ctx context.Context, revision int64) error {
 	return err
 }
 
-func (k *Keeper) compact(ctx context.Context, c quota.Compaction) error {
+func (k *SpaceKeeper) compact(ctx context.Context, c quota.Compaction) error {
 	// Otherwise admission would count the history as free twice: once in the record, and again as it is freed.
 	k.record.Compacting = true
 	_ = k.save(ctx) // A compaction needs no write, and may be what lets the next one through.
@@ -242,7 +242,7 @@ func (k *Keeper) compact(ctx context.Context, c quota.Compaction) error {
 }
 
 // save stores the record if it has changed by enough.
-func (k *Keeper) save(ctx context.Context) error {
+func (k *SpaceKeeper) save(ctx context.Context) error {
 	r, was := &k.record, k.stored
 	r.Own, r.Quota = k.compactor.Own(), k.Quota
 	moved := max(r.Live-was.Live, was.Live-r.Live) + max(r.History-was.History, was.History-r.History)

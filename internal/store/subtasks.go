@@ -57,9 +57,9 @@ func ParentOf(task string) (job string, ok bool) {
 // SubResult records that a sub-task has succeeded.
 type SubResult struct {
 	// Result is nil unless it set one.
-	Result *failover.Bytes `json:"result,omitempty"`
-	Repeat failover.Repeat `json:"repeat,omitempty"`
-	Noted  time.Time       `json:"noted"`
+	Result  *failover.Bytes `json:"result,omitempty"`
+	Repeat  failover.Repeat `json:"repeat,omitempty"`
+	Written time.Time       `json:"noted"`
 }
 
 func (r *SubResult) op(id TaskID) registry.Op {
@@ -105,7 +105,7 @@ func (s *Session) FanOut(f FanOut) error {
 		return err
 	}
 	var changes []registry.Change
-	marker := encode(SubResult{Noted: f.Now})
+	marker := encode(SubResult{Written: f.Now})
 	for i, id := range f.IDs {
 		if markers[i].Revision > f.Succeeded || f.Repeat && markers[len(f.IDs)+i].Exists() {
 			continue
@@ -129,8 +129,8 @@ func (s *Session) FanOut(f FanOut) error {
 	return err
 }
 
-// WeighSubTasks returns how many bytes the sub-tasks of a scheduled time have stored.
-func (s *Store) WeighSubTasks(ctx context.Context, job string, fire time.Time) (bytes int, _ error) {
+// SubTaskBytes returns how many bytes the sub-tasks of a scheduled time have stored.
+func (s *Store) SubTaskBytes(ctx context.Context, job string, fire time.Time) (bytes int, _ error) {
 	err := s.scan(ctx, resultsDir+FirePrefix(job, fire), func(key string, e Entry) { bytes += s.meter.prefixLen + len(key) + len(e.Value) })
 	return bytes, err
 }

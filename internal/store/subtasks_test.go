@@ -32,7 +32,7 @@ func TestCleanUpKeepsTheSubTaskKeysThatMayBeRead(t *testing.T) {
 		{"just ended", doneKind, 0, true},
 	} {
 		key := run(k.job).subTaskKey(k.kind, "queue", "id")
-		ops = append(ops, put(key, SubResult{Noted: now.Add(-k.age)}))
+		ops = append(ops, put(key, SubResult{Written: now.Add(-k.age)}))
 		if k.kept {
 			want = append(want, key)
 		}
@@ -41,7 +41,7 @@ func TestCleanUpKeepsTheSubTaskKeysThatMayBeRead(t *testing.T) {
 	_, err := term.Apply(f.ctx, []Edit{edit(ops...)})
 	require.NoError(t, err)
 
-	require.NoError(t, term.Sweep(f.ctx, now, 1<<20))
+	require.NoError(t, term.CleanUp(f.ctx, now, 1<<20))
 	var left []string
 	require.NoError(t, f.scan(f.ctx, resultsDir, func(key string, _ Entry) { left = append(left, key) }))
 	require.ElementsMatch(t, want, left)

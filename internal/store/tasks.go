@@ -85,7 +85,7 @@ func (s *Session) LoadTasks(ctx context.Context, ids ...TaskID) ([]StoredTask, e
 }
 
 // LoadTasks reads tasks, once the writes of earlier calls have landed or never will.
-func (c *Guest) LoadTasks(ctx context.Context, ids []TaskID) ([]StoredTask, error) {
+func (c *ClientSession) LoadTasks(ctx context.Context, ids []TaskID) ([]StoredTask, error) {
 	return loadTasks(ctx, c.session, ids)
 }
 

@@ -63,7 +63,7 @@ func (w *TaskWrite) Edit() Edit { return Edit{w.Change(), task.KeepsWork(w.Was.T
 func (id TaskID) windows() WindowsID { return WindowsID{Job: id.Queue, Task: id.ID} }
 
 // BeginTaskWrites reads tasks, and returns a write for each that would change nothing.
-func (c *Guest) BeginTaskWrites(ctx context.Context, q *Queue, ids ...string) ([]TaskWrite, error) {
+func (c *ClientSession) BeginTaskWrites(ctx context.Context, q *Queue, ids ...string) ([]TaskWrite, error) {
 	tasks := make([]TaskID, len(ids))
 	for i, id := range ids {
 		tasks[i] = q.Task(id)
@@ -77,7 +77,7 @@ func (c *Guest) BeginTaskWrites(ctx context.Context, q *Queue, ids ...string) ([
 }
 
 // LoadTaskWindows reads the Windows of each write.
-func (c *Guest) LoadTaskWindows(ctx context.Context, writes []TaskWrite) error {
+func (c *ClientSession) LoadTaskWindows(ctx context.Context, writes []TaskWrite) error {
 	return loadWindows(ctx, c.session, writes, func(*TaskWrite) bool { return true })
 }
 
@@ -136,7 +136,7 @@ func (s *Session) StoreTasks(maxWait time.Duration, writes ...TaskWrite) ([]int6
 
 // StoreTasks applies writes, each by itself, and returns the revision of each, or
 // 0 where it was refused. After an error, any of them may have landed.
-func (c *Guest) StoreTasks(ctx context.Context, writes []TaskWrite) ([]int64, error) {
+func (c *ClientSession) StoreTasks(ctx context.Context, writes []TaskWrite) ([]int64, error) {
 	return c.applyInParts(ctx, len(writes), func(i int) rewrite { return writes[i].rewrite(c.store) },
 		func(i int) registry.Change { return writes[i].Change() })
 }

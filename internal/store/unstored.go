@@ -105,8 +105,8 @@ func (t *Term) Refused(ctx context.Context) []string {
 	return slices.Collect(maps.Keys(r.stored))
 }
 
-// Withdraw removes a job's Refusal, and returns once that is done or the term has ended.
-func (t *Term) Withdraw(ctx context.Context, job string) {
+// RemoveRefusal removes a job's Refusal, and returns once that is done or the term has ended.
+func (t *Term) RemoveRefusal(ctx context.Context, job string) {
 	r := &t.session.refusals
 	r.mu.Lock()
 	delete(r.stored, job)

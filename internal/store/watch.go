@@ -46,7 +46,7 @@ type Update struct {
 	registry.FeedState
 
 	Jobs, Plans, Nodes map[string]Entry
-	Orders             map[ShardID]Entry
+	Commands           map[ShardID]Entry
 	Pages              map[PageID]Entry
 	Requests           map[RequestID]Entry
 	// Maintenance is by NodeID, and States by job.
@@ -56,9 +56,9 @@ type Update struct {
 	Leader *Entry
 
 	// These are signals. Only a watch delivers them, so some may be missing if Relisted is set.
-	Released              map[ShardID]struct{}
-	Pulses                map[string]Pulse
-	Pinged, TimeRequested bool
+	Released                       map[ShardID]struct{}
+	ClockSamples                   map[string]ClockSample
+	ReportRequested, TimeRequested bool
 }
 
 // collector is an Update that is being filled, as a registry.Collector.
@@ -75,7 +75,7 @@ func (u *collector) Changed(key string, e Entry) {
 		set(&u.Nodes, rest, e)
 	case commandsDir:
 		if job, index, ok := splitNumber[int](rest); ok {
-			set(&u.Orders, ShardID{job, index}, e)
+			set(&u.Commands, ShardID{job, index}, e)
 		}
 	case declaredDir:
 		if node, page, ok := splitNumber[int](rest); ok {
@@ -103,7 +103,7 @@ func (u *collector) Changed(key string, e Entry) {
 func (u *collector) Watched(key string, e Entry, at time.Time) {
 	switch node, isSample := strings.CutPrefix(key, clockSamplesDir); {
 	case key == pingKey:
-		u.Pinged = true
+		u.ReportRequested = true
 	case key == timeRequestKey:
 		u.TimeRequested = u.TimeRequested || e.Exists()
 	case key == registry.SignalKey:
@@ -112,9 +112,9 @@ func (u *collector) Watched(key string, e Entry, at time.Time) {
 			set(&u.Released, id, struct{}{})
 		}
 	case isSample:
-		if sample, err := decode[Pulse](key, e); err == nil {
+		if sample, err := decode[ClockSample](key, e); err == nil {
 			sample.Seen = at
-			set(&u.Pulses, node, sample)
+			set(&u.ClockSamples, node, sample)
 		}
 	}
 }

@@ -50,7 +50,7 @@ var rows = []row{
 	{name: ownVersion, server: etcdtest.Binary, setup: etcdtest.Setup{etcdtest.Password, etcdtest.TLS, etcdtest.Learner}, short: true},
 }
 
-var packages = []string{"./registry", "./integration/cluster", "./integration"}
+var packages = []string{"./registry", "./internal/store", "./integration/cluster", "./integration"}
 
 // The short form's tests cover joining, failover and an etcd restart. Those of the second list
 // bring their own set-ups, and plain "go test" has run them on the version in go.mod.

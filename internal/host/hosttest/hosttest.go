@@ -21,7 +21,7 @@ import (
 func New(t *testing.T) *host.Host {
 	h := host.New(host.Config{
 		Namespace: "test", Name: "node", Build: "v1", Runtime: &runtime{},
-		Clock: clock.New(nil, time.Second), Log: zap.NewNop(), Warnings: health.NewBoard(zap.NewNop()),
+		Clock: clock.New(nil, time.Second), Log: zap.NewNop(), Warnings: health.NewList(zap.NewNop()),
 	})
 	h.Start(t.Context())
 	return h
