@@ -14,7 +14,7 @@ func TestMain(m *testing.M) {
 	settings, isReplica := os.LookupEnv(replicaVariable)
 	if !isReplica {
 		// Four of these places are taken by upgrade tests, which wait for the storm to end.
-		os.Exit(clustertest.Main(m, 14))
+		os.Exit(clustertest.Main(m, 12))
 	}
 	if err := serve(settings); err != nil {
 		fmt.Fprintln(os.Stderr, err)
