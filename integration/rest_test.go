@@ -50,10 +50,22 @@ func (f *fleet) history() ledger.History {
 	return h
 }
 
+// pollLedger is clustertest.Poll for a check that goes through the whole ledger. That is costly, so it
+// gets a fifth of the time at most, and the replicas the rest.
+func pollLedger(done func() bool) bool {
+	var cost time.Duration
+	return clustertest.Poll(func() bool {
+		time.Sleep(min(3*cost, 2*time.Second))
+		began := time.Now()
+		defer func() { cost = time.Since(began) }()
+		return done()
+	})
+}
+
 // await ends the test if done does not come true, with whatever the checker can add.
 func (f *fleet) await(what string, done func() bool) {
 	f.Helper()
-	if !clustertest.Poll(done) {
+	if !pollLedger(done) {
 		f.Fatalf("gave up waiting for %s\n%v", what, ledger.Check(f.history()).Err())
 	}
 }
@@ -87,7 +99,7 @@ func (f *fleet) restOf(jobs []testJob) (rest ledger.Rest, reached bool) {
 		rest.Processes = append(rest.Processes, r.name)
 	}
 	looked := rest.From
-	reached = clustertest.Poll(func() bool {
+	reached = pollLedger(func() bool {
 		if time.Since(looked) > 2*time.Second {
 			f.resumeParked(jobs)
 			if f.recurring != nil {

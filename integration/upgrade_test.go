@@ -30,11 +30,11 @@ func oldFleet(t *testing.T, ttl time.Duration, replicas int, names ...string) *f
 	oldProgram(t)
 	heavyTests.RLock()
 	t.Cleanup(heavyTests.RUnlock)
-	jobs := slices.DeleteFunc(stormJobs(300*time.Millisecond), func(w testJob) bool { return !slices.Contains(names, w.Spec.Name) })
+	jobs := slices.DeleteFunc(stormJobs(600*time.Millisecond), func(w testJob) bool { return !slices.Contains(names, w.Spec.Name) })
 	f := newFleet(t, setup{ttl: ttl, jobs: jobs, seed: seed(), queue: &job.Queue{
 		Name: "tasks", Partitions: 4, Backoff: job.Backoff{Min: 50 * time.Millisecond},
 	}})
-	f.broadcasts = []testJob{{Spec: job.Spec{Name: "broadcast", Schedule: "@every 300ms", Broadcast: true}}}
+	f.broadcasts = []testJob{{Spec: job.Spec{Name: "broadcast", Schedule: "@every 600ms", Broadcast: true}}}
 	for range replicas {
 		f.joinOld()
 	}
@@ -55,7 +55,7 @@ func TestRollingDeployFromFormat1(t *testing.T) {
 	f := oldFleet(t, defaultTTL, 2, "all", "wide", "once", "flaky", "source", "middle", "sum")
 	old, idleClient := f.live(), f.newOldClient()
 	require.NoError(t, idleClient.call("Nodes"))
-	stopSubmitting := newSubmitter(f, 100*time.Millisecond).start()
+	stopSubmitting := newSubmitter(f, 200*time.Millisecond).start()
 
 	// The first deploy is rolled back halfway.
 	canary := f.joinStandby()
@@ -141,7 +141,7 @@ func (f *fleet) finishFollowUps(upstream, followUp string) {
 // These are the steps that CHANGELOG.md gives.
 func TestGoingBackToFormat1(t *testing.T) {
 	f := oldFleet(t, defaultTTL, 1, "all", "flaky", "source", "middle", "sum")
-	stopSubmitting := newSubmitter(f, 100*time.Millisecond).start()
+	stopSubmitting := newSubmitter(f, 200*time.Millisecond).start()
 	upgrade := func() {
 		old := f.live()[0]
 		f.joinStandby()
