@@ -32,15 +32,12 @@ func (n *Node) Register(spec jobstate.Spec, handler job.Handler) error {
 
 // parseUnstored returns a job as it would be if it were created now.
 func (n *Node) parseUnstored(spec json.RawMessage) (*jobstate.Parsed, error) {
-	var raw jobstate.RawSpec
-	if err := json.Unmarshal(spec, &raw); err != nil {
-		return nil, err
-	}
-	record, err := json.Marshal(jobstate.NewRecord(raw, n.host.Clock.Read().Wall))
+	j, err := jobstate.DecodeDeclared(spec)
 	if err != nil {
 		return nil, err
 	}
-	return jobstate.Parse(n.host.Namespace, record, shard.Unstored)
+	j.Timeline, j.Revision = jobstate.NewTimeline(j.Spec.Paused, n.host.Clock.Read().Wall), shard.Unstored
+	return j.Parse(n.host.Namespace)
 }
 
 func refusal(name string, d shard.Declaration, err error) error {
