@@ -65,7 +65,7 @@ func (c *cluster) appendSummary(metrics []prometheus.Metric, label string, s *su
 	metrics = append(metrics, gauge(c.invalid, oneIf(s.invalid), label), gauge(c.blocked, oneIf(s.blocked), label))
 	metrics = append(metrics, gauge(c.openWindows, s.openWindows, label))
 	for _, health := range status.Healths {
-		metrics = append(metrics, gauge(c.health, s.healths[rota.JobHealth(health)], label, string(health)))
+		metrics = append(metrics, gauge(c.health, s.healths[health], label, string(health)))
 	}
 	for _, state := range shardStates {
 		metrics = append(metrics, gauge(c.shards, s.states[state], label, string(state)))

@@ -59,7 +59,7 @@ var verdictCases = map[string]verdictCase{
 
 func (d *operatorFixture) trigger(name, param string) {
 	d.Helper()
-	d.AwaitRequest(d.Client.Trigger(d.Ctx, name, rota.Trigger{Param: &param}))
+	d.AwaitRequest(d.Trigger(d.Ctx, name, rota.Trigger{Param: &param}))
 }
 
 // failAsTold fails a first run whose parameter says so. One job fans out a task that fails.
@@ -87,7 +87,7 @@ func (d *operatorFixture) stageCases() {
 	ahead, _ := nightly(t, "progress ahead", 1)
 	d.node(rota.Config{}, nil, job.Spec{Name: "paused, no owner", Schedule: "@daily"}, job.Spec{Name: "task, no node"}, ahead,
 		manual("healthy"), job.Spec{Name: "follow-up given up", After: []string{"healthy"}})()
-	require.NoError(t, d.Client.Pause(ctx, "paused, no owner", 0))
+	require.NoError(t, d.Pause(ctx, "paused, no owner", 0))
 	_, err := d.Etcd.Put(ctx, "/rota/"+d.Namespace+"/shards/progress ahead/1/0",
 		fmt.Sprintf(`{"state":"held","since":%q}`, time.Now().Add(time.Hour).UTC().Format(time.RFC3339)))
 	require.NoError(t, err)
@@ -114,17 +114,17 @@ func (d *operatorFixture) stageCases() {
 
 	for _, name := range []string{"hung workers", "hung, large queue", "timeout ignored"} {
 		d.untilShards(name, func(s rota.ShardStatus) bool { return s.Node != "" })
-		require.NoError(t, d.Client.PutTask(ctx, name, job.Task{ID: "hangs"}))
+		require.NoError(t, d.PutTask(ctx, name, job.Task{ID: "hangs"}))
 		<-started
 	}
 	for _, name := range []string{"hung, large queue", "idle queue"} {
-		require.NoError(t, d.Client.PutTasks(ctx, name, laterTasks()))
+		require.NoError(t, d.PutTasks(ctx, name, laterTasks()))
 	}
 	for _, name := range []string{"hung workers", "hung, large queue", "task, no node"} {
-		require.NoError(t, d.Client.PutTask(ctx, name, job.Task{ID: "overdue", At: time.Now().Add(-40 * time.Second)}))
+		require.NoError(t, d.PutTask(ctx, name, job.Task{ID: "overdue", At: time.Now().Add(-40 * time.Second)}))
 	}
-	require.NoError(t, d.Client.PutTasks(ctx, "failed tasks", []job.Task{{ID: "a", Param: "fail"}}))
-	require.NoError(t, d.Client.PutTask(ctx, "recurring task", job.Task{ID: "a", Param: "fail", At: time.Now(), Schedule: "@yearly"}))
+	require.NoError(t, d.PutTasks(ctx, "failed tasks", []job.Task{{ID: "a", Param: "fail"}}))
+	require.NoError(t, d.PutTask(ctx, "recurring task", job.Task{ID: "a", Param: "fail", At: time.Now(), Schedule: "@yearly"}))
 
 	for _, name := range []string{"dismissed", "superseded", "then a success", "then a resize", "then another rerun", "then another rerun"} {
 		d.trigger(name, "fail")
@@ -132,22 +132,22 @@ func (d *operatorFixture) stageCases() {
 	for _, name := range []string{"healthy", "superseded", "then a success", "fans out"} {
 		d.trigger(name, "")
 	}
-	_, err = d.Client.Trigger(ctx, "broadcast", rota.Trigger{Param: new("fail")})
+	_, err = d.Trigger(ctx, "broadcast", rota.Trigger{Param: new("fail")})
 	require.NoError(t, err)
-	_, err = d.Client.Dismiss(ctx, "dismissed", rota.Dismissal{})
+	_, err = d.Dismiss(ctx, "dismissed", rota.Dismissal{})
 	require.NoError(t, err)
-	d.AwaitRequest(d.Client.Rerun(ctx, "then another rerun", rota.Rerun{}))
-	require.NoError(t, d.Client.Override(ctx, "then a resize", rota.Override{Shards: 2}))
+	d.AwaitRequest(d.Rerun(ctx, "then another rerun", rota.Rerun{}))
+	require.NoError(t, d.Override(ctx, "then a resize", rota.Override{Shards: 2}))
 	d.untilShards("then a resize", func(s rota.ShardStatus) bool { return s.Node != "" && s.Failures == 0 })
-	require.NoError(t, d.Client.Pause(ctx, "resize held", 0))
-	require.NoError(t, d.Client.Override(ctx, "resize held", rota.Override{Shards: 2}))
+	require.NoError(t, d.Pause(ctx, "resize held", 0))
+	require.NoError(t, d.Override(ctx, "resize held", rota.Override{Shards: 2}))
 
 	var waiting rota.JobStatus
 	d.Until("the follow-up with no node is released", func() bool {
-		waiting, err = d.Client.Job(ctx, "follow-up given up")
+		waiting, err = d.Job(ctx, "follow-up given up")
 		return err == nil && len(waiting.Requests) == 1
 	})
-	require.NoError(t, d.Client.CancelRequest(ctx, "follow-up given up", waiting.Requests[0].ID))
+	require.NoError(t, d.CancelRequest(ctx, "follow-up given up", waiting.Requests[0].ID))
 }
 
 // recordedAlerts is an alert.Sender that keeps the kinds of alert by job.
@@ -218,7 +218,7 @@ func TestEveryInterfaceShowsTheSameHealth(t *testing.T) {
 	d.stageCases()
 	for name, want := range verdictCases {
 		d.Until(fmt.Sprintf("%q is %s", name, want.health), func() bool {
-			j, err := d.Client.Job(t.Context(), name)
+			j, err := d.Job(t.Context(), name)
 			return err == nil && j.Health == want.health && (want.reason == "" || j.Reasons[0].Kind == want.reason)
 		})
 	}
@@ -232,7 +232,7 @@ func TestEveryInterfaceShowsTheSameHealth(t *testing.T) {
 	for _, j := range append(fromConsole[struct{ Jobs []listed }](d, "/jobs").Jobs, fromConsole[struct{ Queues []listed }](d, "/queues").Queues...) {
 		inConsole[j.Name] = j
 	}
-	checks, err := d.Client.Doctor(t.Context())
+	checks, err := d.Doctor(t.Context())
 	require.NoError(t, err)
 	var complaints []string
 	for _, check := range checks {
@@ -251,7 +251,7 @@ func TestEveryInterfaceShowsTheSameHealth(t *testing.T) {
 		assert.Equal(t, want.health, inConsole[name].Health, "console: %s", name)
 		assert.Equal(t, want.health, metrics[name], "metrics: %s", name)
 
-		why, err := d.Client.Why(t.Context(), name, rota.Question{})
+		why, err := d.Why(t.Context(), name, rota.Question{})
 		require.NoError(t, err)
 		assert.Equal(t, want.health, why.Health, "why: %s", name)
 		troubled := slices.ContainsFunc(append(why.Findings, why.Notes...), func(f rota.Finding) bool {
@@ -283,20 +283,20 @@ func TestDrainWaitsForATaskThatHasJustStarted(t *testing.T) {
 		<-release
 		return nil
 	}, job.Spec{Name: "small"}, job.Spec{Name: "large"})
-	require.NoError(t, d.Client.PutTasks(t.Context(), "large", laterTasks()))
+	require.NoError(t, d.PutTasks(t.Context(), "large", laterTasks()))
 	start := func(queue string) {
-		require.NoError(t, d.Client.PutTask(t.Context(), queue, job.Task{ID: "slow"}))
+		require.NoError(t, d.PutTask(t.Context(), queue, job.Task{ID: "slow"}))
 		<-started
 	}
 
 	start("small")
 	assert.Equal(t, 1, fromConsole[struct{ Nodes []struct{ Running int } }](d, "/nodes").Nodes[0].Running)
 	start("large")
-	nodes, err := d.Client.ProbeNodes(t.Context())
+	nodes, err := d.ProbeNodes(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, 2, nodes[0].RunningTasks)
 
-	require.NoError(t, d.Client.Drain(t.Context(), "billing-1"))
+	require.NoError(t, d.Drain(t.Context(), "billing-1"))
 	for _, queue := range []string{"small", "large"} {
 		d.untilShards(queue, func(s rota.ShardStatus) bool { return s.Node == "" })
 	}

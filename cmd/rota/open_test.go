@@ -30,9 +30,9 @@ func TestOpenWindowsAreListedExplainedDismissedAndRerun(t *testing.T) {
 		scheduledTimes = append(scheduledTimes, times.Next(scheduledTimes[len(scheduledTimes)-1]))
 	}
 	at := func(i int) string { return scheduledTimes[i].Format(time.RFC3339) }
-	d.AwaitRequest(d.Client.Backfill(t.Context(), "settle", rota.Backfill{From: scheduledTimes[0], To: scheduledTimes[24]}))
+	d.AwaitRequest(d.Backfill(t.Context(), "settle", rota.Backfill{From: scheduledTimes[0], To: scheduledTimes[24]}))
 	why := func(at time.Time) rota.Explanation {
-		e, err := d.Client.Why(t.Context(), "settle", rota.Question{At: at})
+		e, err := d.Why(t.Context(), "settle", rota.Question{At: at})
 		require.NoError(t, err)
 		return e
 	}
@@ -45,7 +45,7 @@ func TestOpenWindowsAreListedExplainedDismissedAndRerun(t *testing.T) {
 
 	assert.Contains(t, d.exits(exitUnconfirmed, "dismiss", "settle", "--from", at(23)).err, `Dismiss 2 open windows of "settle", from `+at(23))
 	assert.Contains(t, d.answer("y", 0, "dismiss", "settle", "--from", at(23), "--reason", "settled by hand").out, "Dismissed 2 open windows")
-	trail, err := d.Client.Audit(t.Context())
+	trail, err := d.Audit(t.Context())
 	require.NoError(t, err)
 	assert.Contains(t, trail[0].Detail, "settled by hand")
 	assert.Equal(t, rota.VerdictClosed, why(scheduledTimes[24]).Findings[0].Verdict)

@@ -93,7 +93,7 @@ func (d *operatorFixture) declareEarlier(specs ...job.Spec) {
 func (d *operatorFixture) untilShards(name string, all func(rota.ShardStatus) bool) {
 	d.Helper()
 	d.Until("the shards of "+name, func() bool {
-		j, err := d.Client.Job(d.Ctx, name)
+		j, err := d.Job(d.Ctx, name)
 		return err == nil && len(j.Shards) > 0 && !slices.ContainsFunc(j.Shards, func(s rota.ShardStatus) bool { return !all(s) })
 	})
 }

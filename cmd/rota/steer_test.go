@@ -40,7 +40,7 @@ func TestSetShowsWhereSettingsComeFrom(t *testing.T) {
 
 	resized := func(shards int) {
 		d.Until("the resize", func() bool {
-			j, err := d.Client.Job(t.Context(), "结算")
+			j, err := d.Job(t.Context(), "结算")
 			return err == nil && len(j.Shards) == shards && !j.Resizing
 		})
 	}
@@ -65,7 +65,7 @@ func TestDrainWaitsForRuns(t *testing.T) {
 	d.rota("trigger", "export")
 	d.Until("both runs start", func() bool { return len(d.ran("export", job.Triggered)) == 2 })
 	d.node(rota.Config{NodeID: "new"}, nil, export)
-	d.Until("the second node joins", func() bool { nodes, _ := d.Client.Nodes(t.Context()); return len(nodes) == 2 })
+	d.Until("the second node joins", func() bool { nodes, _ := d.Nodes(t.Context()); return len(nodes) == 2 })
 
 	d.exits(exitTimedOut, "drain", "old", "--timeout", "200ms")
 	close(release)

@@ -20,9 +20,9 @@ func TestRerunningTheFailedRunsOfRecurringTasks(t *testing.T) {
 		}
 		return job.Permanent(errors.New("bank is down"))
 	}, job.Spec{Name: "list"})
-	d.Until("the queue exists", func() bool { _, err := d.Client.CountTasks(t.Context(), "list"); return err == nil })
+	d.Until("the queue exists", func() bool { _, err := d.CountTasks(t.Context(), "list"); return err == nil })
 	for _, id := range []string{"acme", "bolt", "dune"} {
-		require.NoError(t, d.Client.PutTask(t.Context(), "list", job.Task{ID: id, At: d.Client.Now(), Schedule: "@yearly"}))
+		require.NoError(t, d.PutTask(t.Context(), "list", job.Task{ID: id, At: d.Now(), Schedule: "@yearly"}))
 	}
 	d.untilFailedTasks("list", 3)
 	listed := d.rota("tasks", "list", "list", "--state", "failed")

@@ -14,7 +14,7 @@ import (
 
 func (d *operatorFixture) untilFailedTasks(queue string, n int) {
 	d.Until("tasks fail", func() bool {
-		counts, err := d.Client.CountTasks(d.Ctx, queue)
+		counts, err := d.CountTasks(d.Ctx, queue)
 		return err == nil && counts.Failed == n
 	})
 }
@@ -63,7 +63,7 @@ func TestTasks(t *testing.T) {
 	d.rota(tasks("retry", "b-1")...)
 	d.rota(tasks("delete", "b-2", "-y")...)
 	d.Until("the retry succeeds", func() bool {
-		_, err := d.Client.GetTask(t.Context(), "list", "b-1")
+		_, err := d.GetTask(t.Context(), "list", "b-1")
 		return errors.Is(err, rota.ErrNotFound)
 	})
 

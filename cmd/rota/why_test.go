@@ -92,7 +92,7 @@ func TestAdviceWorksAsPrinted(t *testing.T) {
 	d.untilShards("mail", hasEnded)
 	assert.Contains(t, why("report"), "┌─ "+name+": succeeded\n")
 
-	require.NoError(t, d.Client.Pause(t.Context(), name))
+	require.NoError(t, d.Pause(t.Context(), name))
 	d.rota(d.advice(why(name), "resume")...)
 	assert.NotContains(t, why(name), "paused")
 }
@@ -114,8 +114,8 @@ func TestAdviceForATriggerThatReachedOneUpstream(t *testing.T) {
 	d.node(rota.Config{}, nil, job.Spec{Name: "rates", Schedule: never}, job.Spec{Name: "trades", Schedule: never},
 		job.Spec{Name: "report", After: []string{"rates", "trades"}})
 	d.Until("both upstreams know their follower", func() bool {
-		rates, _ := d.Client.Job(t.Context(), "rates")
-		trades, _ := d.Client.Job(t.Context(), "trades")
+		rates, _ := d.Job(t.Context(), "rates")
+		trades, _ := d.Job(t.Context(), "trades")
 		return len(rates.Followers)+len(trades.Followers) == 2
 	})
 	d.rota("trigger", "rates", "--wait")

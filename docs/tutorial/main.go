@@ -32,7 +32,7 @@ func serve(name string) error {
 	if err != nil {
 		return err
 	}
-	defer etcd.Close()
+	defer func() { _ = etcd.Close() }()
 
 	node, err := rota.NewNode(etcd, rota.Config{Namespace: "billing", NodeID: name})
 	if err != nil {
