@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/errkind"
+	"github.com/rota/rota/internal/scheduler"
 )
 
 // Pause stops a job, or only the given shards, from starting scheduled runs and
@@ -68,7 +69,7 @@ func (c *Client) DeleteJob(ctx context.Context, name string) error {
 // Like ResetShard, it returns once the command is stored. The shard's owner
 // carries it out, and a later command replaces one that is still waiting.
 func (c *Client) KillRun(ctx context.Context, name string, shard int) error {
-	return c.write.KillRun(ctx, name, shard, time.Time{})
+	return c.write.Command(ctx, name, shard, scheduler.Command{Kind: scheduler.Kill})
 }
 
 // KillRunAt is KillRun for the run with this ScheduledAt, which ShardStatus shows as Next.
@@ -78,12 +79,12 @@ func (c *Client) KillRunAt(ctx context.Context, name string, shard int, schedule
 	if scheduledAt.IsZero() {
 		return errkind.Invalidf("rota: KillRunAt needs the run's ScheduledAt")
 	}
-	return c.write.KillRun(ctx, name, shard, scheduledAt)
+	return c.write.Command(ctx, name, shard, scheduler.Command{Kind: scheduler.Kill, Run: scheduledAt})
 }
 
 // ResetShard makes a shard start again from the present. It is for a record that
 // is corrupt, or that a wrong clock has moved into the future. The run in progress is
 // dropped, and runs that were made ahead of their time are made again.
 func (c *Client) ResetShard(ctx context.Context, name string, shard int) error {
-	return c.write.ResetShard(ctx, name, shard)
+	return c.write.Command(ctx, name, shard, scheduler.Command{Kind: scheduler.Reset})
 }

@@ -114,5 +114,6 @@ type RunFilter struct {
 
 // Runs reads history, newest first. History is bounded: see docs/operations.md.
 func (c *Client) Runs(ctx context.Context, filter RunFilter) ([]RunRecord, error) {
-	return c.read.Runs(ctx, history.Filter(filter))
+	runs, err := c.read.Runs(ctx, history.Filter(filter))
+	return history.Records(runs), err
 }

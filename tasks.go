@@ -139,10 +139,8 @@ type TaskCounts struct {
 
 // CountTasks counts a queue's tasks without reading them.
 func (c *Client) CountTasks(ctx context.Context, queue string) (counts TaskCounts, err error) {
-	err = c.conn.WithCurrentQueue(ctx, queue, func(ctx context.Context, _ *store.Queue) error {
+	return c.conn.FromQueue(ctx, queue, func(ctx context.Context, _ *store.Queue) (TaskCounts, error) {
 		all, failed, running, err := c.conn.Store.CountTasks(ctx, queue)
-		counts = TaskCounts{Pending: all - failed - running, Running: running, Failed: failed}
-		return err
+		return TaskCounts{Pending: all - failed - running, Running: running, Failed: failed}, err
 	})
-	return counts, err
 }

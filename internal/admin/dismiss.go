@@ -9,23 +9,23 @@ import (
 	"github.com/rota/rota/internal/rerun"
 	"github.com/rota/rota/internal/status"
 	"github.com/rota/rota/internal/store"
+	"github.com/rota/rota/internal/task"
 	"github.com/rota/rota/internal/window"
 )
 
-// Dismiss closes open windows without running them, and returns their number.
-func (w Writer) Dismiss(ctx context.Context, name string, filter status.WindowFilter, reason string) (dismissed int, err error) {
-	err = w.WithJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
+func (w Writer) Dismiss(ctx context.Context, name string, filter status.WindowFilter, reason string) (int, error) {
+	return w.FromJob(ctx, name, func(ctx context.Context, entry store.Entry) (int, error) {
 		queue, isQueue := store.DecodeQueue(entry)
 		if err := filter.Validate(isQueue); err != nil {
-			return err
+			return 0, err
 		}
 		j, err := w.LoadJob(ctx, name, entry)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		open, records := j.OpenRanges(filter), j.PickWindows(filter)
 		if len(open) == 0 {
-			return errkind.NotFoundf("there is no open window to dismiss")
+			return 0, errkind.NotFoundf("there is no open window to dismiss")
 		}
 		if isQueue {
 			err = w.checkTaskDismissal(ctx, &queue, records, filter)
@@ -33,20 +33,17 @@ func (w Writer) Dismiss(ctx context.Context, name string, filter status.WindowFi
 			err = rerun.CheckDismissal(&j.Job, filter)
 		}
 		if err != nil {
-			return err
+			return 0, err
 		}
 		// A crash after this write leaves the windows open. Touching the job makes a concurrent rerun plan again.
 		if err := w.applyAudited(ctx, store.TouchJob(name, entry), "dismiss", name, describeWindows(open, filter, reason)); err != nil {
-			return err
+			return 0, err
 		}
 		if isQueue {
-			dismissed, err = w.dismissOfTasks(ctx, &queue, records, filter)
-		} else {
-			dismissed, err = w.dismissOfShards(ctx, name, records, filter)
+			return w.dismissOfTasks(ctx, &queue, records, filter)
 		}
-		return err
+		return w.dismissOfShards(ctx, name, records, filter)
 	})
-	return dismissed, err
 }
 
 // describeWindows writes, for the audit trail, which windows an action concerns.
@@ -106,4 +103,28 @@ func (w Writer) dismissOfShards(ctx context.Context, name string, records []stat
 		dismissed += counts[i]
 	}
 	return dismissed, err
+}
+
+// checkTaskDismissal refuses to dismiss a window that has a rerun waiting. Whoever asked for that
+// rerun would take the window's removal for a success.
+func (w Writer) checkTaskDismissal(ctx context.Context, q *store.Queue, records []status.Windows, filter status.WindowFilter) (refusal error) {
+	err := w.LoadEachTask(ctx, q, records, func(t *task.Record, record *status.Windows) {
+		if refusal == nil && t.HasRerun(filter.From, filter.To) {
+			refusal = errkind.Busyf("task %q has a rerun waiting or in progress for that time; let it end, or cancel its request first", record.Task)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return refusal
+}
+
+func (w Writer) dismissOfTasks(ctx context.Context, q *store.Queue, records []status.Windows, filter status.WindowFilter) (int, error) {
+	return w.changeTasks(ctx, q, records, func(write *store.TaskWrite, seen *status.Windows) int {
+		closed := dismissSeen(filter, &seen.Windows, &write.Windows.Windows)
+		if write.Task != nil {
+			write.Task = write.Task.Dismissed(&write.Windows.Windows)
+		}
+		return closed
+	})
 }

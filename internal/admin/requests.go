@@ -3,8 +3,11 @@ package admin
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rota/rota/internal/connection"
 	"github.com/rota/rota/internal/errkind"
@@ -32,32 +35,25 @@ type draft struct {
 }
 
 // newDraft checks that a job can take a request, and gets the time.
-func (w Writer) newDraft(ctx context.Context, name string, entry store.Entry) (d draft, err error) {
-	d.Job = w.Decode(name, entry)
-	d.waiting, err = w.Store.CountRequests(ctx, name)
-	if err == nil {
-		err = checkRequestable(&d.Job.Job, d.waiting)
-	}
-	if err == nil {
-		d.now, err = w.Clock.ForRequest(ctx, name, entry)
-	}
-	return d, err
-}
-
-func checkRequestable(j *status.Job, waiting int) error {
+func (w Writer) newDraft(ctx context.Context, name string, entry store.Entry) (*draft, error) {
+	j := w.Decode(name, entry)
+	waiting, err := w.Store.CountRequests(ctx, name)
 	switch {
+	case err != nil:
+		return nil, err
 	case j.Corrupt != nil:
-		return j.Corrupt
+		return nil, j.Corrupt
 	case j.IsQueue:
-		return errkind.Invalidf("it is a queue, which runs only tasks")
+		return nil, errkind.Invalidf("it is a queue, which runs only tasks")
 	case j.Parsed.Deleting:
-		return errkind.Busyf("it is being deleted")
+		return nil, errkind.Busyf("it is being deleted")
 	case j.Parsed.ResizeUnderWay(j.Parsed.Spec.Shards):
-		return errkind.Busyf("it is being resized; try again when that has ended")
+		return nil, errkind.Busyf("it is being resized; try again when that has ended")
 	case waiting >= MaxRequests:
-		return errkind.Busyf("it has %d requests waiting, which is the limit", waiting)
+		return nil, errkind.Busyf("it has %d requests waiting, which is the limit", waiting)
 	}
-	return nil
+	now, err := w.Clock.ForRequest(ctx, name, entry)
+	return &draft{j, now, waiting}, err
 }
 
 // identify gives q its ID and generation, and returns what the caller is told of it.
@@ -105,7 +101,6 @@ func describeRequest(q *scheduler.Request) string {
 	return text
 }
 
-// CancelRequest withdraws what is left of a request.
 func (w Writer) CancelRequest(ctx context.Context, name string, id int64) error {
 	return w.WithJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
 		j, err := w.LoadJob(ctx, name, entry)
@@ -162,4 +157,106 @@ func (w Writer) openCancelled(ctx context.Context, j *inspect.Job, q *scheduler.
 	}
 	revisions, err := w.Session.ApplyEach(ctx, edits)
 	return connection.CheckApplied(!slices.Contains(revisions, 0), err)
+}
+
+// ErrKeyReused is rota.ErrKeyReused.
+var ErrKeyReused = errors.New("it was used for a trigger with other shards or another parameter")
+
+// Trigger is rota.Trigger.
+type Trigger struct {
+	Shards         []int
+	Param          *string
+	IdempotencyKey string
+}
+
+func (t Trigger) validate(name string) error {
+	if err := names.Check(t.IdempotencyKey); err != nil && t.IdempotencyKey != "" {
+		return errkind.Invalidf("IdempotencyKey: %w", err)
+	}
+	if t.Param != nil {
+		if err := (job.Spec{Name: name, Schedule: "@manual", Param: *t.Param}).Validate(); err != nil {
+			return errkind.Invalid(errors.Unwrap(err)) // FromJob names the job.
+		}
+	}
+	return names.RefuseEmpty(t.Shards)
+}
+
+// digest is the same for triggers that ask for the same runs. It is stored, so it must not change.
+func (t Trigger) digest() string {
+	arguments := fmt.Append(nil, names.SortedSet(t.Shards))
+	if t.Param != nil {
+		arguments = append(append(arguments, '='), *t.Param...)
+	}
+	sum := sha256.Sum256(arguments)
+	return fmt.Sprintf("%x", sum[:16])
+}
+
+func (w Writer) Trigger(ctx context.Context, name string, t Trigger) (status.Request, error) {
+	return w.FromJob(ctx, name, func(ctx context.Context, entry store.Entry) (first status.Request, _ error) {
+		if err := t.validate(name); err != nil {
+			return first, err
+		}
+		key, inUse, err := w.readKey(ctx, name, t)
+		if err != nil {
+			return first, err
+		}
+		if !inUse {
+			return w.storeTrigger(ctx, name, entry, t, key.Revision)
+		}
+		first = status.Request{Job: name, ID: key.Request, Cause: job.Triggered, First: key.At, Last: key.At, Runs: key.Runs}
+		if !key.All {
+			first.Shards = names.SortedSet(t.Shards)
+		}
+		return first, nil
+	})
+}
+
+// readKey reads the trigger's idempotency key, if it has one.
+func (w Writer) readKey(ctx context.Context, name string, t Trigger) (key store.TriggerKey, inUse bool, err error) {
+	if t.IdempotencyKey == "" {
+		return key, false, nil
+	}
+	key, err = w.Store.TriggerKey(ctx, name, t.IdempotencyKey)
+	if err != nil || key.Revision == 0 {
+		return key, false, err
+	}
+	now, err := w.Clock.Ask(ctx)
+	switch {
+	case err != nil, now.FromNodes && key.Expired(now.Time): // This program's clock alone must not free a key.
+		return key, false, err
+	case key.Arguments != t.digest():
+		return key, true, errkind.Invalidf("idempotency key %q: %w", t.IdempotencyKey, ErrKeyReused)
+	}
+	return key, true, nil
+}
+
+func (w Writer) storeTrigger(ctx context.Context, name string, entry store.Entry, t Trigger, keyRevision int64) (none status.Request, _ error) {
+	d, err := w.newDraft(ctx, name, entry)
+	if err != nil {
+		return none, err
+	}
+	only, err := names.PickShards(t.Shards, d.Parsed.Spec.Shards)
+	if err == nil && d.Parsed.Spec.Broadcast {
+		d.Job, err = w.LoadJob(ctx, name, entry) // It has one run for each node's record.
+	}
+	if err != nil {
+		return none, err
+	}
+	at := jobstate.TriggerTime(d.now.Time)
+	q := &scheduler.Request{Cause: job.Triggered, Fires: []time.Time{at}, Since: at, Only: only, Param: t.Param}
+	request := d.identify(q)
+	if request.Runs == 0 {
+		return none, errkind.Invalidf("no live node runs it")
+	}
+	var putKey store.Edit
+	if t.IdempotencyKey != "" {
+		// Of two callers with one key, this refuses the second, who then reads the key.
+		putKey = store.PutTriggerKey(name, t.IdempotencyKey, store.TriggerKey{
+			Arguments: t.digest(), Request: request.ID, At: request.First, Runs: request.Runs, All: only == nil, Revision: keyRevision,
+		})
+	}
+	if err := w.storeRequest(ctx, d, q, putKey); err != nil {
+		return none, err
+	}
+	return request, nil
 }

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"time"
 
 	"github.com/rota/rota/failover"
 	"github.com/rota/rota/internal/errkind"
@@ -11,18 +10,9 @@ import (
 	"github.com/rota/rota/internal/store"
 )
 
-// KillRun fails the shard's run that has this ScheduledAt or, if that is zero, whichever run is in progress.
-func (w Writer) KillRun(ctx context.Context, name string, shard int, scheduledAt time.Time) error {
-	return w.command(ctx, name, shard, scheduler.Command{Kind: scheduler.Kill, Run: scheduledAt})
-}
-
-// ResetShard makes a shard start again from the present.
-func (w Writer) ResetShard(ctx context.Context, name string, shard int) error {
-	return w.command(ctx, name, shard, scheduler.Command{Kind: scheduler.Reset})
-}
-
-// command stores an operator's command for the shard's owner to carry out.
-func (w Writer) command(ctx context.Context, name string, shard int, command scheduler.Command) error {
+// Command stores an operator's command for the shard's owner to carry out. A kill with no Run is for
+// whichever run is in progress.
+func (w Writer) Command(ctx context.Context, name string, shard int, command scheduler.Command) error {
 	kind, detail := command.Kind, names.Shards([]int{shard})
 	return w.WithJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
 		j := w.Decode(name, entry)

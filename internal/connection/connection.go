@@ -1,7 +1,7 @@
 // Package connection is a Client's link to one namespace. Packages inspect and admin read and
 // write through it.
 //
-// Every operation of a Client runs inside [Conn.Call]. That sets the default deadline, refuses an
+// Every operation of a Client runs inside [Conn.Get]. That sets the default deadline, refuses an
 // unknown storage format, and makes sure that each error has a kind. [Clock] gives the time
 // that may be stored.
 package connection
@@ -18,7 +18,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota/internal/errkind"
-	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/migrate"
 	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/internal/task"
 )
@@ -49,13 +49,13 @@ func New(client *clientv3.Client, namespace string) *Conn {
 	c := &Conn{shared: &shared{Namespace: namespace}}
 	c.Store = c.withFormat1Windows(store.NewStore(client, namespace, nil))
 	c.Session = c.Store.NewClientSession()
-	c.Clock = NewClock(c.Store, c.Session, time.Now)
+	c.Clock = c.newClock(time.Now)
 	return c
 }
 
 // WithClock returns a connection that judges state by another clock.
 func (c *Conn) WithClock(now func() time.Time) *Conn {
-	return &Conn{shared: c.shared, Clock: NewClock(c.Store, c.Session, now), clockGiven: true}
+	return &Conn{shared: c.shared, Clock: c.newClock(now), clockGiven: true}
 }
 
 // Now returns the time by which state is judged, with no I/O.
@@ -74,8 +74,8 @@ func (c *Conn) CorrectNow(ctx context.Context) error {
 	return c.Clock.Observe(ctx)
 }
 
-// Call runs one of a Client's operations. It must not be nested.
-func (c *Conn) Call(ctx context.Context, operation func(context.Context) error) (err error) {
+// Get runs one of a Client's operations. It must not be nested.
+func (c *Conn) Get[T any](ctx context.Context, operation func(context.Context) (T, error)) (value T, err error) {
 	if _, bounded := ctx.Deadline(); !bounded {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, defaultTimeout)
@@ -85,18 +85,15 @@ func (c *Conn) Call(ctx context.Context, operation func(context.Context) error) 
 		_, err = c.Migrated(ctx)
 	}
 	if err == nil {
-		err = operation(ctx)
+		value, err = operation(ctx)
 	}
-	return classify(ctx, err)
+	return value, classify(ctx, err)
 }
 
-// Get is Call for an operation that returns a value.
-func (c *Conn) Get[T any](ctx context.Context, operation func(context.Context) (T, error)) (value T, err error) {
-	err = c.Call(ctx, func(ctx context.Context) (err error) {
-		value, err = operation(ctx)
-		return err
-	})
-	return value, err
+// Call is Get for an operation that returns no value.
+func (c *Conn) Call(ctx context.Context, operation func(context.Context) error) error {
+	_, err := c.Get(ctx, func(ctx context.Context) (struct{}, error) { return struct{}{}, operation(ctx) })
+	return err
 }
 
 // refusals are the kinds of error for which Rota knows the cause.
@@ -118,55 +115,51 @@ func classify(ctx context.Context, err error) error {
 	return Wrap(err)
 }
 
-// Wrap adds the prefix of all a Client's errors. It is for a refusal that needs no Call.
+// Wrap adds the prefix of all a Client's errors. It is for a refusal that needs no call to etcd.
 func Wrap(err error) error { return fmt.Errorf("rota: %w", err) }
 
-// ErrConflict makes WithJob or WithQueue read again and repeat the operation.
-var ErrConflict = errors.New("changed meanwhile")
-
-// CheckApplied turns a write whose conditions did not hold into ErrConflict.
-func CheckApplied(applied bool, err error) error {
-	if err == nil && !applied {
-		return ErrConflict
-	}
+// Ping reads the namespace's format, which needs a quorum.
+func (c *Conn) Ping(ctx context.Context) error {
+	_, err := c.Get(ctx, c.Store.ReadFormat)
 	return err
 }
 
-// WithJob is Call for an operation on a job or queue that must exist.
-func (c *Conn) WithJob(ctx context.Context, name string, operation func(context.Context, store.Entry) error) error {
-	return c.Call(ctx, func(ctx context.Context) error {
-		return repeatOnConflict("job", name, func() error {
-			entry, err := c.Store.Job(ctx, name)
-			if err != nil {
-				return err
-			}
-			if entry.Exists() {
-				return operation(ctx, entry)
-			}
-			if refusal, err := c.Store.Refusal(ctx, name, entry); err == nil && refusal != "" {
-				return fmt.Errorf("%w; a node registers it, but %s", errkind.ErrNotFound, refusal)
-			}
-			return errkind.ErrNotFound
-		})
-	})
-}
-
-// Parse parses a job's record. Its error is an ErrCorrupt.
-func (c *Conn) Parse(entry store.Entry) (*jobstate.Parsed, error) {
-	parsed, err := jobstate.Parse(c.Namespace, entry.Value, entry.Revision)
+// Migrated reports whether the namespace is in this build's format. It reads etcd until that is so.
+func (c *Conn) Migrated(ctx context.Context) (bool, error) {
+	if c.migrated.Load() {
+		return true, nil
+	}
+	format, err := c.Store.ReadFormat(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errkind.ErrCorrupt, err)
+		return false, err
 	}
-	return parsed, nil
+	c.formatKnown.Store(true)
+	if format.Current() {
+		c.migrated.Store(true)
+	}
+	return format.Current(), nil
 }
 
-func repeatOnConflict(noun, name string, try func() error) error {
-	for {
-		switch err := try(); {
-		case err == nil:
-			return nil
-		case !errors.Is(err, ErrConflict):
-			return fmt.Errorf("%s %q: %w", noun, name, err)
-		}
+// RequireMigrated refuses an action that old nodes would misread, while there may be any.
+func (c *Conn) RequireMigrated(ctx context.Context, action string) error {
+	migrated, err := c.Migrated(ctx)
+	if err != nil || migrated {
+		return err
 	}
+	return fmt.Errorf("%w: %s needs storage format %d, which begins when a node of this release is running and all older nodes have stopped",
+		store.ErrNotMigrated, action, store.Format)
+}
+
+// withFormat1Windows returns a store that derives open windows from history until the
+// migration has stored them. Otherwise a job that has failed would look ok.
+func (c *Conn) withFormat1Windows(s *store.Store) *store.Store {
+	return s.WithWindows(func(ctx context.Context, job string, each func(store.StoredWindows)) error {
+		switch migrated, err := c.Migrated(ctx); {
+		case err != nil:
+			return err
+		case migrated:
+			return s.Windows(ctx, job, each)
+		}
+		return migrate.PreviewWindows(ctx, s, job, each)
+	})
 }

@@ -16,21 +16,14 @@ import (
 	"github.com/rota/rota/internal/task"
 )
 
-// Why explains one scheduled time of a job, or the health of a queue.
-func (r Reader) Why(ctx context.Context, name string, question explain.Question) (answer explain.Explanation, err error) {
-	err = r.WithJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
-		j, err := r.load(ctx, name, entry)
-		if err != nil {
-			return err
-		}
+func (r Reader) Why(ctx context.Context, name string, question explain.Question) (explain.Explanation, error) {
+	return r.fromLoaded(ctx, name, func(ctx context.Context, j *Job) (explain.Explanation, error) {
 		s := &explain.Snapshot{Namespace: r.Namespace, Question: question, Job: &j.Job}
 		if err := r.fillSnapshot(ctx, s, j); err != nil {
-			return err
+			return explain.Explanation{}, err
 		}
-		answer, err = explain.Why(s)
-		return err
+		return explain.Why(s)
 	})
-	return answer, err
 }
 
 func (r Reader) fillSnapshot(ctx context.Context, s *explain.Snapshot, j *Job) (err error) {
@@ -109,14 +102,13 @@ func (r Reader) rootOf(ctx context.Context, parsed *jobstate.Parsed) (*jobstate.
 	return parsed, nil
 }
 
-// Doctor checks etcd, the nodes and the jobs.
 func (r Reader) Doctor(ctx context.Context) ([]explain.Check, error) {
 	return r.Get(ctx, func(ctx context.Context) ([]explain.Check, error) {
 		nodes, err := r.liveNodes(ctx)
 		if err != nil {
 			return nil, err
 		}
-		c := &explain.Cluster{Nodes: nodes.ids, Members: r.members(ctx), Declarations: map[string]explain.Declarations{}}
+		c := &explain.Cluster{Nodes: nodes.ids, Members: r.members(ctx)}
 		readSpace := r.watchSpace(ctx)
 		c.Reports, c.WriteErr = r.reports(ctx, c.Nodes)
 		if c.MigratingTo, c.Standbys, err = r.migration(ctx); err != nil {
@@ -125,12 +117,8 @@ func (r Reader) Doctor(ctx context.Context) ([]explain.Check, error) {
 		if c.Jobs, err = r.jobs(ctx); err != nil {
 			return nil, err
 		}
-		declared, err := r.Store.Declared(ctx, "")
-		if err != nil {
+		if c.Declarations, err = r.Store.Declared(ctx, ""); err != nil {
 			return nil, err
-		}
-		for name, specs := range declared {
-			c.Declarations[name] = specs
 		}
 		c.Space, c.Now = readSpace(), r.Now()
 		return explain.Doctor(c), nil
@@ -144,7 +132,7 @@ func (r Reader) members(ctx context.Context) (members []explain.Member) {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	for _, m := range r.Store.Members(ctx) {
-		members = append(members, explain.Member{Endpoint: m.Endpoint, Version: m.Version, Alarms: m.Alarms, Err: m.Err})
+		members = append(members, explain.Member(m))
 	}
 	return members
 }

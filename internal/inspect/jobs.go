@@ -23,7 +23,6 @@ import (
 // Reader reads one namespace.
 type Reader struct{ *connection.Conn }
 
-// Jobs describes all jobs and queues, by name.
 func (r Reader) Jobs(ctx context.Context) ([]status.JobStatus, error) { return r.Get(ctx, r.jobs) }
 
 func (r Reader) jobs(ctx context.Context) ([]status.JobStatus, error) {
@@ -62,7 +61,6 @@ func (r Reader) jobs(ctx context.Context) ([]status.JobStatus, error) {
 	return all, nil
 }
 
-// JobNames lists the jobs and queues in order.
 func (r Reader) JobNames(ctx context.Context) (names []string, err error) {
 	err = r.Call(ctx, func(ctx context.Context) error {
 		return r.Store.Jobs(ctx, func(name string, _ store.Entry) { names = append(names, name) })
@@ -71,16 +69,8 @@ func (r Reader) JobNames(ctx context.Context) (names []string, err error) {
 	return names, err
 }
 
-// Job describes one job or queue.
-func (r Reader) Job(ctx context.Context, name string) (described status.JobStatus, err error) {
-	err = r.WithJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
-		j, err := r.load(ctx, name, entry)
-		if err == nil {
-			described, err = r.describe(ctx, j)
-		}
-		return err
-	})
-	return described, err
+func (r Reader) Job(ctx context.Context, name string) (status.JobStatus, error) {
+	return r.fromLoaded(ctx, name, r.describe)
 }
 
 // describe returns one job's status. For that it reads a queue's tasks, or a job's upstreams and followers.
@@ -117,16 +107,171 @@ func (r Reader) LoadGraph(ctx context.Context) (map[string]flow.Vertex, error) {
 	})
 }
 
-// OpenWindows lists the open windows of a job or queue.
-func (r Reader) OpenWindows(ctx context.Context, name string, filter status.WindowFilter) (open []status.OpenRange, err error) {
-	err = r.WithJob(ctx, name, func(ctx context.Context, entry store.Entry) error {
+func (r Reader) OpenWindows(ctx context.Context, name string, filter status.WindowFilter) ([]status.OpenRange, error) {
+	return r.FromJob(ctx, name, func(ctx context.Context, entry store.Entry) ([]status.OpenRange, error) {
 		j := r.Decode(name, entry)
 		if err := filter.Validate(j.IsQueue); err != nil {
-			return err
+			return nil, err
 		}
 		err := r.Store.Windows(ctx, name, func(w store.StoredWindows) { j.Windows = append(j.Windows, windowsOf(w)) })
-		open = j.OpenRanges(filter)
-		return err
+		return j.OpenRanges(filter), err
 	})
-	return open, err
+}
+
+// Job is a job's decoded state, with the stored keys that writes compare.
+type Job struct {
+	status.Job
+	Stored *store.StoredJob
+	live   map[string]store.NodeInfo
+}
+
+// liveNodes holds each live node's registration and its NodeID, by lease.
+type liveNodes struct {
+	registrations map[string]store.NodeInfo
+	ids           map[string]string
+}
+
+// Decode returns what a job's own record says. Its shards are blank.
+func (r Reader) Decode(name string, entry store.Entry) *Job {
+	return r.decode(name, &store.StoredJob{Entry: entry}, liveNodes{})
+}
+
+// fromLoaded is FromJob for an operation that needs all that LoadJob reads. It accepts a corrupt job.
+func (r Reader) fromLoaded[T any](ctx context.Context, name string, operation func(context.Context, *Job) (T, error)) (T, error) {
+	return r.FromJob(ctx, name, func(ctx context.Context, entry store.Entry) (none T, _ error) {
+		j, err := r.load(ctx, name, entry)
+		if err != nil {
+			return none, err
+		}
+		return operation(ctx, j)
+	})
+}
+
+// LoadJob reads a job's shards, requests and open windows, and the live nodes. It refuses a corrupt job.
+func (r Reader) LoadJob(ctx context.Context, name string, entry store.Entry) (*Job, error) {
+	j, err := r.load(ctx, name, entry)
+	if err != nil {
+		return nil, err
+	}
+	return j, j.Corrupt
+}
+
+func (r Reader) load(ctx context.Context, name string, entry store.Entry) (*Job, error) {
+	stored, err := r.Store.SnapshotJob(ctx, name, entry)
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := r.liveNodes(ctx)
+	return r.decode(name, stored, nodes), err
+}
+
+// liveNodes reads the live nodes, and corrects Now by their clocks.
+func (r Reader) liveNodes(ctx context.Context) (liveNodes, error) {
+	nodes, err := r.Store.Nodes(ctx)
+	if err != nil || len(nodes) == 0 {
+		return liveNodes{}, err
+	}
+	ids := make(map[string]string, len(nodes))
+	for lease, node := range nodes {
+		ids[lease] = node.Name
+	}
+	return liveNodes{nodes, ids}, r.CorrectNow(ctx)
+}
+
+func (r Reader) decode(name string, stored *store.StoredJob, nodes liveNodes) *Job {
+	j := &Job{Stored: stored, live: nodes.registrations, Job: status.Job{
+		Name: name, Now: r.Now(), Nodes: nodes.ids, Requests: stored.Requests, Refusal: stored.Refusal,
+		Blocked: stored.Blocked, OldestBlocked: stored.Stall,
+	}}
+	for _, w := range stored.Windows {
+		j.Windows = append(j.Windows, windowsOf(w))
+	}
+	j.Parsed, j.Corrupt = r.Parse(stored.Entry)
+	if j.Corrupt != nil {
+		return j
+	}
+	j.IsQueue = j.Parsed.Kind == jobstate.Queue
+	shards := stored.Shards
+	if !j.Parsed.Spec.Broadcast {
+		shards = store.ByIndex(shards, j.Parsed.Spec.Shards)
+	}
+	j.Shards = make([]status.Record, 0, len(shards))
+	for i := range shards {
+		if s := &shards[i]; !j.Parsed.Spec.Broadcast || s.Owner != "" {
+			j.Shards = append(j.Shards, status.Record(*s))
+		}
+	}
+	return j
+}
+
+// vertexOf returns what package flow needs of a job. A corrupt job has no upstreams.
+func vertexOf(e store.Entry) flow.Vertex {
+	j, _ := jobstate.Decode(e.Value, e.Revision)
+	return flow.Vertex{Spec: j.Spec, Queue: j.Kind == jobstate.Queue}
+}
+
+func windowsOf(w store.StoredWindows) status.Windows {
+	return status.Windows{Windows: w.Windows, Subject: w.ID.Subject, Task: w.ID.Task, Revision: w.Revision}
+}
+
+// addHealthInputs reads what the jobs' health depends on besides their own keys.
+func (r Reader) addHealthInputs(ctx context.Context, jobs ...*Job) error {
+	migrated, err := r.Migrated(ctx)
+	if err != nil {
+		return err
+	}
+	queues := map[string]*Job{}
+	for _, j := range jobs {
+		j.Unmigrated = !migrated
+		if j.IsQueue {
+			queues[j.Name] = j
+		}
+	}
+	states, err := r.Store.QueueStates(ctx, slices.Collect(maps.Keys(queues)))
+	for name, state := range states {
+		queues[name].Queue = queues[name].summarizeTasks(state)
+	}
+	return err
+}
+
+func (j *Job) summarizeTasks(state *store.QueueState) status.Queue {
+	q := status.Queue{
+		Retrying: state.Retrying, FirstRetrying: state.FirstRetrying, Stopped: state.Stopped, Unfinished: len(state.Sample), Partial: !state.Whole,
+	}
+	// A task that is stopped or has open windows is also marked as failed, but those are reasons of their own.
+	explained := map[string]bool{}
+	for _, id := range state.Stopped {
+		explained[id] = true
+	}
+	for i := range j.Windows {
+		explained[j.Windows[i].Task] = true
+	}
+	q.Failed = max(0, state.Failed-len(explained))
+	for _, t := range state.Sample {
+		if t.Corrupt {
+			q.Corrupt++
+		}
+	}
+	for _, report := range state.Reports {
+		q.Stuck += report.Stuck
+	}
+	for node, n := range state.Running() {
+		if _, alive := j.Nodes[node]; alive {
+			q.Running += n
+		}
+	}
+	keepOldest := func(t store.TaskDue, heldBack bool) {
+		if (q.OldestDue.IsZero() || t.Due.Before(q.OldestDue)) && !j.Parsed.ForShard(t.Partition).Paused() {
+			q.OldestID, q.OldestDue, q.HeldBack = t.ID, t.Due, heldBack
+		}
+	}
+	for _, t := range state.Waiting(j.live) {
+		keepOldest(t, false)
+	}
+	for _, t := range state.HeldBack {
+		if !t.Due.IsZero() {
+			keepOldest(t, true)
+		}
+	}
+	return q
 }

@@ -37,7 +37,6 @@ type NodeStatus struct {
 	Silent bool `json:"silent,omitempty"`
 }
 
-// Nodes describes the live nodes and the drained ones, by ID.
 func (r Reader) Nodes(ctx context.Context) ([]NodeStatus, error) { return r.Get(ctx, r.nodes) }
 
 func (r Reader) nodes(ctx context.Context) ([]NodeStatus, error) {
@@ -117,7 +116,6 @@ func (r Reader) runningTasks(ctx context.Context) (map[string]int, error) {
 	return running, err
 }
 
-// ProbeNodes is Nodes with each node's own count of its tasks.
 func (r Reader) ProbeNodes(ctx context.Context) ([]NodeStatus, error) {
 	return r.Get(ctx, func(ctx context.Context) ([]NodeStatus, error) {
 		nodes, err := r.nodes(ctx)

@@ -62,20 +62,17 @@ func describeTask(stored store.StoredTask) TaskStatus {
 	}
 }
 
-// Task describes one task.
-func (r Reader) Task(ctx context.Context, queue, id string) (described TaskStatus, err error) {
-	err = r.WithCurrentQueue(ctx, queue, func(ctx context.Context, q *store.Queue) error {
+func (r Reader) Task(ctx context.Context, queue, id string) (TaskStatus, error) {
+	return r.FromQueue(ctx, queue, func(ctx context.Context, q *store.Queue) (TaskStatus, error) {
 		stored, err := r.Store.Task(ctx, q.Task(id))
 		if err != nil {
-			return err
+			return TaskStatus{}, err
 		}
 		if stored.Revision == 0 {
-			return fmt.Errorf("task %q: %w", id, errkind.ErrNotFound)
+			return TaskStatus{}, fmt.Errorf("task %q: %w", id, errkind.ErrNotFound)
 		}
-		described = describeTask(stored)
-		return nil
+		return describeTask(stored), nil
 	})
-	return described, err
 }
 
 // Tasks reads up to limit tasks of a range that are in a state, or in any if that is "". If there may be
@@ -93,11 +90,11 @@ func (r Reader) Tasks(ctx context.Context, queue string, within store.TaskRange,
 	default:
 		return nil, "", connection.Wrap(errkind.Invalidf("TaskFilter.State: %q is not a task's state", state))
 	}
-	err = r.WithCurrentQueue(ctx, queue, func(ctx context.Context, q *store.Queue) error {
+	next, err = r.FromQueue(ctx, queue, func(ctx context.Context, q *store.Queue) (string, error) {
 		for size := limit; ; {
 			tasks, more, err := list(ctx, q, within, size)
 			if err != nil {
-				return err
+				return "", err
 			}
 			for i, stored := range tasks {
 				within.After = stored.ID
@@ -108,12 +105,11 @@ func (r Reader) Tasks(ctx context.Context, queue string, within store.TaskRange,
 					page = append(page, t)
 				}
 				if len(page) == limit && (more || i < len(tasks)-1) {
-					next = stored.ID
-					return nil
+					return stored.ID, nil
 				}
 			}
 			if !more {
-				return nil
+				return "", nil
 			}
 			size = nextReadSize(size, tasks)
 		}

@@ -1,11 +1,10 @@
 package status
 
 import (
-	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/rota/rota/internal/scheduler"
+	"github.com/rota/rota/job"
 )
 
 // State says what a shard is doing.
@@ -24,141 +23,93 @@ const (
 	StateInvalid  State = "invalid"
 )
 
-// Shard is what is known of one shard.
-type Shard struct {
-	Index int
-	// Corrupt, if set, says why its record cannot be read.
-	Corrupt string
-	Stored  scheduler.State
-	// Owned means that it has a live owner, whose NodeID is Node.
-	Owned bool
-	Node  string
-	// Paused is set by a pause of the job or of the shard.
-	Paused bool
+// ShardStatus is one shard as etcd holds it.
+type ShardStatus struct {
+	Shard int   `json:"shard"`
+	State State `json:"state"`
+	// Health is the worst among the job's reasons that name this shard.
+	Health Health `json:"health"`
+	// OpenWindows counts the job's open windows that have this shard's number, also from before a resize.
+	OpenWindows int `json:"openWindows,omitempty"`
+	// Paused is set by a pause of the job or of the shard, whatever its State.
+	Paused bool `json:"paused,omitempty"`
+	// Node is the owner's NodeID and Lease its identity, if the shard has a live owner.
+	Node  string `json:"node,omitempty"`
+	Lease string `json:"lease,omitempty"`
 
-	// Next is the scheduled time of the run that is in progress or due next. Requested
-	// means that somebody asked for that run, and Retrying that an attempt at it has failed.
-	Next                time.Time
-	Requested, Retrying bool
-	// CrashesCarried means that the crashes which count against the run happened during earlier runs.
-	CrashesCarried bool
-	// Due is when it should next start an attempt, or zero.
-	Due time.Time
-	// Progress is the time up to which it will make no scheduled run.
-	Progress time.Time
+	// Since and Next are the window of the run that is in progress or due next.
+	Since time.Time `json:"since,omitzero"`
+	Next  time.Time `json:"next,omitzero"`
+	Cause job.Cause `json:"cause,omitempty"`
+	// Started is when a run that shows as running or stuck began.
+	Started time.Time `json:"started,omitzero"`
+	// Attempt and Checkpoint are what the run due next gets.
+	Attempt    int    `json:"attempt"`
+	Checkpoint string `json:"checkpoint,omitempty"`
+	// Due is when the shard should next start an attempt, even if it has no node or its
+	// last run is still in progress. It is zero if no attempt is expected.
+	Due     time.Time `json:"due,omitzero"`
+	Overdue bool      `json:"overdue,omitempty"`
 
-	OpenWindows int
-	// LastFailed means that its latest run has failed or is lost, and that it keeps no
-	// open windows: it is a node of a broadcast, or its record awaits migration.
-	LastFailed bool
+	// These describe the latest attempt. LastLate is known only for a scheduled run that succeeded.
+	LastOutcome job.Outcome   `json:"lastOutcome,omitempty"`
+	LastStarted time.Time     `json:"lastStarted,omitzero"`
+	LastLate    time.Duration `json:"lastLate,omitempty"`
+	LastTook    time.Duration `json:"lastTook,omitempty"`
+	LastError   string        `json:"lastError,omitempty"`
+	// LastSuccess is when the latest success in the shard's record ended.
+	LastSuccess time.Time `json:"lastSuccess,omitzero"`
+	// Successes and Failures count finished runs. A resize sets them to zero.
+	Successes int `json:"successes"`
+	Failures  int `json:"failures"`
 }
 
-// ShardVerdict is the health of one shard.
-type ShardVerdict struct {
-	State   State
-	Health  Health
-	Overdue bool
-}
+// ShardStatus describes one shard, except for its Health and its OpenWindows.
+func (j *Job) ShardStatus(r *Record) ShardStatus {
+	if r.Err != nil {
+		return ShardStatus{Shard: r.Index, State: StateInvalid, LastError: r.Err.Error()}
+	}
+	parsed := j.Parsed.ForShard(r.Index)
+	node, owned := j.Nodes[r.Owner]
+	s := ShardStatus{
+		Shard: r.Index, Paused: parsed.Paused(), Node: node, Since: r.Since, Next: r.Next, Started: r.Started,
+		Attempt: r.Failed + 1, Checkpoint: string(r.Checkpoint), Due: scheduler.Due(parsed, r.Index, &r.Record, j.Requests, owned),
+		Successes: r.Successes + r.RequestedSuccesses + r.Fixes, Failures: r.Failures,
+	}
+	s.State, s.Overdue = stateOf(r, &s, owned), j.late(s.Due)
+	if r.Requested != nil {
+		s.Since, s.Cause = r.Requested.Since, r.Requested.Cause
+	}
+	if owned {
+		s.Lease = r.Owner
+	}
 
-type shardRule struct {
-	kind    Kind
-	health  Health
-	alert   bool
-	applies func(s *Shard, v ShardVerdict, now time.Time) bool
-	text    func(*Shard) string
-}
-
-func inState(state State) func(*Shard, ShardVerdict, time.Time) bool {
-	return func(_ *Shard, v ShardVerdict, _ time.Time) bool { return v.State == state }
-}
-
-func fixed(text string) func(*Shard) string { return func(*Shard) string { return text } }
-
-// shardRules come worst first.
-var shardRules = []shardRule{
-	{KindCorruptShard, Invalid, true, inState(StateInvalid), func(s *Shard) string { return s.Corrupt }},
-	{KindParked, Parked, true, inState(StateParked), func(s *Shard) string {
-		if s.CrashesCarried {
-			return "its runs keep killing their node; deploy a fix, or resume it to try again"
-		}
-		return fmt.Sprintf("the run for %s keeps killing its node; resume the shard or kill the run", stamp(s.Next))
-	}},
-	{KindStuckRun, Stuck, true, inState(StateStuck), func(s *Shard) string {
-		return fmt.Sprintf("the run for %s on %s ignores cancellation", stamp(s.Next), s.Node)
-	}},
-	{
-		KindOverdueRun, Overdue, true,
-		// A stuck shard is bound to be late, which would be a second alert for one fault.
-		func(_ *Shard, v ShardVerdict, _ time.Time) bool { return v.Overdue && v.State != StateStuck },
-		func(s *Shard) string {
-			return fmt.Sprintf("a run was due at %s, and the shard's state is %q", stamp(s.Due), s.state())
-		},
-	},
-	{
-		KindOpenWindows, Failed, true,
-		func(s *Shard, _ ShardVerdict, _ time.Time) bool { return s.OpenWindows > 0 },
-		func(s *Shard) string { return openWindowsText(s.OpenWindows) },
-	},
-	{
-		KindLastRunFailed, Failed, true,
-		func(s *Shard, _ ShardVerdict, _ time.Time) bool { return s.LastFailed },
-		func(s *Shard) string { return "the latest run on " + cmp.Or(s.Node, "its last node") + " has failed" },
-	},
-	{
-		KindProgressAhead, Blocked, true,
-		func(s *Shard, _ ShardVerdict, now time.Time) bool { return s.Progress.Sub(now) > OverdueAfter },
-		func(s *Shard) string {
-			return fmt.Sprintf("its progress is stored as %s, in the future, so no scheduled run starts until then", stamp(s.Progress))
-		},
-	},
-	{KindNoNode, NoNode, false, inState(StateNoNode), fixed("it has no node")},
-	{
-		KindRetrying, Retrying, false,
-		// It also applies during the later attempts. Otherwise a run with slow attempts would mostly show as ok.
-		func(s *Shard, v ShardVerdict, _ time.Time) bool {
-			return s.Retrying && (v.State == StateRetrying || v.State == StateRunning || v.State == StateWaiting)
-		},
-		func(s *Shard) string {
-			return fmt.Sprintf("the run for %s has failed an attempt, and is being retried", stamp(s.Next))
-		},
-	},
-	{KindPaused, Paused, false, func(s *Shard, _ ShardVerdict, _ time.Time) bool { return s.Paused }, fixed("it is paused")},
-}
-
-// Verdict is the part of Decide that concerns this shard alone.
-func (s *Shard) Verdict(now time.Time) ShardVerdict { return s.decide(now, func(*shardRule) {}) }
-
-// decide calls found with each rule that applies.
-func (s *Shard) decide(now time.Time, found func(*shardRule)) ShardVerdict {
-	v := ShardVerdict{State: s.state(), Health: OK, Overdue: late(s.Due, now)}
-	for i := range shardRules {
-		if rule := &shardRules[i]; rule.applies(s, v, now) {
-			found(rule)
-			if v.Health == OK {
-				v.Health = rule.health
-			}
+	last := r.Last
+	for _, run := range r.Recent.Runs(scheduler.HistoryEntry{ScheduledAt: r.RecentEnd()}, 1) {
+		s.LastSuccess = run.Started.Add(run.Took)
+		if last.Outcome == "" {
+			last, s.LastLate = run.Attempt, run.Started.Sub(run.ScheduledAt)
 		}
 	}
-	return v
+	if last.Outcome == job.Succeeded {
+		s.LastSuccess = last.Started.Add(last.Took)
+	}
+	s.LastOutcome, s.LastStarted, s.LastTook, s.LastError = last.Outcome, last.Started, last.Took, last.Error
+	return s
 }
 
-func (s *Shard) state() State {
+func stateOf(r *Record, s *ShardStatus, owned bool) State {
 	switch {
-	case s.Corrupt != "":
-		return StateInvalid
-	case !s.Owned && s.Paused && s.Due.IsZero():
+	case !owned && s.Paused && s.Due.IsZero():
 		return StatePaused // It needs no node until it is resumed, or a run is requested.
-	case !s.Owned:
+	case !owned:
 		return StateNoNode
-	case s.Stored != scheduler.Held && s.Stored != scheduler.Ready:
-		return State(s.Stored)
-	case s.Paused && !s.Requested:
+	case r.State != scheduler.Held && r.State != scheduler.Ready:
+		return State(r.State)
+	case s.Paused && r.Requested == nil:
 		return StatePaused
-	case s.Retrying:
+	case r.Failed > 0:
 		return StateRetrying
-	default:
-		return StateIdle
 	}
+	return StateIdle
 }
-
-func late(due, now time.Time) bool { return !due.IsZero() && now.Sub(due) > OverdueAfter }

@@ -30,10 +30,12 @@ type Job struct {
 	// Nodes holds the NodeID of each live node, by lease.
 	Nodes map[string]string
 
-	// Only Status needs the rest. Refusal, FollowUp and Queue are as in Snapshot.
-	Refusal  string
-	FollowUp FollowUp
-	Queue    Queue
+	// Only Status needs the rest. Refusal, if set, says why a write for the job cannot be made.
+	Refusal string
+	// Blocked counts a follow-up's windows that are blocked.
+	Blocked       int
+	OldestBlocked flow.BlockedWindow
+	Queue         Queue
 	// Unmigrated means that the namespace is in a format that stores no open windows.
 	Unmigrated bool
 }
@@ -46,6 +48,28 @@ type Record struct {
 	Revision int64
 	// Err is set if the record is corrupt.
 	Err error
+}
+
+// Queue is what is known of a queue's tasks.
+type Queue struct {
+	// Failed tasks have used up their retries. Stuck ones have a handler that ignores
+	// cancellation, and Corrupt ones cannot be read.
+	Failed, Stuck, Corrupt int
+	// Retrying tasks have failed an attempt and get another. FirstRetrying is the ID of one.
+	Retrying      int
+	FirstRetrying string
+	// Stopped holds the IDs of recurring tasks whose schedule waits for an operator.
+	Stopped []string
+	// Unfinished counts those that are pending or running. Partial means that there may be more.
+	Unfinished int
+	Partial    bool
+	// OldestID is the waiting task that is due first, at OldestDue. Those in a paused partition do not count.
+	OldestID  string
+	OldestDue time.Time
+	// HeldBack means that this task is recurring, and waits for its own earlier run.
+	HeldBack bool
+	// Running counts the tasks that have a worker.
+	Running int
 }
 
 // Time writes a time in full, in the job's zone.
@@ -101,17 +125,26 @@ func (j *Job) Status(lookup func(string) (flow.Vertex, bool)) JobStatus {
 			s.Declared = &declared.Spec
 		}
 	}
-	snapshot := j.snapshot(&s)
-	verdict := Decide(&snapshot)
-	s.Health, s.Reasons, s.OpenWindows = verdict.Health, verdict.Reasons, snapshot.OpenWindows
-	for i := range j.Shards {
-		s.Shards[i] = describeShard(&j.Shards[i], &snapshot.Shards[i], verdict.Shards[i])
-		if s.Invalid == "" {
-			s.Invalid = snapshot.Shards[i].Corrupt
+	openByShard := map[int]int{}
+	for i := range j.Windows {
+		w := &j.Windows[i]
+		open := w.Count()
+		s.OpenWindows += open
+		if w.Task == "" {
+			openByShard[w.Shard] += open
 		}
+	}
+	for i := range j.Shards {
+		s.Shards[i] = j.ShardStatus(&j.Shards[i])
+		s.Shards[i].OpenWindows = openByShard[j.Shards[i].Index]
 		if next := s.Shards[i].Next; j.Parsed.Delayed() && next.After(j.Now) && next.Before(s.Next) {
 			s.Next = next
 		}
+	}
+	j.judge(&s)
+	// This follows judge, because a corrupt shard has a reason of its own.
+	if i := slices.IndexFunc(s.Shards, func(shard ShardStatus) bool { return shard.State == StateInvalid }); i >= 0 && s.Invalid == "" {
+		s.Invalid = s.Shards[i].LastError
 	}
 	return s
 }
@@ -128,28 +161,4 @@ func checkUpstreams(spec *job.Spec, now time.Time, lookup func(string) (flow.Ver
 		return fmt.Sprintf("it can never run: there is no job %q", unknown[0])
 	}
 	return ""
-}
-
-func (j *Job) snapshot(status *JobStatus) Snapshot {
-	s := Snapshot{
-		Now: j.Now, Invalid: status.Invalid, Refusal: j.Refusal, Paused: status.Paused, Broadcast: status.Spec.Broadcast,
-		Shards: make([]Shard, len(j.Shards)), FollowUp: j.FollowUp, Queue: j.Queue,
-	}
-	openByShard := map[int]int{}
-	for i := range j.Windows {
-		w := &j.Windows[i]
-		count := w.Count()
-		s.OpenWindows += count
-		if w.Task == "" {
-			openByShard[w.Shard] += count
-		}
-	}
-	for i := range j.Shards {
-		s.Shards[i] = j.shardSnapshot(&j.Shards[i])
-		s.Shards[i].OpenWindows = openByShard[j.Shards[i].Index]
-	}
-	if r := j.Parsed; r != nil && r.Resizing {
-		s.Resize = Resize{Began: r.ResizeBegan, Paused: r.PausedShards(r.Spec.Shards), Held: r.ResizeHeld}
-	}
-	return s
 }
