@@ -33,16 +33,16 @@ const (
 )
 
 // Why returns the reason for an operator. It continues a sentence that begins with the window.
-func (s BlockedWindow) Why() string {
-	switch s.Reason {
+func (b BlockedWindow) Why() string {
+	switch b.Reason {
 	case FailedUpstream:
-		return fmt.Sprintf("waits for a failed run of %q to be rerun", s.Job)
+		return fmt.Sprintf("waits for a failed run of %q to be rerun", b.Job)
 	case MissingRuns:
-		return fmt.Sprintf("waits for %q, which has not run on every shard", s.Job)
+		return fmt.Sprintf("waits for %q, which has not run on every shard", b.Job)
 	case FailedSubTask:
-		return fmt.Sprintf("waits for a failed sub-task on %q to be retried", s.Job)
+		return fmt.Sprintf("waits for a failed sub-task on %q to be retried", b.Job)
 	case LateSubTasks:
-		return fmt.Sprintf("waits for sub-tasks on %q, which is paused or far behind", s.Job)
+		return fmt.Sprintf("waits for sub-tasks on %q, which is paused or far behind", b.Job)
 	case NoRoom:
 		return "waits for the follow-up's own earlier runs, which are far behind"
 	case NoZone:
@@ -50,7 +50,7 @@ func (s BlockedWindow) Why() string {
 	case GivenUp:
 		return "has been given up, and is about to be listed as an open window"
 	default:
-		return "waits: " + string(s.Reason)
+		return "waits: " + string(b.Reason)
 	}
 }
 
@@ -98,7 +98,7 @@ func (st *step) checkStoppedUpstreams(waiting []Window) {
 		if lag == 0 || lag <= maxLag && !u.Paused && !unfollowed {
 			continue
 		}
-		if oldest := firesAt(upstreams, times[0])[0]; unfollowed || st.hasLasted(MissingRuns, firesAt(upstreams, times[first])[0].Fire) {
+		if oldest := upstreamFires(upstreams, times[0])[0]; unfollowed || st.hasLasted(MissingRuns, upstreamFires(upstreams, times[first])[0].Fire) {
 			*s = s.withStart(upstreams)
 			st.block(Span{timeutil.Latest(from, oldest.Span().Since), oldest.At}, MissingRuns, u.Name)
 			return
@@ -133,8 +133,8 @@ func (st *step) hasLasted(reason Reason, f *Fire) bool {
 		return true // A new leader has only just seen the fire.
 	}
 	then := f.seen.Add(BlockedAfter)
-	if st.in.Now.Before(then) && (st.Wake.IsZero() || then.Before(st.Wake)) {
-		st.Wake = then
+	if st.in.Now.Before(then) {
+		st.Wake = timeutil.Earliest(st.Wake, then)
 	}
 	return !st.in.Now.Before(then)
 }

@@ -37,9 +37,9 @@ type boundaries struct {
 }
 
 // endsWindow reports whether a window that begins at previousEnd can end at a time for which some
-// shard did not run. Call it with times in order. If the next window has already been released,
+// shard did not run. Call it with times in order. If the next window has already been decided,
 // this one has nothing to wait for.
-func (b *boundaries) endsWindow(previousEnd, at time.Time, nextReleased bool) (crossing []UpstreamFire, ends bool) {
+func (b *boundaries) endsWindow(previousEnd, at time.Time, nextDecided bool) (crossing []UpstreamFire, ends bool) {
 	if b.spans == nil {
 		b.load()
 		b.cyclesLeft = b.cycles
@@ -57,7 +57,7 @@ func (b *boundaries) endsWindow(previousEnd, at time.Time, nextReleased bool) (c
 	if cycleEnds {
 		b.cyclesLeft--
 	}
-	due := nextReleased || b.cyclesLeft <= 0 && allFireAt(b.upstreams, at)
+	due := nextDecided || b.cyclesLeft <= 0 && allFireAt(b.upstreams, at)
 	if !due && !cycleEnds {
 		return nil, false
 	}
@@ -71,26 +71,13 @@ func (b *boundaries) endsWindow(previousEnd, at time.Time, nextReleased bool) (c
 // insideWiderRun reports whether some shard has run for a fire only on request, and the
 // window of a later run holds that time. Call it with times in order.
 func (b *boundaries) insideWiderRun(at time.Time) bool {
-	if !slices.ContainsFunc(b.upstreams, func(u Upstream) bool { return u.Fire(at).backfilled() }) {
+	if !slices.ContainsFunc(b.upstreams, func(u Upstream) bool { return u.Fire(at).reruns > 0 && u.Fire(at).onlyRequested > 0 }) {
 		return false
 	}
 	if b.spans == nil {
 		b.load()
 	}
 	return b.latestEndBefore(at).After(at)
-}
-
-// backfilled reports whether some shard has run for this fire only on request.
-func (f *Fire) backfilled() bool {
-	if f.reruns == 0 {
-		return false
-	}
-	for _, receipts := range f.receipts {
-		if receipts[0].request != 0 {
-			return true
-		}
-	}
-	return false
 }
 
 // load fills spans and cycles.

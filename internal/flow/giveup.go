@@ -70,9 +70,9 @@ func (s State) evict(f *Fire, windows []Window) State {
 	if s.Last.Overlaps(span) {
 		s.Last = Span{}
 	}
-	inWindow := slices.ContainsFunc(windows, func(r Window) bool { return r.Overlaps(span) })
+	inWindow := slices.ContainsFunc(windows, func(w Window) bool { return w.Overlaps(span) })
 	switch {
-	case span.IsTrigger() && !f.AllRan() && f.onlyReruns() && !s.IsDecided(f.At):
+	case span.IsTrigger() && !f.AllRan() && f.onlyRequested == len(f.receipts) && !s.IsDecided(f.At):
 		return s.MarkDecided(span) // The rerun of a trigger of some shards, which is not followed.
 	case inWindow, span.IsTrigger():
 	case s.Start.IsZero():
@@ -83,28 +83,16 @@ func (s State) evict(f *Fire, windows []Window) State {
 	return s.giveUp(span, whyRetention)
 }
 
-func (f *Fire) onlyReruns() bool {
-	for _, receipts := range f.receipts {
-		if receipts[0].request == 0 {
-			return false
-		}
-	}
-	return true
-}
-
 // Abandon gives up what waits for an upstream that is about to be deleted.
 func (s State) Abandon(name string, upstreams []Upstream) State {
 	u := upstreams[slices.IndexFunc(upstreams, func(u Upstream) bool { return u.Name == name })]
-	return s.withStart(upstreams).giveUpWaiting(upstreams, u.lastFire(), fmt.Sprintf(whyDeletion, name))
-}
-
-func (rs *Receipts) lastFire() (last time.Time) {
-	for _, f := range rs.fires {
+	var last time.Time
+	for _, f := range u.fires {
 		if !f.Span().IsTrigger() {
 			last = timeutil.Latest(last, f.At)
 		}
 	}
-	return last
+	return s.withStart(upstreams).giveUpWaiting(upstreams, last, fmt.Sprintf(whyDeletion, name))
 }
 
 // giveUpWaiting gives up the waiting triggers, and all other windows that wait up to a time.
@@ -126,9 +114,9 @@ func (s State) withStart(upstreams []Upstream) State {
 		return s
 	}
 	for _, at := range s.waitingFires(upstreams) {
-		for _, part := range firesAt(upstreams, at) {
-			if span := part.Span(); !span.IsTrigger() && (s.Start.IsZero() || span.Since.Before(s.Start)) {
-				s.Start = span.Since
+		for _, f := range upstreamFires(upstreams, at) {
+			if span := f.Span(); !span.IsTrigger() {
+				s.Start = timeutil.Earliest(s.Start, span.Since)
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/job/schedule"
 )
@@ -14,57 +15,52 @@ import (
 // MaxDepth is the longest chain of follow-ups.
 const MaxDepth = 100
 
-// Vertex is a job or a queue, as Check needs it.
-type Vertex struct {
-	job.Spec
-	Queue bool `json:"queue"`
-}
+// Vertex is a job or a queue in the graph of follow-ups.
+type Vertex = jobstate.Spec
 
 // Check returns an error if a follow-up could never run. It skips the jobs that lookup does not
 // know, because they may be declared later, and returns their names.
 func Check(name string, now time.Time, lookup func(name string) (Vertex, bool)) (unknown []string, _ error) {
-	w := walk{lookup: lookup, done: map[string]bool{}}
-	if err := w.visit(name, nil); err != nil {
-		return w.unknown, err
-	}
-	_, _, err := Zone(name, lookup)
-	return w.unknown, cmp.Or(checkCommonTime(w.roots, now), err)
-}
-
-type walk struct {
-	lookup  func(string) (Vertex, bool)
-	done    map[string]bool
-	roots   []job.Spec
-	unknown []string
-}
-
-func (w *walk) visit(name string, path []string) error {
-	if i := slices.Index(path, name); i >= 0 {
-		return fmt.Errorf("a cycle: %s", quoted(append(path[i:], name), " runs after "))
-	}
-	if w.done[name] {
+	var roots []job.Spec
+	done := map[string]bool{}
+	var visit func(name string, path []string) error
+	visit = func(name string, path []string) error {
+		if i := slices.Index(path, name); i >= 0 {
+			var cycle strings.Builder
+			for _, follower := range path[i:] {
+				fmt.Fprintf(&cycle, "%q runs after ", follower)
+			}
+			return fmt.Errorf("a cycle: %s%q", &cycle, name)
+		}
+		if done[name] {
+			return nil
+		}
+		done[name] = true
+		v, ok := lookup(name)
+		switch upstream := len(path) > 0; {
+		case len(path) > MaxDepth:
+			return fmt.Errorf("the chain from %q to %q is longer than the limit of %d", name, path[0], MaxDepth)
+		case !ok:
+			unknown = append(unknown, name)
+		case upstream && v.Queue:
+			return fmt.Errorf("%q is a queue, which has no scheduled runs; a run can fan out to it instead", name)
+		case upstream && v.Broadcast:
+			return fmt.Errorf("%q is a broadcast, which has no fixed number of runs", name)
+		case upstream && len(v.After) == 0:
+			roots = append(roots, v.Spec)
+		}
+		for _, next := range v.After {
+			if err := visit(next, append(path, name)); err != nil {
+				return err
+			}
+		}
 		return nil
 	}
-	w.done[name] = true
-	v, ok := w.lookup(name)
-	switch upstream := len(path) > 0; {
-	case len(path) > MaxDepth:
-		return fmt.Errorf("the chain from %q to %q is longer than the limit of %d", name, path[0], MaxDepth)
-	case !ok:
-		w.unknown = append(w.unknown, name)
-	case upstream && v.Queue:
-		return fmt.Errorf("%q is a queue, which has no scheduled runs; a run can fan out to it instead", name)
-	case upstream && v.Broadcast:
-		return fmt.Errorf("%q is a broadcast, which has no fixed number of runs", name)
-	case upstream && len(v.After) == 0:
-		w.roots = append(w.roots, v.Spec)
+	if err := visit(name, nil); err != nil {
+		return unknown, err
 	}
-	for _, next := range v.After {
-		if err := w.visit(next, append(path, name)); err != nil {
-			return err
-		}
-	}
-	return nil
+	_, _, err := Zone(name, lookup)
+	return unknown, cmp.Or(checkCommonTime(roots, now), err)
 }
 
 // checkCommonTime requires a time that is on the schedules of all these jobs. It ignores their
@@ -123,10 +119,54 @@ func firstCommonTime(all []*schedule.Schedule, from time.Time) time.Time {
 	return time.Time{}
 }
 
-func quoted(names []string, separator string) string {
-	all := make([]string, len(names))
-	for i, name := range names {
-		all[i] = fmt.Sprintf("%q", name)
+// Zone returns the time zone of a job. A follow-up that names none has that of its
+// upstreams, and it is an error if theirs differ. known is false if lookup knows no
+// job that could tell.
+func Zone(name string, lookup func(name string) (Vertex, bool)) (zone string, known bool, _ error) {
+	found := findZone(name, lookup, map[string]*foundZone{})
+	return found.zone, found.known, found.err
+}
+
+type foundZone struct {
+	zone  string
+	known bool
+	err   error
+}
+
+func findZone(name string, lookup func(string) (Vertex, bool), seen map[string]*foundZone) *foundZone {
+	if seen[name] != nil {
+		return seen[name] // In a cycle, it is not known yet.
 	}
-	return strings.Join(all, separator)
+	found := &foundZone{}
+	seen[name] = found
+	v, ok := lookup(name)
+	if !ok || v.TimeZone != "" || len(v.After) == 0 {
+		found.zone, found.known = v.TimeZone, ok
+		return found
+	}
+	var first string
+	for _, upstream := range v.After {
+		switch other := findZone(upstream, lookup, seen); {
+		case other.err != nil:
+			*found = *other
+			return found
+		case !other.known:
+		case !found.known:
+			*found, first = *other, upstream
+		case zoneName(other.zone) != zoneName(found.zone):
+			*found = foundZone{err: fmt.Errorf("%q needs a TimeZone, because %q is in %s and %q is in %s",
+				name, first, zoneName(found.zone), upstream, zoneName(other.zone))}
+			return found
+		}
+	}
+	return found
+}
+
+// zoneName gives one name to the spellings of a zone.
+func zoneName(zone string) string {
+	location, err := schedule.LoadZone(zone)
+	if err != nil {
+		return zone
+	}
+	return location.String()
 }

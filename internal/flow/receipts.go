@@ -43,6 +43,8 @@ type Fire struct {
 	// all by the start of their window.
 	failed, reruns int
 	starts         map[int64]int
+	// onlyRequested counts the shards whose first receipt is that of a rerun or a backfill.
+	onlyRequested int
 	// These count all receipts: those with a result, and by the queues that they fanned out to.
 	results int
 	queues  map[string]int
@@ -126,6 +128,9 @@ func (rs *Receipts) count(f *Fire, receipts []storedReceipt, by int) {
 	if newest.request != 0 {
 		f.reruns += by
 	}
+	if receipts[0].request != 0 {
+		f.onlyRequested += by
+	}
 	add(f.starts, newest.since, by)
 }
 
@@ -166,8 +171,7 @@ func (rs *Receipts) Revision(span Span) (revision int64) {
 	return revision
 }
 
-// OverLimit returns the oldest fires, which must go for the rest to be within the retention
-// limits.
+// OverLimit returns the oldest fires, which must go for the rest to be within the retention limits.
 //
 // The limits are 50% higher for a fire that a released run is about to read. Otherwise the run
 // after a long pause would lose its results as soon as one more fire arrived.

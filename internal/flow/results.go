@@ -59,7 +59,7 @@ func (o *Output) AddReceipt(r scheduler.Receipt, revision int64) {
 	if !o.Window.Overlaps(Span{r.Since, r.Fire}) {
 		return
 	}
-	run := entryOf(&o.runs, runKey{r.Fire, r.Shard})
+	run := getOrAdd(&o.runs, runKey{r.Fire, r.Shard})
 	run.hadResult, run.fannedOut = run.hadResult || r.Result != nil, run.fannedOut || len(r.Queues) > 0
 	run.scheduled, run.coversBackfill = run.scheduled || r.Request == 0, run.coversBackfill || r.CoversBackfill
 	if revision >= run.revision {
@@ -70,19 +70,19 @@ func (o *Output) AddReceipt(r scheduler.Receipt, revision int64) {
 // AddSubmitted adds a sub-task that a run has submitted.
 func (o *Output) AddSubmitted(id SubTaskID) {
 	if o.Window.Holds(id.Fire) {
-		entryOf(&o.tasks, id)
+		getOrAdd(&o.tasks, id)
 	}
 }
 
 // AddSucceeded adds the success of a sub-task. One with no result leaves an earlier result in place.
 func (o *Output) AddSucceeded(id SubTaskID, result *failover.Bytes, repeat failover.Repeat) {
 	if o.Window.Holds(id.Fire) {
-		task := entryOf(&o.tasks, id)
+		task := getOrAdd(&o.tasks, id)
 		*task = taskOutput{true, repeat, cmp.Or(result, task.result)}
 	}
 }
 
-func entryOf[K comparable, V any](m *map[K]*V, key K) *V {
+func getOrAdd[K comparable, V any](m *map[K]*V, key K) *V {
 	if *m == nil {
 		*m = map[K]*V{}
 	}
@@ -105,8 +105,7 @@ func (o *Output) EndsEvenly() bool {
 	return first != nil
 }
 
-// Results returns the results by time, shard, task and queue. If they are incomplete, missing says
-// why.
+// Results returns the results by time, shard, task and queue. If they are incomplete, missing says why.
 func (o *Output) Results() (results []job.Result, missing string) {
 	o.dropBackfillsAcrossRuns()
 	o.dropReplaced()
@@ -208,14 +207,14 @@ func (o *Output) gap(shard int, from, to time.Time) string {
 // resultPattern tells whether some runs, or the sub-tasks on one queue, usually leave results.
 type resultPattern struct{ anyLeft, firstLeftNone bool }
 
-func (s *resultPattern) add(left bool, repeat failover.Repeat) {
-	s.anyLeft, s.firstLeftNone = s.anyLeft || left, s.firstLeftNone || !left && repeat == ""
+func (p *resultPattern) add(left bool, repeat failover.Repeat) {
+	p.anyLeft, p.firstLeftNone = p.anyLeft || left, p.firstLeftNone || !left && repeat == ""
 }
 
 // expect reports whether a repeated run must have left a result. A failed attempt has seldom done
 // its work, so a retry may leave none where some first attempts left none.
-func (s *resultPattern) expect(repeat failover.Repeat) bool {
-	return s.anyLeft && (repeat == failover.Recovered || repeat == failover.Retried && !s.firstLeftNone)
+func (p *resultPattern) expect(repeat failover.Repeat) bool {
+	return p.anyLeft && (repeat == failover.Recovered || repeat == failover.Retried && !p.firstLeftNone)
 }
 
 const setOnRepeat = "; call SetResult on every success, also when the work had been done before"
@@ -239,7 +238,7 @@ func (o *Output) missingSubTask(ids []SubTaskID) string {
 	var byQueue map[string]*resultPattern
 	for id, task := range o.tasks {
 		if task.succeeded {
-			entryOf(&byQueue, id.Queue).add(task.result != nil, task.repeat)
+			getOrAdd(&byQueue, id.Queue).add(task.result != nil, task.repeat)
 		}
 	}
 	for _, id := range ids {
@@ -261,3 +260,41 @@ func (o *Output) nameOf(run *runOutput) string {
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+
+// A backfill under a new schedule can make windows that overlap those of the old one
+// without lying within them. So can a backfill of missed fires, since the next scheduled
+// run covers those too. Their results would count twice.
+
+// dropBackfillsAcrossRuns leaves out a backfill whose time the shard's scheduled runs cover.
+func (o *Output) dropBackfillsAcrossRuns() {
+	runs, covered := o.sortedRuns(), map[int]Spans{}
+	for _, run := range runs {
+		if run.scheduled && !run.Failed {
+			covered[run.Shard] = covered[run.Shard].with(Span{run.Since, run.Fire})
+		}
+	}
+	for _, run := range runs {
+		span := Span{timeutil.Latest(run.Since, o.Window.Since), run.Fire}
+		if !run.scheduled && !span.IsTrigger() && len(covered[run.Shard].gaps(span)) == 0 {
+			delete(o.runs, runKey{run.Fire, run.Shard})
+		}
+	}
+}
+
+// overlap finds two runs of a shard that have both left something for the same time.
+func (o *Output) overlap(runs []*runOutput) string {
+	last := map[int]*runOutput{}
+	for _, run := range runs {
+		if run.Failed || run.Result == nil && !run.fannedOut {
+			continue
+		}
+		if before := last[run.Shard]; before != nil && o.Window.Holds(before.Fire) && before.Fire.After(run.Since) {
+			return fmt.Sprintf("%s overlaps its run for %s, so some results would count twice", o.nameOf(run), stamp(before.Fire))
+		}
+		if run.coversBackfill && o.Window.Holds(run.Fire) && run.Since.Before(o.Window.Since) {
+			return fmt.Sprintf("%s covers time that was backfilled and has had its own follow-up, so some results would count twice", o.nameOf(run))
+		}
+		last[run.Shard] = run
+	}
+	return ""
+}

@@ -45,7 +45,7 @@ func TestResultsAreWholeOrSayWhatIsMissing(t *testing.T) {
 		return func(o *flow.Output) { o.AddSucceeded(id(queue, task), value(result), repeat) }
 	}
 	split := run(0, 0, 4, "", alone, fansOut)
-	reporting, intact := func(o *flow.Output) { o.LeavesResults = true }, func(o *flow.Output) { o.Intact = true }
+	leavesResults, intact := func(o *flow.Output) { o.LeavesResults = true }, func(o *flow.Output) { o.Intact = true }
 
 	for name, c := range map[string]struct {
 		adds          []add
@@ -76,7 +76,7 @@ func TestResultsAreWholeOrSayWhatIsMissing(t *testing.T) {
 		"optional result":          {[]add{run(0, 0, 4, "a"), run(1, 0, 4, "")}, "a", ""},
 		"nobody has results":       {[]add{run(0, 0, 4, ""), run(1, 0, 4, "", recovered)}, "", ""},
 		"recovered":                {[]add{run(0, 0, 4, "a"), run(1, 0, 4, "", recovered)}, "a", "was recovered and left no result"},
-		"recovered, only shard":    {[]add{run(0, 0, 4, "", alone, recovered), reporting}, "", "was recovered"},
+		"recovered, only shard":    {[]add{run(0, 0, 4, "", alone, recovered), leavesResults}, "", "was recovered"},
 		"rerun erases a result":    {[]add{run(0, 0, 4, "a", alone), run(0, 0, 4, "", alone, recovered)}, "", "was recovered"},
 		"retried":                  {[]add{run(0, 0, 4, "a"), run(1, 0, 4, "", retried)}, "a", "was retried"},
 		"retried, optional result": {[]add{run(0, 0, 2, "a"), run(0, 2, 4, ""), run(1, 0, 4, "", retried)}, "a", ""},

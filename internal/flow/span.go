@@ -28,9 +28,6 @@ func (s Span) Holds(fire time.Time) bool {
 // Overlaps reports whether two spans share any time. A trigger overlaps only itself.
 func (s Span) Overlaps(other Span) bool { return s.Holds(other.At) || other.Holds(s.At) }
 
-// from returns the part of the span after a time.
-func (s Span) from(t time.Time) Span { return Span{timeutil.Latest(s.Since, t), s.At} }
-
 func (s Span) equal(other Span) bool { return s.Since.Equal(other.Since) && s.At.Equal(other.At) }
 
 // Spans is a set of times: spans in order, of which none touch. It holds no triggers.
@@ -77,6 +74,7 @@ func (all Spans) gaps(span Span) (gaps []Span) {
 	return gaps
 }
 
+// earlier differs from timeutil.Earliest: here the zero time is before all others.
 func earlier(a, b time.Time) time.Time {
 	if b.Before(a) {
 		return b

@@ -56,7 +56,8 @@ func (s *State) Equal(o *State) bool {
 		slices.EqualFunc(s.AwaitingSuccess, o.AwaitingSuccess, Span.equal) && s.Last.equal(o.Last) &&
 		slices.EqualFunc(s.GivenUp, o.GivenUp, func(a, b GivenUpWindow) bool { return a.equal(b.Span) }) &&
 		slices.EqualFunc(s.Incomplete, o.Incomplete, Span.equal) && s.HistoryEntries == o.HistoryEntries &&
-		s.Blocked == o.Blocked && s.OldestBlocked.equal(o.OldestBlocked.Span) && s.OldestBlocked.Reason == o.OldestBlocked.Reason && s.OldestBlocked.Job == o.OldestBlocked.Job
+		s.Blocked == o.Blocked && s.OldestBlocked.equal(o.OldestBlocked.Span) &&
+		s.OldestBlocked.Reason == o.OldestBlocked.Reason && s.OldestBlocked.Job == o.OldestBlocked.Job
 }
 
 // Empty reports whether there is nothing to store: the job has no upstreams and no windows left to open.
@@ -110,7 +111,12 @@ func (s *State) AboutToRead(f *Fire, own *Receipts) bool {
 func (s State) Release(window Window) State {
 	s.AwaitingSuccess = append(slices.Clip(s.AwaitingSuccess), window.Span)
 	if len(window.Fires) > 0 {
-		s.LeavesResults = window.jobsWithResults()
+		s.LeavesResults = nil
+	}
+	for _, f := range window.Fires {
+		if (f.results > 0 || len(f.queues) > 0) && !slices.Contains(s.LeavesResults, f.Job) {
+			s.LeavesResults = append(s.LeavesResults, f.Job)
+		}
 	}
 	return s.MarkDecided(window.Span)
 }
@@ -141,7 +147,7 @@ func (s State) Prune(own *Receipts, upstreams []Upstream) State {
 	})
 	old := max(0, len(s.Triggers)-triggersKept)
 	s.Triggers = append(slices.DeleteFunc(slices.Clone(s.Triggers[:old]), func(at time.Time) bool {
-		return slices.IndexFunc(s.Incomplete, Span{at, at}.equal) < 0 &&
+		return !slices.ContainsFunc(s.Incomplete, Span{at, at}.equal) &&
 			!slices.ContainsFunc(upstreams, func(u Upstream) bool { return u.Fire(at) != nil })
 	}), s.Triggers[old:]...)
 	return s

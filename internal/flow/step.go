@@ -1,7 +1,6 @@
 package flow
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -29,33 +28,6 @@ type Input struct {
 	Now       time.Time
 	Reader    ProgressReader
 }
-
-// ProgressReader tells what receipts do not. An answer may cost a read of etcd, so while all goes
-// well Step asks only about sub-tasks. After any answer other than Finished or Deleted, the reader
-// must arrange for another step.
-type ProgressReader interface {
-	// SubTasks says how far a window's sub-tasks have come, and on which queue.
-	SubTasks(window Window) (_ Progress, queue string)
-	// Runs says whether a job still has runs to make in a span. It must not answer Finished if the
-	// job's receipts are out of date there.
-	Runs(job string, span Span) Progress
-}
-
-// Progress is how far some runs or sub-tasks have come.
-type Progress int
-
-const (
-	// Unknown means that it is too early to read again.
-	Unknown Progress = iota
-	// Pending work is in progress or requested. Paused work waits for a resume.
-	Pending
-	Paused
-	// Failed work waits for an operator.
-	Failed
-	// Finished means that nothing is left to do. Deleted means that the sub-tasks' queue was deleted.
-	Finished
-	Deleted
-)
 
 // Decision is what a step has decided.
 type Decision struct {
@@ -96,15 +68,14 @@ func (s State) Step(in Input) Decision {
 	}
 	st.checkStoppedUpstreams(waiting)
 	for _, fire := range in.OverLimit {
-		// The limits are higher for a window that has just been released, so the next step decides about
-		// it.
+		// The limits are higher for a window that has just been released, so the next step decides about it.
 		if !slices.ContainsFunc(st.Release, fire.Span().Overlaps) {
 			st.State = st.State.evict(fire, windows)
 		}
 	}
 	// Only a gap with no receipts left can be this far back.
-	if released := st.State.Decided; len(released) > 2*MaxFires {
-		st.State = st.State.giveUp(Span{released[0].At, released[1].Since}, whyRetention)
+	if decided := st.State.Decided; len(decided) > 2*MaxFires {
+		st.State = st.State.giveUp(Span{decided[0].At, decided[1].Since}, whyRetention)
 	}
 	return st.Decision
 }
@@ -144,14 +115,14 @@ func (st *step) setStart(windows []Window) {
 	recent := func(span Span) bool { return !span.IsTrigger() && span.At.After(st.in.Timeline.Created) }
 	if i := slices.IndexFunc(s.Decided, recent); i >= 0 {
 		s.Start = s.Decided[i].Since
-	} else if i := slices.IndexFunc(windows, func(r Window) bool { return recent(r.Span) }); i >= 0 {
+	} else if i := slices.IndexFunc(windows, func(w Window) bool { return recent(w.Span) }); i >= 0 {
 		s.Start = windows[i].Since
 	}
 	// If an upstream follow-up is no older than this one, all its windows count, even if its first
 	// ones are blocked.
 	for _, u := range st.in.Upstreams {
 		if u.State != nil && !u.Created.Before(st.in.Timeline.Created) && !u.State.Start.IsZero() {
-			s.Start = earlier(cmp.Or(s.Start, u.State.Start), u.State.Start)
+			s.Start = timeutil.Earliest(s.Start, u.State.Start)
 		}
 	}
 }
@@ -185,8 +156,7 @@ func (st *step) gaps(windows []Window, end time.Time) (gaps []Window) {
 	return gaps
 }
 
-// decideGap lets a gap wait while any upstream may still fill it, and then releases it or gives it
-// up.
+// decideGap lets a gap wait while any upstream may still fill it, and then releases it or gives it up.
 func (st *step) decideGap(span Span) {
 	var waitsFor string
 	for _, u := range st.in.Upstreams {
@@ -195,7 +165,7 @@ func (st *step) decideGap(span Span) {
 		case u.State != nil && u.State.Blocked > 0 && len(u.State.undecided(span)) > 0:
 			st.block(span, MissingRuns, u.Name)
 			return
-		case u.State == nil || len(u.State.undecided(span.from(u.State.Start))) == 0 && len(u.State.GivenUp) == 0:
+		case u.State == nil || len(u.State.undecided(Span{timeutil.Latest(span.Since, u.State.Start), span.At})) == 0 && len(u.State.GivenUp) == 0:
 			progress = st.in.Reader.Runs(u.Name, span)
 		}
 		if progress == Failed {
@@ -218,12 +188,11 @@ func (st *step) decideGap(span Span) {
 	}
 }
 
-// decideWindow releases a window, gives it up, or lets it wait. behind is how many later ones
-// wait.
+// decideWindow releases a window, gives it up, or lets it wait. behind is how many later ones wait.
 func (st *step) decideWindow(window Window, behind int) {
 	reader := st.in.Reader
 	if failed := window.Failed(); len(failed) > 0 {
-		if i := slices.IndexFunc(failed, func(p UpstreamFire) bool { return reader.Runs(p.Job, p.Span()) != Finished }); i >= 0 {
+		if i := slices.IndexFunc(failed, func(f UpstreamFire) bool { return reader.Runs(f.Job, f.Span()) != Finished }); i >= 0 {
 			st.block(window.Span, FailedUpstream, failed[i].Job)
 		} else {
 			st.State = st.State.giveUp(window.Span, fmt.Sprintf(whyDismissal, failed[0].Job))
@@ -252,7 +221,7 @@ func (st *step) decideWindow(window Window, behind int) {
 // there. A backfill may have covered only a part of the one that failed.
 func (st *step) rerunsAreComplete(window Window) bool {
 	for _, u := range st.in.Upstreams {
-		if !slices.ContainsFunc(window.Fires, func(p UpstreamFire) bool { return p.Job == u.Name && p.reruns > 0 }) {
+		if !slices.ContainsFunc(window.Fires, func(f UpstreamFire) bool { return f.Job == u.Name && f.reruns > 0 }) {
 			continue
 		}
 		switch st.in.Reader.Runs(u.Name, window.Span) {

@@ -39,55 +39,28 @@ type UpstreamFire struct {
 }
 
 // Failed returns the fires in which a run that the window waits for has failed.
-func (r Window) Failed() (failed []UpstreamFire) {
-	for _, p := range r.Fires {
-		if p.failed > 0 {
-			failed = append(failed, p)
+func (w Window) Failed() (failed []UpstreamFire) {
+	for _, f := range w.Fires {
+		if f.failed > 0 {
+			failed = append(failed, f)
 		}
 	}
-	for _, p := range r.Crossing {
-		if p.failed > 0 && slices.ContainsFunc(p.covering(r.At), func(shard int) bool { return p.newest(shard).failed }) {
-			failed = append(failed, p)
+	for _, f := range w.Crossing {
+		if f.failed > 0 && slices.ContainsFunc(f.covering(w.At), func(shard int) bool { return f.newest(shard).failed }) {
+			failed = append(failed, f)
 		}
 	}
 	return failed
 }
 
 // Succeeded reports whether no run that the window waits for has failed.
-func (r Window) Succeeded() bool { return len(r.Failed()) == 0 }
-
-// FanOut names the sub-tasks that a fire's runs have put on one queue.
-type FanOut struct {
-	Job   string
-	Fire  time.Time
-	Queue string
-}
-
-// FanOuts returns the sub-tasks that the window waits for.
-func (r Window) FanOuts() (all []FanOut) {
-	for _, p := range slices.Concat(r.Fires, r.Crossing) {
-		for _, queue := range p.Queues() {
-			all = append(all, FanOut{p.Job, p.At, queue})
-		}
-	}
-	return all
-}
-
-// jobsWithResults returns the upstreams that left results or sub-tasks in the window.
-func (r Window) jobsWithResults() (jobs []string) {
-	for _, p := range r.Fires {
-		if (p.results > 0 || len(p.queues) > 0) && !slices.Contains(jobs, p.Job) {
-			jobs = append(jobs, p.Job)
-		}
-	}
-	return jobs
-}
+func (w Window) Succeeded() bool { return len(w.Failed()) == 0 }
 
 // Windows returns the windows that are neither released nor given up, oldest first.
 //
 // A window ends at a time for which every upstream shard ran, or else where [boundaries] says. A
 // time in a pause ends no window and so falls into the next one, unless that has already been
-// released.
+// decided.
 func (s *State) Windows(upstreams []Upstream, pauses *jobstate.Timeline) []Window {
 	windows, _ := s.waitingWindows(upstreams, pauses)
 	return windows
@@ -101,10 +74,10 @@ func (s *State) waitingWindows(upstreams []Upstream, pauses *jobstate.Timeline) 
 	// These are two because each must be asked about times in order.
 	ends, wider := boundaries{upstreams: upstreams}, boundaries{upstreams: upstreams}
 	for _, at := range s.waitingFires(upstreams) {
-		closed := !slices.ContainsFunc(upstreams, func(u Upstream) bool { return !u.Fire(at).AllRan() })
+		isEnd := !slices.ContainsFunc(upstreams, func(u Upstream) bool { return !u.Fire(at).AllRan() })
 		if jobstate.OffSchedule(at) {
-			if closed {
-				windows = append(windows, Window{Span: Span{at, at}, Fires: firesAt(upstreams, at)})
+			if isEnd {
+				windows = append(windows, Window{Span: Span{at, at}, Fires: upstreamFires(upstreams, at)})
 			}
 			continue
 		}
@@ -113,17 +86,17 @@ func (s *State) waitingWindows(upstreams []Upstream, pauses *jobstate.Timeline) 
 			behind, previousEnd = behind[:0], s.Decided[i-1].At
 		}
 		behind = append(behind, at)
-		nextReleased := i < len(s.Decided) && s.Decided[i].Since.Equal(at)
-		if _, paused := pauses.PauseAt(at); paused && !nextReleased {
+		nextDecided := i < len(s.Decided) && s.Decided[i].Since.Equal(at)
+		if _, paused := pauses.PauseAt(at); paused && !nextDecided {
 			continue
 		}
 		// A backfill inside a wider run must not end a window, or that run's result would count twice.
-		closed = closed && !wider.insideWiderRun(at)
+		isEnd = isEnd && !wider.insideWiderRun(at)
 		var crossing []UpstreamFire
-		if !closed {
-			crossing, closed = ends.endsWindow(previousEnd, at, nextReleased)
+		if !isEnd {
+			crossing, isEnd = ends.endsWindow(previousEnd, at, nextDecided)
 		}
-		if !closed {
+		if !isEnd {
 			continue
 		}
 		if window := windowEndingAt(upstreams, behind, crossing, previousEnd, pauses); window.complete(upstreams) {
@@ -152,38 +125,38 @@ func (s *State) waitingFires(upstreams []Upstream) (times []time.Time) {
 func windowEndingAt(upstreams []Upstream, times []time.Time, crossing []UpstreamFire, previousEnd time.Time, pauses *jobstate.Timeline) Window {
 	end := times[len(times)-1]
 	window := Window{Span: Span{end, end}, Crossing: crossing}
-	for _, part := range crossing {
-		window.Since = earlier(window.Since, part.Span().Since)
+	for _, f := range crossing {
+		window.Since = earlier(window.Since, f.Span().Since)
 	}
 	for _, at := range slices.Backward(times) {
 		_, paused := pauses.PauseAt(at)
 		if reached := at.After(window.Since) || at.Equal(window.Since) && (paused || at.Equal(end)); !reached {
 			break
 		}
-		for _, part := range firesAt(upstreams, at) {
-			window.Since, window.Fires = earlier(window.Since, part.Span().Since), append(window.Fires, part)
+		for _, f := range upstreamFires(upstreams, at) {
+			window.Since, window.Fires = earlier(window.Since, f.Span().Since), append(window.Fires, f)
 		}
 	}
 	window.Since = timeutil.Latest(window.Since, previousEnd)
 	return window
 }
 
-func firesAt(upstreams []Upstream, at time.Time) (parts []UpstreamFire) {
+func upstreamFires(upstreams []Upstream, at time.Time) (fires []UpstreamFire) {
 	for _, u := range upstreams {
 		if f := u.Fire(at); f != nil {
-			parts = append(parts, UpstreamFire{u.Name, f})
+			fires = append(fires, UpstreamFire{u.Name, f})
 		}
 	}
-	return parts
+	return fires
 }
 
 // complete reports whether no run is missing from the middle of the window. A shard
 // makes its scheduled runs in order, so only a follow-up's can be.
-func (r Window) complete(upstreams []Upstream) bool {
+func (w Window) complete(upstreams []Upstream) bool {
 	for _, u := range upstreams {
-		if u.State != nil && slices.ContainsFunc(slices.Concat(r.Fires, r.Crossing), func(part UpstreamFire) bool {
-			since := part.Span().Since
-			return part.Job == u.Name && since.After(r.Since) && !u.Fire(since).AllRan()
+		if u.State != nil && slices.ContainsFunc(slices.Concat(w.Fires, w.Crossing), func(f UpstreamFire) bool {
+			since := f.Span().Since
+			return f.Job == u.Name && since.After(w.Since) && !u.Fire(since).AllRan()
 		}) {
 			return false
 		}

@@ -48,26 +48,17 @@ func inspect(ctx context.Context, s *store.Store, in *reconcile.Inspection) (err
 		case reconcile.ReadRequests:
 			in.Requests, err = s.Requests(ctx, name)
 		case reconcile.ReadShards:
-			in.Shards, err = readShards(ctx, s, name)
+			in.Shards, err = s.Shards(ctx, name)
 		case reconcile.ReadFollowUpEnd:
 			var state store.StoredState
 			state, err = s.State(ctx, name)
 			in.FollowUpEnd = state.End()
 		}
 		if err != nil {
-			break
+			return err
 		}
 	}
-	return err
-}
-
-func readShards(ctx context.Context, s *store.Store, name string) ([]reconcile.Shard, error) {
-	stored, err := s.Shards(ctx, name)
-	shards := make([]reconcile.Shard, len(stored))
-	for i := range stored {
-		shards[i] = reconcile.Shard(stored[i])
-	}
-	return shards, err
+	return nil
 }
 
 // apply makes the edits, and returns the latest revision written, or 0. It fails only when
@@ -122,11 +113,7 @@ func encode(edit reconcile.Edit) store.Edit {
 // the job's record may not fit one request.
 func (l *leader) keepHistory(ctx context.Context, e reconcile.FinishResize) (done bool, _ error) {
 	name, entry := e.Was.Name, entryOf(e.Was)
-	stored := make([]store.StoredShard, len(e.Shards))
-	for i := range stored {
-		stored[i] = store.StoredShard(e.Shards[i])
-	}
-	edits, err := l.Store.SaveRecords(ctx, name, entry, stored)
+	edits, err := l.Store.SaveRecords(ctx, name, entry, e.Shards)
 	if err != nil {
 		return false, err
 	}

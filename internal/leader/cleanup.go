@@ -96,7 +96,7 @@ func (l *leader) cleanRequests(ctx context.Context, all requests) {
 		if err != nil {
 			continue
 		}
-		if shards, err := readShards(ctx, l.Store, name); err == nil {
+		if shards, err := l.Store.Shards(ctx, name); err == nil {
 			edits = append(edits, reconcile.CleanRequests(name, pending, decodeJob(name, entry), shards, l.Now())...)
 		}
 	}
@@ -119,7 +119,7 @@ func (l *leader) supersedeOldWindows(ctx context.Context, j *reconcile.Job) (don
 	}
 	shards, err := l.Store.Shards(ctx, j.Name)
 	noSuccess := func(r store.StoredShard) bool { return r.Successes == 0 && !r.Supersedes }
-	if err == nil && j.Spec.Shards > 0 && !slices.ContainsFunc(store.ByIndex(shards, j.Spec.Shards), noSuccess) {
+	if err == nil && j.Spec.Shards > 0 && !slices.ContainsFunc(scheduler.ByIndex(shards, j.Spec.Shards), noSuccess) {
 		_, _ = l.term.Apply(ctx, edits) // The next poll finds what was refused.
 	}
 	return false

@@ -3,6 +3,7 @@ package leader
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/rota/rota/internal/flow"
@@ -56,10 +57,6 @@ type runsPoll struct {
 	next            time.Time
 }
 
-func newProgressReader(f *followUps, name string) *progressReader {
-	return &progressReader{followUps: f, name: name, subTasks: map[int64]*subTaskPoll{}, runs: map[string]*runsPoll{}}
-}
-
 // step calls state.Step, and stops polling for whatever that did not ask about.
 func (r *progressReader) step(ctx context.Context, state flow.State, in flow.Input) flow.Decision {
 	r.ctx, r.waiting, in.Reader = ctx, map[flow.Progress]int{}, r
@@ -101,42 +98,44 @@ type SubTasks struct {
 }
 
 // SubTasksLeft returns the sub-tasks that a window waits for, preferring failed ones.
-// If there are none, its Progress is flow.Over.
+// If there are none, its Progress is flow.Finished.
 func SubTasksLeft(ctx context.Context, s *store.Store, window flow.Window) (SubTasks, error) {
 	left := SubTasks{Progress: flow.Finished}
-	for _, run := range window.FanOuts() {
-		entry, err := s.Job(ctx, run.Queue)
-		if err != nil {
-			return left, err
-		}
-		found := SubTasks{Queue: run.Queue, Prefix: store.FirePrefix(run.Job, run.Fire), Progress: flow.Deleted}
-		q, ok := store.DecodeQueue(entry)
-		if !ok {
-			if entry.Exists() {
-				found.Progress = flow.Paused // Its record is corrupt.
+	for _, fire := range slices.Concat(window.Fires, window.Crossing) {
+		for _, queue := range fire.Queues() {
+			entry, err := s.Job(ctx, queue)
+			if err != nil {
+				return left, err
 			}
-			return found, nil
-		}
-		within := store.TaskRange{Prefix: found.Prefix}
-		if tasks, _, err := s.Tasks(ctx, &q, within, 1); err != nil {
-			return left, err
-		} else if len(tasks) == 0 {
-			continue
-		}
-		failed, _, err := s.FailedTasks(ctx, &q, within, 1)
-		switch {
-		case err != nil:
-			return left, err
-		case len(failed) > 0 && failed[0].Task != nil:
-			found.Progress, found.Failed = flow.Failed, failed[0]
-			return found, nil
-		case q.Paused():
-			found.Progress = flow.Paused
-		default:
-			found.Progress = flow.Pending
-		}
-		if left.Progress == flow.Finished {
-			left = found
+			found := SubTasks{Queue: queue, Prefix: store.FirePrefix(fire.Job, fire.At), Progress: flow.Deleted}
+			q, ok := store.DecodeQueue(entry)
+			if !ok {
+				if entry.Exists() {
+					found.Progress = flow.Paused // Its record is corrupt.
+				}
+				return found, nil
+			}
+			within := store.TaskRange{Prefix: found.Prefix}
+			if tasks, _, err := s.Tasks(ctx, &q, within, 1); err != nil {
+				return left, err
+			} else if len(tasks) == 0 {
+				continue
+			}
+			failed, _, err := s.FailedTasks(ctx, &q, within, 1)
+			switch {
+			case err != nil:
+				return left, err
+			case len(failed) > 0 && failed[0].Task != nil:
+				found.Progress, found.Failed = flow.Failed, failed[0]
+				return found, nil
+			case q.Paused():
+				found.Progress = flow.Paused
+			default:
+				found.Progress = flow.Pending
+			}
+			if left.Progress == flow.Finished {
+				left = found
+			}
 		}
 	}
 	return left, nil
@@ -179,12 +178,12 @@ func (r *progressReader) Runs(job string, span flow.Span) flow.Progress {
 
 // readUnfinished reads in the order in which a requested run moves: it is requested,
 // in progress, and then open if it has failed.
-func readUnfinished(ctx context.Context, store *store.Store, job string) (u flow.Unfinished, _ error) {
-	entry, err := store.Job(ctx, job)
+func readUnfinished(ctx context.Context, s *store.Store, job string) (u flow.Unfinished, _ error) {
+	entry, err := s.Job(ctx, job)
 	if err != nil {
 		return u, err
 	}
-	stored, err := store.SnapshotJob(ctx, job, entry)
+	stored, err := s.SnapshotJob(ctx, job, entry)
 	if err != nil {
 		return u, err
 	}

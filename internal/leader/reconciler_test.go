@@ -59,7 +59,7 @@ type fakeBackend struct {
 	calls []string
 	// These are the answers to calls.
 	written, lastDeclared, free int64
-	shards                      []reconcile.Shard
+	shards                      []scheduler.StoredShard
 	readErr                     error
 	refused                     []string
 }
@@ -240,7 +240,7 @@ func TestAResizeIsInspectedWithoutPlanningAgain(t *testing.T) {
 			return current
 		})
 		b := lead(t, Config{Strategies: map[string]sharding.Strategy{"counted": counted}})
-		b.locked(func() { b.shards = []reconcile.Shard{{Record: scheduler.Record{Owner: "a"}}} })
+		b.locked(func() { b.shards = []scheduler.StoredShard{{Record: scheduler.Record{Owner: "a"}}} })
 		b.start(`{"shards":2,"strategy":"counted"}`, `,"resizing":true,"resizeBegan":"2000-01-01T00:00:00Z"`)
 		b.expect(0, "read pay")
 		b.expect(reinspectEvery, "read pay")

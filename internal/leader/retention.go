@@ -81,3 +81,16 @@ func (f *followUps) removals(name string, leaving []string) (edits []store.Edit)
 	}
 	return edits
 }
+
+// leaving returns, by upstream, the jobs whose state names it although their spec no longer does.
+func (f *followUps) leaving() map[string][]string {
+	leaving := map[string][]string{}
+	for name, state := range f.states {
+		for _, upstream := range state.After {
+			if _, follows := f.followers[upstream][name]; !follows {
+				leaving[upstream] = append(leaving[upstream], name)
+			}
+		}
+	}
+	return leaving
+}

@@ -168,3 +168,28 @@ func (r *Record) ownerCouldHaveStarted(now time.Time) bool {
 		return false
 	}
 }
+
+// StoredShard is a shard's record as it was read.
+type StoredShard struct {
+	Record
+	// Index is the shard's number. It is 0 in a node's record of a broadcast.
+	Index int
+	// Revision is 0 if there is no record.
+	Revision int64
+	// Err is set if the record is corrupt.
+	Err error
+}
+
+// ByIndex returns one record for each of a job's shards; an absent one has no Revision.
+func ByIndex(stored []StoredShard, shards int) []StoredShard {
+	all := make([]StoredShard, min(max(shards, 0), job.MaxShards))
+	for i := range all {
+		all[i].Index = i
+	}
+	for _, shard := range stored {
+		if shard.Index >= 0 && shard.Index < len(all) {
+			all[shard.Index] = shard
+		}
+	}
+	return all
+}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/leader/reconcile"
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/internal/store"
 	"github.com/rota/rota/sharding"
 )
@@ -51,14 +52,14 @@ func (n *node) inspect(in *reconcile.Inspection, reads []reconcile.Read) {
 	}, func() { n.inspect(in, reads[1:]) })
 }
 
-func (e *etcd) readShards() (shards []reconcile.Shard) {
+func (e *etcd) readShards() (shards []scheduler.StoredShard) {
 	for _, stored := range store.DecodeShards(e.list(store.ShardsDir(jobName))) {
 		if !sameRecord(stored.Record, e.records[stored.Index]) {
 			e.world.failf("shard %d is read as %s, which was not written last", stored.Index, mustJSON(stored.Record))
 		}
-		shards = append(shards, reconcile.Shard(stored))
+		shards = append(shards, stored)
 	}
-	slices.SortFunc(shards, func(a, b reconcile.Shard) int { return a.Index - b.Index })
+	slices.SortFunc(shards, func(a, b scheduler.StoredShard) int { return a.Index - b.Index })
 	return shards
 }
 
@@ -74,7 +75,7 @@ func (n *node) cleanRequests() {
 		return
 	}
 	var j *reconcile.Job
-	var shards []reconcile.Shard
+	var shards []scheduler.StoredShard
 	n.session.call(0, func() {
 		if entry := e.keys[store.JobKey(jobName)]; entry.Exists() {
 			j, shards = reconcile.DecodeJob(jobName, entry.Value, entry.Revision), e.readShards()

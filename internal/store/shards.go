@@ -7,19 +7,10 @@ import (
 	"strings"
 
 	"github.com/rota/rota/internal/scheduler"
-	"github.com/rota/rota/job"
 )
 
-// StoredShard is a shard's record as read.
-type StoredShard struct {
-	scheduler.Record
-	// Index is the shard's number; for a node's record of a broadcast, 0.
-	Index int
-	// Revision is 0 if there is no record.
-	Revision int64
-	// Err wraps ErrCorrupt if the record cannot be read.
-	Err error
-}
+// StoredShard is a shard's record as read. Its Err wraps ErrCorrupt.
+type StoredShard = scheduler.StoredShard
 
 func storedShard(key string, e Entry) StoredShard {
 	if !e.Exists() {
@@ -69,19 +60,8 @@ func (s *Store) Shard(ctx context.Context, id ShardID, generation int64) (Stored
 	return packs.record(key, both[1]), err
 }
 
-// ByIndex returns one record for each of a job's shards; an absent one has no Revision.
-func ByIndex(stored []StoredShard, shards int) []StoredShard {
-	all := make([]StoredShard, min(max(shards, 0), job.MaxShards))
-	for i := range all {
-		all[i].Index = i
-	}
-	for _, shard := range stored {
-		if shard.Index >= 0 && shard.Index < len(all) {
-			all[shard.Index] = shard
-		}
-	}
-	return all
-}
+// ByIndex is scheduler.ByIndex.
+var ByIndex = scheduler.ByIndex
 
 // ReplaceShard overwrites a corrupt record, which nobody can acquire.
 func ReplaceShard(id ShardID, generation, revision int64, record scheduler.Record) Edit {

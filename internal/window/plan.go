@@ -1,9 +1,12 @@
 package window
 
 import (
+	"encoding/json"
 	"slices"
 	"sort"
 	"time"
+
+	"github.com/rota/rota/internal/timeutil"
 )
 
 // Plan lists past windows to run again, where they differ from shard to shard.
@@ -102,14 +105,90 @@ func (p *Plan) Left(index, n int, each func(shard int, r Range)) {
 // Span returns when the plan's first and last windows end.
 func (p *Plan) Span() (first, last time.Time) {
 	for _, entries := range p.entries {
-		if first.IsZero() || entries[0].first.Before(first) {
-			first = entries[0].first
-		}
 		for _, e := range entries {
-			if e.Until.After(last) {
-				last = e.Until
-			}
+			first, last = timeutil.Earliest(first, e.first), timeutil.Latest(last, e.Until)
 		}
 	}
 	return first, last
+}
+
+// Planner builds a Plan. Shards with the same windows share a part, so a plan for
+// thousands of shards that failed together stays small.
+type Planner struct {
+	parts []Part
+	// partIndex finds a part by its JSON, without its shards.
+	partIndex map[string]int
+	bytes     int
+}
+
+// Add adds one shard's windows.
+func (p *Planner) Add(generation int64, shard int, inputs Inputs, ranges Ranges) {
+	if len(ranges) == 0 {
+		return
+	}
+	part := Part{Generation: generation, Inputs: inputs, Ranges: ranges}
+	key, _ := json.Marshal(part) // It holds nothing that can fail to marshal.
+	i, known := p.partIndex[string(key)]
+	if !known {
+		if p.partIndex == nil {
+			p.partIndex = map[string]int{}
+		}
+		i, p.parts = len(p.parts), append(p.parts, part)
+		p.partIndex[string(key)], p.bytes = i, p.bytes+len(key)
+	}
+	p.parts[i].Shards, p.bytes = append(p.parts[i].Shards, shard), p.bytes+len("9999,")
+}
+
+// Bytes returns about how large the plan is as JSON.
+func (p *Planner) Bytes() int { return p.bytes }
+
+// Plan returns the plan for a job that now has so many shards, or nil if it is empty.
+func (p *Planner) Plan(shards int) *Plan {
+	plan := &Plan{Shards: shards, Parts: p.parts}
+	if !plan.Index() {
+		return nil
+	}
+	return plan
+}
+
+// AsBefore adjusts the windows that are wanted so that each ID keeps the window that it
+// had. known holds those earlier windows, and Unknown ranges where they are forgotten;
+// the first that says anything of a time counts.
+//
+// A window is replaced by the earlier one for its time if that covers it, or if
+// mayShrink is set. Otherwise it stays, and is qualified.
+func AsBefore(wanted Ranges, known []Range, mayShrink bool) (_ Ranges, changed bool) {
+	var decided Ranges
+	for _, k := range known {
+		if k.Qualified && !k.Joined {
+			continue // Those runs had other IDs.
+		}
+		var picked Ranges
+		picked, wanted = wanted.Split(k.Since.Add(1), k.Until)
+		for _, r := range picked {
+			if k.Qualified || r.Timing == k.Timing && r.Timing != (Timing{}) {
+				r.Qualified, changed = k.Qualified, changed || k.Qualified
+				decided = decided.With(r)
+				continue
+			}
+			for n := range r.Count() {
+				single := r.Slice(n, n+1)
+				switch before := k.Window(k.endedBy(single.Until.Add(-1))); {
+				case !before.At.Equal(single.Until):
+					wanted = wanted.With(single) // No run ended at this time.
+				case before.Since.Equal(single.Since):
+					decided = decided.With(single)
+				case mayShrink || before.Since.Before(single.Since):
+					decided, changed = decided.With(Single(before, k.Timing)), true
+				default:
+					single.Qualified = true
+					decided, changed = decided.With(single), true
+				}
+			}
+		}
+	}
+	for _, r := range wanted {
+		decided = decided.With(r)
+	}
+	return decided, changed
 }

@@ -1,10 +1,12 @@
 package window
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/rota/rota/internal/timeutil"
 	"github.com/rota/rota/job"
 )
 
@@ -88,9 +90,7 @@ func (w *Windows) Fail(f Failure, past Past) {
 }
 
 // Succeed closes the windows that lie wholly within the one that a run has covered.
-func (w *Windows) Succeed(covered Window) {
-	w.setOpen(w.Open.uncovered(covered))
-}
+func (w *Windows) Succeed(covered Window) { w.setOpen(w.Open.uncovered(covered)) }
 
 // Dismiss closes the windows that end between from and to, as in Ranges.Split, and
 // returns their number.
@@ -108,4 +108,118 @@ func (w *Windows) Dismiss(from, to time.Time) int {
 func (w *Windows) setOpen(open Ranges) {
 	w.Open = open
 	w.Errors = slices.DeleteFunc(slices.Clone(w.Errors), func(f Failure) bool { return !open.Has(f.Window) })
+}
+
+// joinKind ranks the ways to join two ranges, from the least harmful.
+type joinKind int
+
+const (
+	// keepsIDs: the successes in between run again with their own IDs and windows.
+	keepsIDs joinKind = iota
+	// changesIDs: the boundaries are lost, so the runs get qualified IDs.
+	changesIDs
+	// undoesDismissal: a dismissed window is open again.
+	undoesDismissal
+)
+
+// joinCheapest joins the two neighbours for which that does the least harm.
+func joinCheapest(open, dismissed Ranges, past Past) Ranges {
+	best, bestKind, bestCost := -1, keepsIDs, int64(0)
+	for i := range len(open) - 1 {
+		kind, cost := joinCost(open[i], open[i+1], dismissed, past)
+		if best < 0 || kind < bestKind || kind == bestKind && cost < bestCost {
+			best, bestKind, bestCost = i, kind, cost
+		}
+	}
+	a, b := open[best], open[best+1]
+	joined := a
+	joined.Until, joined.Joined = timeutil.Latest(b.Until, a.Until), true
+	if bestKind != keepsIDs {
+		joined.Qualified, joined.Timing, joined.Step = true, cmp.Or(a.Timing, b.Timing), max(a.step(), b.step())
+		if joined.Timing == (Timing{}) && past.Timing.HasPeriods() {
+			joined.Timing = past.Timing
+		}
+		if joined.Timing != (Timing{}) {
+			joined.Step = 0
+		}
+	}
+	return slices.Replace(slices.Clone(open), best, best+2, joined)
+}
+
+// joinCost returns how a and b would be joined, and how many milliseconds that would harm.
+func joinCost(a, b Range, dismissed Ranges, past Past) (joinKind, int64) {
+	gap := b.Since.UnixMilli() - a.Until.UnixMilli()
+	if gap > 0 && dismissed.overlaps(a.Until, b.Since) {
+		return undoesDismissal, gap
+	}
+	regular := a.Timing == past.Timing && b.Timing == past.Timing && a.Timing != (Timing{}) && !a.Qualified && !b.Qualified
+	if regular && gap >= 0 && !a.Until.Before(past.RegularSince) && !past.Irregular.overlaps(a.Until, b.Since) {
+		return keepsIDs, gap
+	}
+	cost := max(gap, 0)
+	for _, r := range [2]Range{a, b} {
+		if !r.Qualified {
+			cost += r.Until.UnixMilli() - r.Since.UnixMilli()
+		}
+	}
+	return changesIDs, cost
+}
+
+// MaxIrregular is how many ranges of irregular windows a shard remembers one by one.
+// Older ones become one Unknown range.
+const MaxIrregular = 128
+
+// Subject says whose windows a record holds, within one job.
+type Subject struct {
+	// Generation and Shard are those that the runs had.
+	Generation int64
+	Shard      int
+	// Trigger is the time, in microseconds, of a trigger. Each failed one has a record
+	// of its own, as it has its own parameter and cannot be joined with another.
+	Trigger int64
+}
+
+// SubjectOf returns the subject of a shard's window.
+func SubjectOf(generation int64, shard int, w Window) Subject {
+	if w.Since.Equal(w.At) {
+		return Subject{generation, shard, w.At.UnixMicro()}
+	}
+	return Subject{Generation: generation, Shard: shard}
+}
+
+// Change is what the end of a run means for its shard's windows. It is stored in one
+// transaction with that end.
+type Change struct {
+	Subject
+	// Irregular holds scheduled windows that were not one period of the schedule, as
+	// after a catch-up. A later rerun or backfill must give their IDs the same windows.
+	Irregular Ranges
+
+	// Failure, if set, opens a window. Inputs and Past go with it.
+	Failure *Failure
+	Inputs  Inputs
+	Past    Past
+
+	// Success, if set, is the window of a run that succeeded. If it Supersedes, it closes
+	// all earlier windows and the shard's failed triggers too.
+	Success    *Window
+	Supersedes bool
+}
+
+// Apply makes the change to a subject's record and its irregular windows.
+func (c *Change) Apply(w *Windows, irregular *Ranges) {
+	for _, r := range c.Irregular {
+		*irregular = irregular.withWindow(r).shortened(MaxIrregular)
+	}
+	switch {
+	case c.Failure != nil:
+		past := c.Past
+		past.Irregular, w.Inputs = *irregular, c.Inputs
+		w.Fail(*c.Failure, past)
+	case c.Supersedes:
+		w.Missing = ""
+		w.Succeed(Window{time.Time{}, c.Success.At})
+	case c.Success != nil:
+		w.Succeed(*c.Success)
+	}
 }

@@ -23,7 +23,7 @@ type cluster struct {
 	reconcile.Snapshot
 	t        *testing.T
 	revision int64
-	shards   map[string][]reconcile.Shard
+	shards   map[string][]scheduler.StoredShard
 	requests map[string]scheduler.Requests
 	// followUpEnd is that of every follow-up.
 	followUpEnd time.Time
@@ -32,7 +32,7 @@ type cluster struct {
 func newCluster(t *testing.T) *cluster {
 	return &cluster{
 		Snapshot: reconcile.Snapshot{Now: noon, Jobs: map[string]*reconcile.Job{}, Plans: sharding.Plan{}, Room: math.MaxInt64},
-		t:        t, shards: map[string][]reconcile.Shard{}, requests: map[string]scheduler.Requests{},
+		t:        t, shards: map[string][]scheduler.StoredShard{}, requests: map[string]scheduler.Requests{},
 	}
 }
 

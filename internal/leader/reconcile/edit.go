@@ -26,7 +26,7 @@ type (
 	// records. The caller first copies into history what only those Shards hold.
 	FinishResize struct {
 		PutJob
-		Shards []Shard
+		Shards []scheduler.StoredShard
 	}
 	// RemoveJob removes all that is stored of a job, if the job still has Was.Revision.
 	// If the job is followed, the caller first gives up the windows that wait for it.

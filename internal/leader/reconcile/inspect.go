@@ -6,7 +6,6 @@ import (
 
 	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/scheduler"
-	"github.com/rota/rota/job"
 )
 
 // Inspection holds what decides the next step of a job's resize or deletion. No node
@@ -19,18 +18,8 @@ type Inspection struct {
 
 	// The caller fills these in as Reads says.
 	Requests    scheduler.Requests
-	Shards      []Shard
+	Shards      []scheduler.StoredShard
 	FollowUpEnd time.Time
-}
-
-// Shard is a shard's stored record.
-type Shard struct {
-	scheduler.Record
-	// Index is the shard's number. It is 0 in a node's record of a broadcast.
-	Index    int
-	Revision int64
-	// Err is set if the record is corrupt.
-	Err error
 }
 
 // Read names a field of an Inspection to read from the store.
@@ -93,8 +82,8 @@ func (in *Inspection) nextStep(now time.Time) Edit {
 	if changed {
 		return PutJob{j, record}
 	}
-	awaitsRequest := func(s Shard) bool { return in.Requests.Await(j.Generation, s.Index, shards, &s.Record) }
-	if !record.ResizeUnderWay(shards) || !vacant || slices.ContainsFunc(byIndex(in.Shards, shards), awaitsRequest) {
+	awaitsRequest := func(s scheduler.StoredShard) bool { return in.Requests.Await(j.Generation, s.Index, shards, &s.Record) }
+	if !record.ResizeUnderWay(shards) || !vacant || slices.ContainsFunc(scheduler.ByIndex(in.Shards, shards), awaitsRequest) {
 		return nil
 	}
 	switch next, ready := scheduler.Resize(record.FollowedUpTo(in.FollowUpEnd), records, shards, now); {
@@ -107,40 +96,26 @@ func (in *Inspection) nextStep(now time.Time) Edit {
 	}
 }
 
-// byIndex returns one record for each of so many shards. An absent one is empty.
-func byIndex(stored []Shard, shards int) []Shard {
-	all := make([]Shard, min(max(shards, 0), job.MaxShards))
-	for i := range all {
-		all[i].Index = i
-	}
-	for _, s := range stored {
-		if s.Index >= 0 && s.Index < len(all) {
-			all[s.Index] = s
-		}
-	}
-	return all
-}
-
 // CleanRequests returns the edits that remove the requests that every shard has served,
 // and that correct the triggers that a wrong clock has put in the future. Read j and then
 // its shards after the requests. j is nil if the job is gone.
-func CleanRequests(name string, requests scheduler.Requests, j *Job, shards []Shard, now time.Time) (edits []Edit) {
+func CleanRequests(name string, requests scheduler.Requests, j *Job, shards []scheduler.StoredShard, now time.Time) (edits []Edit) {
 	switch {
 	case j == nil:
 		j, shards = &Job{}, nil
 	case j.Corrupt != nil:
 		return nil
 	case j.Kind == jobstate.Broadcast:
-		shards = slices.DeleteFunc(slices.Clone(shards), func(s Shard) bool { return s.Owner == "" })
+		shards = slices.DeleteFunc(slices.Clone(shards), func(s scheduler.StoredShard) bool { return s.Owner == "" })
 	default:
-		shards = byIndex(shards, j.Spec.Shards)
+		shards = scheduler.ByIndex(shards, j.Spec.Shards)
 	}
 	for _, q := range requests {
-		unfinished := func(s Shard) bool {
+		unfinished := func(s scheduler.StoredShard) bool {
 			made, all := q.Progress(s.Index, j.Spec.Shards, s.Served)
 			return made < all
 		}
-		begun := func(s Shard) bool {
+		begun := func(s scheduler.StoredShard) bool {
 			made, _ := q.Progress(s.Index, j.Spec.Shards, s.Served)
 			return made > 0 || s.Requested != nil && s.Requested.Cursor.ID == q.ID
 		}

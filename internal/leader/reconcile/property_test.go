@@ -98,7 +98,7 @@ func (c *cluster) actAtRandom(r *rand.Rand, nodes map[string]build, builds []bui
 	default:
 		c.shards[name] = nil
 		for i := range c.Jobs[name].Spec.Shards {
-			c.shards[name] = append(c.shards[name], reconcile.Shard{Index: i, Record: scheduler.Record{Owner: id, Since: noon}})
+			c.shards[name] = append(c.shards[name], scheduler.StoredShard{Index: i, Record: scheduler.Record{Owner: id, Since: noon}})
 		}
 	}
 }

@@ -174,7 +174,7 @@ func TestResizesAndDeletions(t *testing.T) {
 			c.join("a", spec("pay", 3, hourly))
 			c.apply(c.reconcile().Edits[0])
 			for i, r := range records {
-				c.shards["pay"] = append(c.shards["pay"], reconcile.Shard{Record: r, Index: i, Revision: 1})
+				c.shards["pay"] = append(c.shards["pay"], scheduler.StoredShard{Record: r, Index: i, Revision: 1})
 			}
 		}
 	}
@@ -182,7 +182,7 @@ func TestResizesAndDeletions(t *testing.T) {
 		return func(c *cluster) {
 			c.join("a")
 			c.edit("pay", func(r *jobstate.Record) { r.Deleting = true })
-			c.shards["pay"] = []reconcile.Shard{{Record: scheduler.Record{Owner: owner}}}
+			c.shards["pay"] = []scheduler.StoredShard{{Record: scheduler.Record{Owner: owner}}}
 		}
 	}
 	done, behind := scheduler.Record{Since: eleven}, scheduler.Record{Since: ten}
@@ -244,7 +244,7 @@ func TestAnInspectionUsesTheNodesFromBeforeItsReads(t *testing.T) {
 
 	in := c.Inspect("pay")
 	require.Equal(t, []reconcile.Read{reconcile.ReadRequests, reconcile.ReadShards}, in.Reads())
-	in.Shards = []reconcile.Shard{{Record: scheduler.Record{Owner: "a", Since: noon}}}
+	in.Shards = []scheduler.StoredShard{{Record: scheduler.Record{Owner: "a", Since: noon}}}
 	c.leave("a")
 	c.Inspections = []*reconcile.Inspection{in}
 	require.Empty(t, reconcile.Reconcile(&c.Snapshot).Edits)
@@ -277,28 +277,28 @@ func TestCleanRequests(t *testing.T) {
 	t.Parallel()
 	decode := func(value string) *reconcile.Job { return reconcile.DecodeJob("pay", []byte(value), 1) }
 	pay, broadcast := decode(`{"spec":{"shards":2},"generation":1}`), decode(`{"spec":{"shards":1,"broadcast":true},"generation":1}`)
-	served := func(index int, owner string) reconcile.Shard {
-		return reconcile.Shard{Index: index, Record: scheduler.Record{Owner: owner, Served: scheduler.Cursor{Revision: 5, ID: 1, Runs: 1}}}
+	served := func(index int, owner string) scheduler.StoredShard {
+		return scheduler.StoredShard{Index: index, Record: scheduler.Record{Owner: owner, Served: scheduler.Cursor{Revision: 5, ID: 1, Runs: 1}}}
 	}
-	running := reconcile.Shard{}
+	running := scheduler.StoredShard{}
 	running.Requested = &scheduler.RequestedRun{Cursor: scheduler.Cursor{ID: 1}}
 	future, removed := noon.AddDate(1, 0, 0), []string{"RemoveRequest pay"}
 	for name, c := range map[string]struct {
 		job    *reconcile.Job
 		at     time.Time
-		shards []reconcile.Shard
+		shards []scheduler.StoredShard
 		want   []string
 	}{
-		"every shard has served it":        {pay, noon, []reconcile.Shard{served(0, ""), served(1, "")}, removed},
-		"a shard has no record":            {pay, noon, []reconcile.Shard{served(0, "")}, nil},
+		"every shard has served it":        {pay, noon, []scheduler.StoredShard{served(0, ""), served(1, "")}, removed},
+		"a shard has no record":            {pay, noon, []scheduler.StoredShard{served(0, "")}, nil},
 		"the job is gone":                  {nil, noon, nil, removed},
 		"the job is corrupt":               {decode("{"), noon, nil, nil},
 		"its generation has ended":         {decode(`{"spec":{"shards":2},"generation":2}`), noon, nil, removed},
-		"a broadcast's node has not run":   {broadcast, noon, []reconcile.Shard{{Record: scheduler.Record{Owner: "a"}}, served(0, "b")}, nil},
-		"that node has left":               {broadcast, noon, []reconcile.Shard{{}, served(0, "b")}, removed},
+		"a broadcast's node has not run":   {broadcast, noon, []scheduler.StoredShard{{Record: scheduler.Record{Owner: "a"}}, served(0, "b")}, nil},
+		"that node has left":               {broadcast, noon, []scheduler.StoredShard{{}, served(0, "b")}, removed},
 		"its time is in the future":        {pay, future, nil, []string{"ReplaceRequest pay"}},
-		"a shard has served a future one":  {pay, future, []reconcile.Shard{served(0, "")}, nil},
-		"a shard has started a future one": {pay, future, []reconcile.Shard{running}, nil},
+		"a shard has served a future one":  {pay, future, []scheduler.StoredShard{served(0, "")}, nil},
+		"a shard has started a future one": {pay, future, []scheduler.StoredShard{running}, nil},
 	} {
 		requests := scheduler.Requests{{Cause: job.Triggered, Generation: 1, Fires: []time.Time{c.at}, ID: 1, Revision: 5}}
 		require.Equal(t, c.want, describe(reconcile.CleanRequests("pay", requests, c.job, c.shards, noon)), name)

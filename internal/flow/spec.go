@@ -43,8 +43,8 @@ func (s State) applySpec(in *Input) State {
 	// The job does not run for windows that were complete before it followed these upstreams, unless
 	// they come after its Start.
 	for _, window := range s.Windows(in.Upstreams, &noPauses) {
-		waited := slices.ContainsFunc(window.Fires, func(p UpstreamFire) bool {
-			return p.Revision > in.Revision || slices.ContainsFunc(in.Former, func(u Upstream) bool { return u.Name == p.Job })
+		waited := slices.ContainsFunc(window.Fires, func(f UpstreamFire) bool {
+			return f.Revision > in.Revision || slices.ContainsFunc(in.Former, func(u Upstream) bool { return u.Name == f.Job })
 		})
 		if window.Succeeded() && !waited && (window.IsTrigger() || s.Start.IsZero() || !window.At.After(s.Start)) {
 			s = s.MarkDecided(window.Span)
