@@ -54,8 +54,8 @@ func (b BlockedWindow) Why() string {
 	}
 }
 
-// BlockedWindows returns how many of a follow-up's windows are blocked, or given up and not yet stored as
-// open, and the oldest of them. The follow-up is healthy only if there are none.
+// BlockedWindows returns how many of a follow-up's windows are blocked, or given up and not yet
+// stored as open, and the oldest of them. The follow-up is healthy only if there are none.
 func (s *State) BlockedWindows() (n int, oldest BlockedWindow) {
 	if s.Blocked == 0 && len(s.GivenUp) > 0 {
 		return len(s.GivenUp), BlockedWindow{Span: s.GivenUp[0].Span, Reason: GivenUp}

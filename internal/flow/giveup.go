@@ -36,15 +36,8 @@ func (s State) giveUp(span Span, why string) State {
 }
 
 func (s State) markIncomplete(span Span) State {
-	var triggers []Span
-	var scheduled Spans
-	for _, other := range s.Incomplete {
-		if other.IsTrigger() {
-			triggers = append(triggers, other)
-		} else {
-			scheduled = append(scheduled, other)
-		}
-	}
+	triggers := slices.DeleteFunc(slices.Clone(s.Incomplete), func(other Span) bool { return !other.IsTrigger() })
+	scheduled := Spans(slices.DeleteFunc(slices.Clone(s.Incomplete), Span.IsTrigger))
 	if span.IsTrigger() {
 		triggers = append(triggers[max(0, len(triggers)+1-MaxFires):], span)
 	} else {

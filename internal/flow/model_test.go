@@ -48,9 +48,9 @@ type vertex struct {
 	// todo holds the runs that each shard has yet to make, in order.
 	todo [][]*run
 	// made is the whole truth, of which index holds what has not been cleaned up.
-	made  []*run
-	index *flow.Receipts
-	state flow.State
+	made     []*run
+	receipts *flow.Receipts
+	state    flow.State
 	// released lists its windows, and lost the windows that it gave up. open holds those
 	// that have yet to be dismissed.
 	released, lost, open []flow.Span
@@ -89,7 +89,7 @@ func newModel(t *testing.T, seed uint64) *model {
 func (m *model) oneIn(n int) bool { return m.rand.IntN(n) == 0 }
 
 func (m *model) add(shards int) *vertex {
-	v := &vertex{name: fmt.Sprint("job", len(m.jobs)), todo: make([][]*run, shards), index: &flow.Receipts{}}
+	v := &vertex{name: fmt.Sprint("job", len(m.jobs)), todo: make([][]*run, shards), receipts: &flow.Receipts{}}
 	m.jobs = append(m.jobs, v)
 	return v
 }
@@ -172,7 +172,9 @@ func (m *model) close(v *vertex, r *run, failed bool) {
 	m.file(v, r.Receipt)
 }
 
-func (m *model) file(v *vertex, r scheduler.Receipt) { v.index.Put(r, 2+r.Request, m.weight, origin) }
+func (m *model) file(v *vertex, r scheduler.Receipt) {
+	v.receipts.Put(r, 2+r.Request, m.weight, origin)
+}
 
 func (m *model) rerun(v *vertex, r *run, failed bool) {
 	r.Request++
@@ -213,8 +215,8 @@ func (v *vertex) firesAt(t time.Time) bool {
 }
 
 func (v *vertex) overLimit() []*flow.Fire {
-	return v.index.OverLimit(origin, func(fire *flow.Fire) bool {
-		return slices.ContainsFunc(v.followers, func(f *vertex) bool { return f.state.AboutToRead(fire, f.index) })
+	return v.receipts.OverLimit(origin, func(fire *flow.Fire) bool {
+		return slices.ContainsFunc(v.followers, func(f *vertex) bool { return f.state.AboutToRead(fire, f.receipts) })
 	})
 }
 
@@ -227,7 +229,7 @@ func (m *model) lead() (changed bool) {
 	}
 	for _, v := range m.jobs {
 		overLimit := v.overLimit()
-		for _, fire := range v.index.Fires() {
+		for _, fire := range v.receipts.Fires() {
 			needed := func(f *vertex) bool { return f.state.Needs(fire, slices.Contains(overLimit, fire)) }
 			if v.state.Awaits(fire.At) || slices.ContainsFunc(v.followers, needed) {
 				continue
@@ -235,7 +237,7 @@ func (m *model) lead() (changed bool) {
 			for _, r := range v.made {
 				if r.Fire.Equal(fire.At) {
 					for _, receipt := range r.receipts {
-						v.index.Remove(r.Fire, r.Shard, receipt.Request)
+						v.receipts.Remove(r.Fire, r.Shard, receipt.Request)
 					}
 					r.receipts, changed = nil, true
 				}
@@ -246,9 +248,9 @@ func (m *model) lead() (changed bool) {
 }
 
 func (m *model) step(v *vertex) (changed bool) {
-	in := flow.Input{Name: v.name, Own: v.index, Timeline: &v.pauses, Revision: 1, MaxRelease: 1 + m.rand.IntN(4), Now: origin, Reader: m}
+	in := flow.Input{Name: v.name, Own: v.receipts, Timeline: &v.pauses, Revision: 1, MaxRelease: 1 + m.rand.IntN(4), Now: origin, Reader: m}
 	for _, u := range v.after {
-		upstream := flow.Upstream{Name: u.name, Receipts: u.index, FiresAt: u.firesAt}
+		upstream := flow.Upstream{Name: u.name, Receipts: u.receipts, FiresAt: u.firesAt}
 		if len(u.after) > 0 {
 			upstream.State = &u.state
 		}
@@ -280,7 +282,7 @@ func (m *model) changeLeader() {
 	for _, v := range m.jobs {
 		stored, err := json.Marshal(v.state)
 		require.NoError(m, err)
-		v.state, v.index = flow.State{}, &flow.Receipts{}
+		v.state, v.receipts = flow.State{}, &flow.Receipts{}
 		require.NoError(m, json.Unmarshal(stored, &v.state))
 		for _, i := range m.rand.Perm(len(v.made)) {
 			for _, receipt := range slices.Backward(v.made[i].receipts) {

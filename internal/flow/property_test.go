@@ -222,7 +222,7 @@ func (m *model) checkEnd(v *vertex) {
 		m.failf(v, "its state is %+v", v.state)
 	}
 	for _, u := range v.after {
-		for _, fire := range u.index.Fires() {
+		for _, fire := range u.receipts.Fires() {
 			// A trigger that did not reach all upstreams waits for them to be rerun.
 			if !slices.ContainsFunc(u.followers, func(f *vertex) bool {
 				return f.state.Last.Overlaps(fire.Span()) || fire.Span().IsTrigger() && !f.ranBy(fire.At, false)

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -74,12 +75,9 @@ func (rs *Receipts) Put(r scheduler.Receipt, revision int64, bytes int, now time
 	if revision >= f.Revision {
 		f.Shards, f.Revision = r.Shards, revision
 	}
-	all := f.without(r.Shard, r.Request)
-	i := len(all)
-	for i > 0 && all[i-1].revision > revision {
-		i--
-	}
-	rs.replace(f, r.Shard, slices.Insert(all, i, storedReceipt{r.Request, revision, r.Since.UnixMicro(), r.Failed, r.Result != nil, r.Queues, bytes}))
+	all := append(f.without(r.Shard, r.Request), storedReceipt{r.Request, revision, r.Since.UnixMicro(), r.Failed, r.Result != nil, r.Queues, bytes})
+	slices.SortStableFunc(all, func(a, b storedReceipt) int { return cmp.Compare(a.revision, b.revision) })
+	rs.replace(f, r.Shard, all)
 }
 
 // Remove drops a receipt, if it is there.

@@ -274,7 +274,7 @@ func (o *Output) dropBackfillsAcrossRuns() {
 		}
 	}
 	for _, run := range runs {
-		span := Span{timeutil.Latest(run.Since, o.Window.Since), run.Fire}
+		span := Span{run.Since, run.Fire}.from(o.Window.Since)
 		if !run.scheduled && !span.IsTrigger() && len(covered[run.Shard].gaps(span)) == 0 {
 			delete(o.runs, runKey{run.Fire, run.Shard})
 		}

@@ -28,6 +28,9 @@ func (s Span) Holds(fire time.Time) bool {
 // Overlaps reports whether two spans share any time. A trigger overlaps only itself.
 func (s Span) Overlaps(other Span) bool { return s.Holds(other.At) || other.Holds(s.At) }
 
+// from returns the part of the span after a time.
+func (s Span) from(t time.Time) Span { return Span{timeutil.Latest(s.Since, t), s.At} }
+
 func (s Span) equal(other Span) bool { return s.Since.Equal(other.Since) && s.At.Equal(other.At) }
 
 // Spans is a set of times: spans in order, of which none touch. It holds no triggers.
@@ -37,14 +40,6 @@ type Spans []Span
 func (all Spans) search(t time.Time) int {
 	i, _ := slices.BinarySearchFunc(all, t, func(span Span, t time.Time) int { return span.At.Compare(t) })
 	return i
-}
-
-// end returns the latest time in the set, or zero.
-func (all Spans) end() time.Time {
-	if len(all) == 0 {
-		return time.Time{}
-	}
-	return all[len(all)-1].At
 }
 
 // with returns a copy that holds the span too.

@@ -73,7 +73,12 @@ func (s *State) IsDecided(fire time.Time) bool {
 }
 
 // End returns the latest time that has been released or given up, or else Start.
-func (s *State) End() time.Time { return timeutil.Latest(s.Decided.end(), s.Start) }
+func (s *State) End() time.Time {
+	if len(s.Decided) == 0 {
+		return s.Start
+	}
+	return timeutil.Latest(s.Decided[len(s.Decided)-1].At, s.Start)
+}
 
 // undecided returns the parts of a span that are neither released nor given up.
 func (s *State) undecided(span Span) []Span {

@@ -165,7 +165,7 @@ func (st *step) decideGap(span Span) {
 		case u.State != nil && u.State.Blocked > 0 && len(u.State.undecided(span)) > 0:
 			st.block(span, MissingRuns, u.Name)
 			return
-		case u.State == nil || len(u.State.undecided(Span{timeutil.Latest(span.Since, u.State.Start), span.At})) == 0 && len(u.State.GivenUp) == 0:
+		case u.State == nil || len(u.State.undecided(span.from(u.State.Start))) == 0 && len(u.State.GivenUp) == 0:
 			progress = st.in.Reader.Runs(u.Name, span)
 		}
 		if progress == Failed {

@@ -153,13 +153,10 @@ func upstreamFires(upstreams []Upstream, at time.Time) (fires []UpstreamFire) {
 // complete reports whether no run is missing from the middle of the window. A shard
 // makes its scheduled runs in order, so only a follow-up's can be.
 func (w Window) complete(upstreams []Upstream) bool {
-	for _, u := range upstreams {
-		if u.State != nil && slices.ContainsFunc(slices.Concat(w.Fires, w.Crossing), func(f UpstreamFire) bool {
+	return !slices.ContainsFunc(upstreams, func(u Upstream) bool {
+		return u.State != nil && slices.ContainsFunc(slices.Concat(w.Fires, w.Crossing), func(f UpstreamFire) bool {
 			since := f.Span().Since
 			return f.Job == u.Name && since.After(w.Since) && !u.Fire(since).AllRan()
-		}) {
-			return false
-		}
-	}
-	return true
+		})
+	})
 }

@@ -24,7 +24,7 @@ type followUps struct {
 	jobs map[string]*reconcile.Job
 	// linked holds the jobs that follow or are followed. One is nil if this build cannot parse it.
 	linked    map[string]*jobstate.Parsed
-	followers map[string]map[string]struct{}
+	followers map[string][]string
 	requests  requests
 	receipts  map[string]*flow.Receipts
 	states    map[string]store.StoredState
@@ -40,7 +40,7 @@ type followUps struct {
 
 func newFollowUps(l *leader) *followUps {
 	return &followUps{
-		leader: l, linked: map[string]*jobstate.Parsed{}, followers: map[string]map[string]struct{}{}, requests: requests{},
+		leader: l, linked: map[string]*jobstate.Parsed{}, followers: map[string][]string{}, requests: requests{},
 		states: map[string]store.StoredState{}, changed: map[string]struct{}{}, wakes: map[string]time.Time{},
 		readers: map[string]*progressReader{}, overLimit: map[string][]*flow.Fire{},
 	}
@@ -95,7 +95,11 @@ func (f *followUps) observe(u store.Update) {
 	}
 }
 
-func (f *followUps) markChanged(name string) { f.changed[name] = struct{}{} }
+func (f *followUps) markChanged(names ...string) {
+	for _, name := range names {
+		f.changed[name] = struct{}{}
+	}
+}
 
 func (f *followUps) wakeAt(name string, t time.Time) {
 	f.wakes[name] = timeutil.Earliest(f.wakes[name], t)
@@ -105,10 +109,8 @@ func (f *followUps) wakeAt(name string, t time.Time) {
 func (f *followUps) setJob(name string, j *reconcile.Job) {
 	if _, linked := f.linked[name]; linked {
 		for _, upstream := range f.jobs[name].Spec.After {
-			delete(f.followers[upstream], name)
-			if len(f.followers[upstream]) == 0 {
-				delete(f.followers, upstream)
-			}
+			others := slices.DeleteFunc(f.followers[upstream], func(follower string) bool { return follower == name })
+			setOrDelete(&f.followers, upstream, others, len(others) > 0)
 			f.markChanged(upstream)
 		}
 		delete(f.linked, name)
@@ -122,10 +124,7 @@ func (f *followUps) setJob(name string, j *reconcile.Job) {
 		return
 	}
 	for _, upstream := range j.Spec.After {
-		if f.followers[upstream] == nil {
-			f.followers[upstream] = map[string]struct{}{}
-		}
-		f.followers[upstream][name] = struct{}{}
+		f.followers[upstream] = append(f.followers[upstream], name)
 	}
 	f.linked[name], _ = j.Parse("")
 	f.markChanged(name)
@@ -144,11 +143,11 @@ func (f *followUps) pass(ctx context.Context) {
 			f.markChanged(name)
 		}
 	}
+	for name := range maps.Clone(f.changed) {
+		f.markChanged(f.followers[name]...)
+	}
 	jobs := f.changed
 	f.changed, f.overLimit = map[string]struct{}{}, map[string][]*flow.Fire{}
-	for name := range maps.Clone(jobs) {
-		maps.Copy(jobs, f.followers[name])
-	}
 	for name := range jobs {
 		delete(f.wakes, name)
 		f.measureSubTasks(ctx, name)

@@ -2,7 +2,6 @@ package leader
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -48,12 +47,10 @@ func (f *followUps) firesOverLimit(name string) []*flow.Fire {
 	fires, known := f.overLimit[name]
 	if !known {
 		fires = f.receiptsOf(name).OverLimit(f.Now(), func(fire *flow.Fire) bool {
-			for follower := range f.followers[name] {
-				if state := f.states[follower]; state.AboutToRead(fire, f.receiptsOf(follower)) {
-					return true
-				}
-			}
-			return false
+			return slices.ContainsFunc(f.followers[name], func(follower string) bool {
+				state := f.states[follower]
+				return state.AboutToRead(fire, f.receiptsOf(follower))
+			})
 		})
 		f.overLimit[name] = fires
 	}
@@ -69,7 +66,7 @@ func (f *followUps) removals(name string, leaving []string) (edits []store.Edit)
 	}
 	// A follower whose After has changed needs the receipts until it has seen what it loses.
 	var followers []flow.State
-	for _, follower := range slices.Concat(slices.Collect(maps.Keys(f.followers[name])), leaving) {
+	for _, follower := range slices.Concat(f.followers[name], leaving) {
 		followers = append(followers, f.states[follower].State)
 	}
 	own := f.states[name]
@@ -87,7 +84,7 @@ func (f *followUps) leaving() map[string][]string {
 	leaving := map[string][]string{}
 	for name, state := range f.states {
 		for _, upstream := range state.After {
-			if _, follows := f.followers[upstream][name]; !follows {
+			if j := f.jobs[name]; j == nil || !slices.Contains(j.Spec.After, upstream) {
 				leaving[upstream] = append(leaving[upstream], name)
 			}
 		}
