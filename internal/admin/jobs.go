@@ -218,9 +218,9 @@ func (w Writer) checkFollowers(ctx context.Context, spec job.Spec) error {
 		return err
 	}
 	after := maps.Clone(before)
-	after[spec.Name] = flow.Vertex{Spec: spec}
-	check := func(name string, graph map[string]flow.Vertex) error {
-		_, err := flow.Check(name, time.Now(), func(name string) (flow.Vertex, bool) { v, ok := graph[name]; return v, ok })
+	after[spec.Name] = jobstate.Spec{Spec: spec}
+	check := func(name string, graph map[string]jobstate.Spec) error {
+		_, err := flow.Check(name, time.Now(), func(name string) (jobstate.Spec, bool) { v, ok := graph[name]; return v, ok })
 		return err
 	}
 	for follower := range before {

@@ -150,7 +150,7 @@ func (w Writer) openCancelled(ctx context.Context, j *inspect.Job, q *scheduler.
 	}
 	opener := store.NewWindowOpener(j.Name, *rerun.LayoutOf(&j.Job, q), j.Stored.Windows)
 	var edits []store.Edit
-	for i, stored := range store.ByIndex(j.Stored.Shards, len(j.Shards)) {
+	for i, stored := range scheduler.ByIndex(j.Stored.Shards, len(j.Shards)) {
 		if made, all := q.Progress(i, len(j.Shards), stored.Served); made != all && !j.Shards[i].Serves(q.ID) {
 			edits = append(edits, opener.Open(i, failure)[0].And(store.IfShard(j.Name, q.Generation, &stored)))
 		}

@@ -58,8 +58,8 @@ func (s *Snapshot) due(state scheduler.State) *status.Record {
 }
 
 func why(t *testing.T, s *Snapshot) Explanation {
-	s.Status = s.Job.Status(func(name string) (flow.Vertex, bool) {
-		return flow.Vertex{Spec: job.Spec{Name: name, Schedule: "0 * * * *"}}, true
+	s.Status = s.Job.Status(func(name string) (jobstate.Spec, bool) {
+		return jobstate.Spec{Spec: job.Spec{Name: name, Schedule: "0 * * * *"}}, true
 	})
 	e, err := Why(s)
 	require.NoError(t, err)

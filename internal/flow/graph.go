@@ -15,12 +15,9 @@ import (
 // MaxDepth is the longest chain of follow-ups.
 const MaxDepth = 100
 
-// Vertex is a job or a queue in the graph of follow-ups.
-type Vertex = jobstate.Spec
-
 // Check returns an error if a follow-up could never run. It skips the jobs that lookup does not
 // know, because they may be declared later, and returns their names.
-func Check(name string, now time.Time, lookup func(name string) (Vertex, bool)) (unknown []string, _ error) {
+func Check(name string, now time.Time, lookup func(name string) (jobstate.Spec, bool)) (unknown []string, _ error) {
 	var roots []job.Spec
 	done := map[string]bool{}
 	var visit func(name string, path []string) error
@@ -122,7 +119,7 @@ func firstCommonTime(all []*schedule.Schedule, from time.Time) time.Time {
 // Zone returns the time zone of a job. A follow-up that names none has that of its
 // upstreams, and it is an error if theirs differ. known is false if lookup knows no
 // job that could tell.
-func Zone(name string, lookup func(name string) (Vertex, bool)) (zone string, known bool, _ error) {
+func Zone(name string, lookup func(name string) (jobstate.Spec, bool)) (zone string, known bool, _ error) {
 	found := findZone(name, lookup, map[string]*foundZone{})
 	return found.zone, found.known, found.err
 }
@@ -133,7 +130,7 @@ type foundZone struct {
 	err   error
 }
 
-func findZone(name string, lookup func(string) (Vertex, bool), seen map[string]*foundZone) *foundZone {
+func findZone(name string, lookup func(string) (jobstate.Spec, bool), seen map[string]*foundZone) *foundZone {
 	if seen[name] != nil {
 		return seen[name] // In a cycle, it is not known yet.
 	}

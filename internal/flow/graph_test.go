@@ -8,25 +8,26 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/job"
 )
 
-type graph map[string]flow.Vertex
+type graph map[string]jobstate.Spec
 
-func (g graph) lookup(name string) (flow.Vertex, bool) {
+func (g graph) lookup(name string) (jobstate.Spec, bool) {
 	v, ok := g[name]
 	v.Name = name
 	return v, ok
 }
 
-func after(upstreams ...string) flow.Vertex { return flow.Vertex{Spec: job.Spec{After: upstreams}} }
-func on(schedule string) flow.Vertex {
-	return flow.Vertex{Spec: job.Spec{Schedule: schedule, Shards: 1}}
+func after(upstreams ...string) jobstate.Spec { return jobstate.Spec{Spec: job.Spec{After: upstreams}} }
+func on(schedule string) jobstate.Spec {
+	return jobstate.Spec{Spec: job.Spec{Schedule: schedule, Shards: 1}}
 }
 
 func TestCheck(t *testing.T) {
-	both := func(a, b flow.Vertex) graph { return graph{"z": after("a", "y"), "y": after("b"), "a": a, "b": b} }
-	shanghai := flow.Vertex{Spec: job.Spec{Schedule: "0 10 * * *", TimeZone: "Asia/Shanghai"}}
+	both := func(a, b jobstate.Spec) graph { return graph{"z": after("a", "y"), "y": after("b"), "a": a, "b": b} }
+	shanghai := jobstate.Spec{Spec: job.Spec{Schedule: "0 10 * * *", TimeZone: "Asia/Shanghai"}}
 	for name, c := range map[string]struct {
 		graph
 		want string

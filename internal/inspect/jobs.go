@@ -14,8 +14,8 @@ import (
 	"slices"
 
 	"github.com/rota/rota/internal/connection"
-	"github.com/rota/rota/internal/flow"
 	"github.com/rota/rota/internal/jobstate"
+	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/internal/status"
 	"github.com/rota/rota/internal/store"
 )
@@ -41,8 +41,8 @@ func (r Reader) jobs(ctx context.Context) ([]status.JobStatus, error) {
 	if err := r.addHealthInputs(ctx, jobs...); err != nil {
 		return nil, err
 	}
-	vertices, followers := map[string]flow.Vertex{}, map[string][]string{}
-	lookup := func(name string) (flow.Vertex, bool) {
+	vertices, followers := map[string]jobstate.Spec{}, map[string][]string{}
+	lookup := func(name string) (jobstate.Spec, bool) {
 		if _, decoded := vertices[name]; !decoded && stored[name] != nil {
 			vertices[name] = vertexOf(stored[name].Entry)
 		}
@@ -75,12 +75,12 @@ func (r Reader) Job(ctx context.Context, name string) (status.JobStatus, error) 
 
 // describe returns one job's status. For that it reads a queue's tasks, or a job's upstreams and followers.
 func (r Reader) describe(ctx context.Context, j *Job) (status.JobStatus, error) {
-	var graph map[string]flow.Vertex
+	var graph map[string]jobstate.Spec
 	err := r.addHealthInputs(ctx, j)
 	if err == nil && j.Parsed != nil && j.Parsed.Flows() {
 		graph, err = r.LoadGraph(ctx)
 	}
-	described := j.Status(func(name string) (flow.Vertex, bool) {
+	described := j.Status(func(name string) (jobstate.Spec, bool) {
 		if vertex, ok := graph[name]; ok || err != nil {
 			return vertex, ok
 		}
@@ -98,11 +98,11 @@ func (r Reader) describe(ctx context.Context, j *Job) (status.JobStatus, error) 
 }
 
 // LoadGraph reads the jobs that follow others or are followed.
-func (r Reader) LoadGraph(ctx context.Context) (map[string]flow.Vertex, error) {
-	graph := map[string]flow.Vertex{}
+func (r Reader) LoadGraph(ctx context.Context) (map[string]jobstate.Spec, error) {
+	graph := map[string]jobstate.Spec{}
 	return graph, r.Store.Jobs(ctx, func(name string, e store.Entry) {
 		if j, err := jobstate.Decode(e.Value, e.Revision); err == nil && j.MayFlow() {
-			graph[name] = flow.Vertex{Spec: j.Spec, Queue: j.Kind == jobstate.Queue}
+			graph[name] = jobstate.Spec{Spec: j.Spec, Queue: j.Kind == jobstate.Queue}
 		}
 	})
 }
@@ -193,7 +193,7 @@ func (r Reader) decode(name string, stored *store.StoredJob, nodes liveNodes) *J
 	j.IsQueue = j.Parsed.Kind == jobstate.Queue
 	shards := stored.Shards
 	if !j.Parsed.Spec.Broadcast {
-		shards = store.ByIndex(shards, j.Parsed.Spec.Shards)
+		shards = scheduler.ByIndex(shards, j.Parsed.Spec.Shards)
 	}
 	j.Shards = make([]status.Record, 0, len(shards))
 	for i := range shards {
@@ -205,9 +205,9 @@ func (r Reader) decode(name string, stored *store.StoredJob, nodes liveNodes) *J
 }
 
 // vertexOf returns what package flow needs of a job. A corrupt job has no upstreams.
-func vertexOf(e store.Entry) flow.Vertex {
+func vertexOf(e store.Entry) jobstate.Spec {
 	j, _ := jobstate.Decode(e.Value, e.Revision)
-	return flow.Vertex{Spec: j.Spec, Queue: j.Kind == jobstate.Queue}
+	return jobstate.Spec{Spec: j.Spec, Queue: j.Kind == jobstate.Queue}
 }
 
 func windowsOf(w store.StoredWindows) status.Windows {

@@ -80,9 +80,9 @@ func (c *catalog) checkFollowUps(spec jobstate.Spec) error {
 	if len(spec.After) == 0 && len(c.followers[spec.Name]) == 0 {
 		return nil
 	}
-	lookup := func(name string) (v flow.Vertex, ok bool) {
+	lookup := func(name string) (v jobstate.Spec, ok bool) {
 		if name == spec.Name {
-			return flow.Vertex{Spec: spec.Spec, Queue: spec.Queue}, true
+			return jobstate.Spec{Spec: spec.Spec, Queue: spec.Queue}, true
 		}
 		ok = c.jobs[name] != nil && json.Unmarshal(c.jobs[name].spec, &v) == nil
 		return v, ok

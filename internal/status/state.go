@@ -109,7 +109,7 @@ type JobStatus struct {
 }
 
 // Status describes the job, except for its Followers. lookup finds its upstream jobs.
-func (j *Job) Status(lookup func(string) (flow.Vertex, bool)) JobStatus {
+func (j *Job) Status(lookup func(string) (jobstate.Spec, bool)) JobStatus {
 	s := JobStatus{Spec: job.Spec{Name: j.Name}}
 	if r := j.Parsed; r == nil {
 		s.Invalid = j.Corrupt.Error()
@@ -150,7 +150,7 @@ func (j *Job) Status(lookup func(string) (flow.Vertex, bool)) JobStatus {
 }
 
 // checkUpstreams says why a follow-up can never run, or returns "".
-func checkUpstreams(spec *job.Spec, now time.Time, lookup func(string) (flow.Vertex, bool)) string {
+func checkUpstreams(spec *job.Spec, now time.Time, lookup func(string) (jobstate.Spec, bool)) string {
 	if len(spec.After) == 0 {
 		return ""
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rota/rota/internal/errkind"
-	"github.com/rota/rota/internal/flow"
 	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/internal/window"
@@ -65,8 +64,8 @@ func TestWhatMakesAJobInvalid(t *testing.T) {
 	corruptShard, orphan := hourly(t, ""), hourly(t, "")
 	corruptShard.Shards[1].Err = errors.New("torn shard")
 	orphan.Parsed.Spec.After = []string{"gone"}
-	graph := map[string]flow.Vertex{"pay": {Spec: orphan.Parsed.Spec}}
-	lookup := func(name string) (flow.Vertex, bool) { v, ok := graph[name]; return v, ok }
+	graph := map[string]jobstate.Spec{"pay": {Spec: orphan.Parsed.Spec}}
+	lookup := func(name string) (jobstate.Spec, bool) { v, ok := graph[name]; return v, ok }
 	for text, j := range map[string]*Job{"torn job": {Corrupt: errors.New("torn job")}, "torn shard": corruptShard, `there is no job "gone"`: orphan} {
 		s := j.Status(lookup)
 		assert.Equal(t, Invalid, s.Health, text)

@@ -119,7 +119,7 @@ func (o *owner) succeedAll() {
 func (o *owner) requireStored() {
 	stored, err := o.Shards(o.ctx, "job")
 	require.NoError(o, err)
-	for _, shard := range ByIndex(stored, wideShards) {
+	for _, shard := range scheduler.ByIndex(stored, wideShards) {
 		require.Equal(o, o.want[shard.Index], shard.Record, "shard %d", shard.Index)
 	}
 }

@@ -21,7 +21,7 @@ func storedShard(key string, e Entry) StoredShard {
 		err = fmt.Errorf("%w: %s: it does not say how far the shard has run", ErrCorrupt, key)
 	}
 	index, _ := strconv.Atoi(key[strings.LastIndexByte(key, '/')+1:])
-	return StoredShard{record, index, e.Revision, err}
+	return StoredShard{Record: record, Index: index, Revision: e.Revision, Err: err}
 }
 
 // DecodeShards returns the records in the entries of a job's ShardsDir, in no order.
@@ -59,9 +59,6 @@ func (s *Store) Shard(ctx context.Context, id ShardID, generation int64) (Stored
 	packs.addPack(pack, both[0])
 	return packs.record(key, both[1]), err
 }
-
-// ByIndex is scheduler.ByIndex.
-var ByIndex = scheduler.ByIndex
 
 // ReplaceShard overwrites a corrupt record, which nobody can acquire.
 func ReplaceShard(id ShardID, generation, revision int64, record scheduler.Record) Edit {

@@ -135,11 +135,11 @@ func (j *Job) InheritedZone(find func(name string) *Job) (string, error) {
 	if len(j.Spec.After) == 0 || j.Spec.TimeZone != "" {
 		return "", nil
 	}
-	zone, known, err := flow.Zone(j.Name, func(name string) (flow.Vertex, bool) {
+	zone, known, err := flow.Zone(j.Name, func(name string) (jobstate.Spec, bool) {
 		if other := find(name); other != nil && other.Corrupt == nil {
-			return flow.Vertex{Spec: other.Spec}, true
+			return jobstate.Spec{Spec: other.Spec}, true
 		}
-		return flow.Vertex{}, false
+		return jobstate.Spec{}, false
 	})
 	if err == nil && !known {
 		return j.Zone, nil // Reruns keep their zone when the upstream is deleted.
