@@ -94,10 +94,7 @@ func (w Writer) newPlanner(ctx context.Context, name string, entry store.Entry) 
 	}
 	d.Now = d.now.Time
 	p := &rerun.Planner{Job: &d.Job.Job}
-	layouts, err := w.Store.Layouts(ctx, name)
-	for _, l := range layouts {
-		p.Layouts = append(p.Layouts, rerun.FormerLayout{Layout: l.Layout, Since: l.Since, Until: l.Until})
-	}
+	p.Layouts, err = w.Store.Layouts(ctx, name)
 	return d, p, err
 }
 

@@ -180,6 +180,15 @@ type Layout struct {
 	Generation  int64    `json:"generation"`
 }
 
+// FormerLayout is what a rerun needs of a generation that has ended.
+type FormerLayout struct {
+	Layout
+	// Its scheduled times lie in (Since, Until], and Ended is when the resize replaced it.
+	Since time.Time `json:"since,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+	Ended time.Time `json:"noted"`
+}
+
 // Inputs returns what the layout gives to one shard's runs.
 func (l Layout) Inputs(shard int) window.Inputs {
 	inputs := window.Inputs{Shards: l.Shards}

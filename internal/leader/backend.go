@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/leader/reconcile"
 	"github.com/rota/rota/internal/quota"
 	"github.com/rota/rota/internal/store"
@@ -117,7 +118,7 @@ func (l *leader) keepHistory(ctx context.Context, e reconcile.FinishResize) (don
 	if err != nil {
 		return false, err
 	}
-	layout := store.FormerLayout{Layout: e.Was.Layout(), Since: e.Was.Since, Until: e.Record.Since, Ended: l.Now()}
+	layout := jobstate.FormerLayout{Layout: e.Was.Layout(), Since: e.Was.Since, Until: e.Record.Since, Ended: l.Now()}
 	edits = append(edits, store.KeepLayout(name, layout).And(store.IfJob(name, entry)))
 	if revisions, err := l.term.Apply(ctx, edits); err != nil || slices.Contains(revisions, 0) {
 		return false, err

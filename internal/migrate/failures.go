@@ -20,7 +20,7 @@ type format1Job struct {
 	invalid bool
 	shards  []store.StoredShard
 	history []scheduler.HistoryEntry
-	layouts []store.FormerLayout
+	layouts []jobstate.FormerLayout
 	// receipts are those of runs that failed. Follow-ups keep them for longer than history does.
 	receipts []scheduler.Receipt
 	// upstream is the schedule that a follow-up follows, and givenUp counts its history entries of lost runs.

@@ -32,15 +32,9 @@ type Planner struct {
 	Job *status.Job
 	// Runs is the job's history, newest first, at least for the times that are asked for.
 	Runs    []history.Run
-	Layouts []FormerLayout
+	Layouts []jobstate.FormerLayout
 	// AheadOfSchedule is a result. It means that a shard has not reached the planned time, as in a pause.
 	AheadOfSchedule bool
-}
-
-// FormerLayout is the layout that the job had for the times in (Since, Until].
-type FormerLayout struct {
-	jobstate.Layout
-	Since, Until time.Time
 }
 
 // assignShards gives a request its shards, and the layout that its times had. A generation
@@ -52,7 +46,7 @@ func (p *Planner) assignShards(q *scheduler.Request, generation int64, shards []
 		return errkind.Invalidf("%s is in the future", j.Time(last))
 	}
 	if generation != j.Parsed.Generation && (generation != 0 || !first.After(j.Parsed.Since)) {
-		i := slices.IndexFunc(p.Layouts, func(l FormerLayout) bool {
+		i := slices.IndexFunc(p.Layouts, func(l jobstate.FormerLayout) bool {
 			return l.Generation == generation || generation == 0 && first.After(l.Since) && !first.After(l.Until)
 		})
 		switch {

@@ -93,7 +93,7 @@ func TestABackfillKeepsTheWindowOfACatchUp(t *testing.T) {
 
 func TestBackfillsThatAreRefused(t *testing.T) {
 	p := hourly(t, `,"generation":2,"since":"2030-01-01T08:00:00Z"`)
-	p.Layouts = []FormerLayout{{Layout: jobstate.Layout{Generation: 1, Shards: 5}, Since: hour(2), Until: hour(8)}}
+	p.Layouts = []jobstate.FormerLayout{{Layout: jobstate.Layout{Generation: 1, Shards: 5}, Since: hour(2), Until: hour(8)}}
 	q, err := p.Backfill(hour(7), hour(8), []int{4})
 	require.NoError(t, err)
 	assert.Equal(t, 5, q.Layout.Shards)

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/scheduler"
@@ -91,17 +90,8 @@ func (s *Store) TrimHistory(ctx context.Context, name string) (edits []Edit, _ e
 // layoutsKept is how many former layouts a job's history holds.
 const layoutsKept = 8
 
-// FormerLayout is what a rerun needs of a generation that has ended.
-type FormerLayout struct {
-	jobstate.Layout
-	// Its scheduled times lie in (Since, Until], and it ended at Noted.
-	Since time.Time `json:"since,omitzero"`
-	Until time.Time `json:"until,omitzero"`
-	Ended time.Time `json:"noted"`
-}
-
 // KeepLayout adds a layout to a job's history.
-func KeepLayout(name string, l FormerLayout) Edit {
+func KeepLayout(name string, l jobstate.FormerLayout) Edit {
 	key := layoutDir(name) + strconv.FormatInt(l.Generation%layoutsKept, 10)
 	return edit(put(key, l))
 }
@@ -109,10 +99,10 @@ func KeepLayout(name string, l FormerLayout) Edit {
 func layoutDir(name string) string { return jobDir(historyDir, name) + "layout/" }
 
 // Layouts reads a job's former layouts, in no order. Corrupt ones are left out.
-func (s *Store) Layouts(ctx context.Context, name string) (layouts []FormerLayout, _ error) {
+func (s *Store) Layouts(ctx context.Context, name string) (layouts []jobstate.FormerLayout, _ error) {
 	entries, err := s.list(ctx, layoutDir(name))
 	for key, e := range entries {
-		if l, err := decode[FormerLayout](key, e); err == nil {
+		if l, err := decode[jobstate.FormerLayout](key, e); err == nil {
 			layouts = append(layouts, l)
 		}
 	}
