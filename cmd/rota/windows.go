@@ -65,7 +65,7 @@ a line.
 			return err
 		}
 		if len(open) > 0 && o.name != "" && !o.json {
-			defer o.notef("%s. To rerun all of its open windows: %s", display.Count(countWindows(open), "open window"), o.command("rerun", "--failed"))
+			defer o.notef("%s. To rerun what is open: %s", display.Count(countWindows(open), "open window"), o.command("rerun", "--failed"))
 		}
 		table := display.NewTable("JOB", "SHARD", "TASK", "WINDOWS", "SINCE", "FIRST RUN", "LAST RUN", "ERROR")
 		return printRows(o, open, func() { o.notef("There are no matching open windows.") }, table, func(r *rota.OpenRange) []string {

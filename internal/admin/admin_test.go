@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rota/rota/internal/connection"
@@ -32,6 +34,8 @@ type fixture struct {
 	client *clientv3.Client
 	// beforeWrite, if set, is called once, before the next transaction with conditions.
 	beforeWrite atomic.Pointer[func()]
+	// auditFails makes each write of an audit entry fail.
+	auditFails atomic.Bool
 }
 
 func inFakeTime(t *testing.T, test func(*fixture)) {
@@ -43,6 +47,9 @@ func inFakeTime(t *testing.T, test func(*fixture)) {
 				if interfere := f.beforeWrite.Swap(nil); interfere != nil {
 					(*interfere)()
 				}
+			}
+			if f.auditFails.Load() && strings.Contains(txn.String(), "/audit") {
+				return nil, rpctypes.ErrTimeout
 			}
 			return etcd.Apply(txn)
 		}
@@ -202,5 +209,17 @@ func TestACorruptTaskCanOnlyBeReplacedOrDeleted(t *testing.T) {
 		require.NoError(f.t, f.CancelTask(f.ctx, "mail", "t"))
 		f.put(queue.Task("t").Key(), "?")
 		require.NoError(f.t, f.DeleteTask(f.ctx, "mail", "t"))
+	})
+}
+
+func TestNoTaskIsStoredForAnActorWithoutItsAuditEntry(t *testing.T) {
+	inFakeTime(t, func(f *fixture) {
+		f.auditFails.Store(true)
+		defer f.auditFails.Store(false)
+		ctx, cancel := context.WithTimeout(WithActor(f.ctx, "operator"), 5*time.Second)
+		defer cancel()
+		require.Error(t, f.PutTasks(ctx, "mail", []job.Task{{ID: "a", At: time.Now()}}))
+		_, err := f.Task(f.ctx, "mail", "a")
+		require.ErrorIs(t, err, errkind.ErrNotFound)
 	})
 }

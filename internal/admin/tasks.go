@@ -27,8 +27,7 @@ type taskPut struct {
 	fresh *task.Record
 }
 
-// PutTasks creates or edits tasks. It is the one action whose audit entry comes last, because only then
-// is it known which tasks were accepted.
+// PutTasks creates or edits tasks.
 func (w Writer) PutTasks(ctx context.Context, queue string, tasks []job.Task) error {
 	return w.WithCachedQueue(ctx, queue, func(ctx context.Context, q *store.Queue) error {
 		now, err := w.timeFor(ctx, tasks)
@@ -44,16 +43,7 @@ func (w Writer) PutTasks(ctx context.Context, queue string, tasks []job.Task) er
 			return err
 		}
 		defer done()
-		accepted, err := w.storeTasks(ctx, q, work, puts, now)
-		if hasActor(ctx) && len(accepted) > 0 {
-			detail := slices.Min(accepted)
-			if len(accepted) > 1 {
-				detail += fmt.Sprintf(" and %d more", len(accepted)-1)
-			}
-			// The tasks are stored, so a failure here must not look as if they were not.
-			_ = w.applyAudited(ctx, store.Edit{}, store.PutTaskAction, queue, detail)
-		}
-		return err
+		return w.storeTasks(ctx, q, work, puts, now)
 	})
 }
 
@@ -115,15 +105,16 @@ func (w Writer) admitTasks(ctx context.Context, q *store.Queue, puts []taskPut) 
 	return asked, done, err
 }
 
-// storeTasks makes each put by compare-and-swap, and returns the IDs of those accepted.
-func (w Writer) storeTasks(ctx context.Context, q *store.Queue, work store.Work, puts []taskPut, now time.Time) (accepted []string, _ error) {
+// storeTasks makes each put by compare-and-swap. That may take many transactions, so an actor's
+// audit entry is stored before the first of them, and no task is stored without it.
+func (w Writer) storeTasks(ctx context.Context, q *store.Queue, work store.Work, puts []taskPut, now time.Time) error {
 	var refusals []error
-	accepted = make([]string, 0, len(puts))
-	// Most tasks are new, so the first try assumes that, and saves a read.
-	for read := false; len(puts) > 0; read = true {
+	unaudited := hasActor(ctx)
+	// Most tasks are new, so the first try assumes that and saves a read, unless the audit must leave out the refused ones.
+	for read := unaudited; len(puts) > 0; read = true {
 		stored, err := w.storedTasks(ctx, puts, read)
 		if err != nil {
-			return accepted, err
+			return err
 		}
 		writes, sent := make([]store.TaskWrite, 0, len(puts)), puts[:0]
 		for i, put := range puts {
@@ -136,33 +127,45 @@ func (w Writer) storeTasks(ctx context.Context, q *store.Queue, work store.Work,
 				}
 				// A write would make the task's owner read it again, and the task would lose its place among suspects.
 				if reflect.DeepEqual(next, was) {
-					accepted = append(accepted, put.id.ID)
 					continue
 				}
 			}
 			writes = append(writes, store.TaskWrite{ID: put.id, Was: stored[i], Task: next, IfQueue: q.Revision})
 			sent = append(sent, put)
 		}
+		if unaudited && len(writes) > 0 {
+			if err := w.auditPut(ctx, writes); err != nil {
+				return err
+			}
+			unaudited = false
+		}
 		revisions, err := w.Session.StoreAdmitted(ctx, work, writes)
 		if err != nil {
-			return accepted, err
+			return err
 		}
 		puts = sent[:0]
 		for i, put := range sent {
 			if revisions[i] == 0 {
 				puts = append(puts, put)
-			} else {
-				accepted = append(accepted, put.id.ID)
 			}
 		}
 		// If a write was refused although its task had been read, the queue may have changed.
 		if read && len(puts) > 0 {
 			if q, err = w.ReloadQueue(ctx, q); err != nil {
-				return accepted, err
+				return err
 			}
 		}
 	}
-	return accepted, errors.Join(refusals...)
+	return errors.Join(refusals...)
+}
+
+func (w Writer) auditPut(ctx context.Context, writes []store.TaskWrite) error {
+	first := slices.MinFunc(writes, func(a, b store.TaskWrite) int { return cmp.Compare(a.ID.ID, b.ID.ID) }).ID
+	detail := first.ID
+	if len(writes) > 1 {
+		detail += fmt.Sprintf(" and %d more", len(writes)-1)
+	}
+	return w.applyAudited(ctx, store.Edit{}, store.PutTaskAction, first.Queue, detail)
 }
 
 // storedTasks reads the tasks or, without read, assumes that none exists.
