@@ -14,21 +14,23 @@ import (
 
 func (s *Snapshot) isFollowUp() bool { return len(s.Job.Parsed.Spec.After) > 0 }
 
-func (s *Snapshot) rounds() []flow.Window { return s.Flow.Windows(s.Upstreams, &s.Job.Parsed.Timeline) }
-
-// AwaitedRound returns the upstream runs whose sub-tasks a follow-up's answer depends on, if
-// there are any. The caller then fills in s.SubTasks.
-func AwaitedRound(s *Snapshot) (flow.Window, bool) {
-	x := s.explainer()
-	round, ok := x.round()
-	return round, ok && x.waitsForUpstreams() && len(round.Failed()) == 0
+func (s *Snapshot) upstreamWindows() []flow.Window {
+	return s.Flow.Windows(s.Upstreams, &s.Job.Parsed.Timeline)
 }
 
-// round returns the upstream runs for the window that contains the time, once every upstream shard has run.
-func (x explainer) round() (flow.Window, bool) {
-	for _, round := range x.rounds() {
-		if round.Holds(x.at) {
-			return round, true
+// AwaitedWindow returns the upstream runs whose sub-tasks a follow-up's answer depends on, if
+// there are any. The caller then fills in s.SubTasks.
+func AwaitedWindow(s *Snapshot) (flow.Window, bool) {
+	x := s.explainer()
+	upstream, ok := x.upstreamWindow()
+	return upstream, ok && x.waitsForUpstreams() && len(upstream.Failed()) == 0
+}
+
+// upstreamWindow returns the upstream runs for the window that contains the time, once every upstream shard has run.
+func (x explainer) upstreamWindow() (flow.Window, bool) {
+	for _, upstream := range x.upstreamWindows() {
+		if upstream.Holds(x.at) {
+			return upstream, true
 		}
 	}
 	return flow.Window{}, false
@@ -65,22 +67,22 @@ func (x explainer) followUpNotes() (notes []Finding) {
 		notes = append(notes, Finding{Verdict: Blocked, Text: "The run for " + x.Job.Time(at) + " " + text + ".",
 			Advice: "For the details:", Command: x.command("why", x.Job.Name, "--at", x.Job.Time(at))})
 	}
-	for _, round := range slices.Backward(x.rounds()) {
-		if !round.Holds(x.at) && !round.Succeeded() {
-			note(round.At, "still waits for an upstream shard that failed")
+	for _, upstream := range slices.Backward(x.upstreamWindows()) {
+		if !upstream.Holds(x.at) && !upstream.Succeeded() {
+			note(upstream.At, "still waits for an upstream shard that failed")
 			break
 		}
 	}
-	if stall := x.Flow.OldestBlocked; x.Flow.Blocked > 0 && stall.Reason != "" && stall.Reason != flow.FailedUpstream && !stall.Holds(x.at) {
-		note(stall.At, stall.Why())
+	if blocked := x.Flow.OldestBlocked; x.Flow.Blocked > 0 && blocked.Reason != "" && blocked.Reason != flow.FailedUpstream && !blocked.Holds(x.at) {
+		note(blocked.At, blocked.Why())
 	}
 	return notes
 }
 
 // waitingFindings says what a run that has not been released waits for.
 func (x explainer) waitingFindings(upstreams []Upstream) (findings []Finding) {
-	if round, ok := x.round(); ok {
-		for _, run := range round.Failed() {
+	if upstream, ok := x.upstreamWindow(); ok {
+		for _, run := range upstream.Failed() {
 			failed, _ := run.FailedAndMissing()
 			findings = append(findings, x.failedUpstream(run.Job, failed, run.At))
 		}

@@ -97,7 +97,7 @@ type Snapshot struct {
 	Upstreams []flow.Upstream
 	Flow      flow.State
 	Root      *jobstate.Parsed
-	// SubTasks are those of the round that AwaitedRound returns.
+	// SubTasks are those of the window that AwaitedWindow returns.
 	SubTasks SubTasks
 }
 

@@ -153,11 +153,11 @@ func TestWhatAFollowUpWaitsFor(t *testing.T) {
 	finish(1, true)
 	assertFinding(t, why(t, s).Findings, Blocked, "which failed", "rota rerun load --shard 1"+at)
 	assert.Equal(t, []Upstream{{Job: "load", Verdict: Failed, Failed: []int{1}}}, why(t, s).Upstreams)
-	_, awaited := AwaitedRound(s)
+	_, awaited := AwaitedWindow(s)
 	assert.False(t, awaited)
 
 	finish(1, false)
-	_, awaited = AwaitedRound(s)
+	_, awaited = AwaitedWindow(s)
 	assert.True(t, awaited)
 	s.SubTasks = SubTasks{Progress: flow.Failed, Queue: "rows", Prefix: "load/", Failed: FailedTask{"load/7", "bad row"}}
 	assertFinding(t, why(t, s).Findings, Blocked, `"load/7" has failed: bad row`, "rota tasks rows --prefix load/ --state failed")

@@ -78,11 +78,11 @@ func (r Reader) fillFollowUp(ctx context.Context, s *explain.Snapshot, j *Job) (
 	if s.Root, err = r.rootOf(ctx, j.Parsed); err != nil {
 		return err
 	}
-	round, awaited := explain.AwaitedRound(s)
+	upstream, awaited := explain.AwaitedWindow(s)
 	if !awaited {
 		return nil
 	}
-	left, err := leader.SubTasksLeft(ctx, r.Store, round)
+	left, err := leader.SubTasksLeft(ctx, r.Store, upstream)
 	s.SubTasks = explain.SubTasks{Progress: left.Progress, Queue: left.Queue, Prefix: left.Prefix}
 	if left.Progress == flow.Failed {
 		s.SubTasks.Failed = explain.FailedTask{ID: left.Failed.ID, Error: left.Failed.Task.Error}
