@@ -32,7 +32,7 @@ func TestARecurringTaskThatHangsPastItsNextRunIsOverdue(t *testing.T) {
 	}
 	c.Until("the queue is overdue", func() bool {
 		s := status()
-		return s.Health == rota.JobOverdue && strings.Contains(s.Reasons[0].Text, "still going")
+		return s.Health == rota.JobOverdue && strings.Contains(s.Reasons[0].Text, "still in progress")
 	})
 
 	c.submit(job.Task{ID: "tenant/7", Schedule: "@every 24h", At: tomorrow})
