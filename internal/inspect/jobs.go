@@ -181,7 +181,7 @@ func (r Reader) liveNodes(ctx context.Context) (liveNodes, error) {
 func (r Reader) decode(name string, stored *store.StoredJob, nodes liveNodes) *Job {
 	j := &Job{Stored: stored, live: nodes.registrations, Job: status.Job{
 		Name: name, Now: r.Now(), Nodes: nodes.ids, Requests: stored.Requests, Refusal: stored.Refusal,
-		Blocked: stored.Blocked, OldestBlocked: stored.Stall,
+		Blocked: stored.Blocked, OldestBlocked: stored.OldestBlocked,
 	}}
 	for _, w := range stored.Windows {
 		j.Windows = append(j.Windows, windowsOf(w))

@@ -97,11 +97,6 @@ type Timeline struct {
 	Disputed bool `json:"disputed,omitempty"`
 }
 
-// NewRecord returns the record of a job that is first declared now.
-func NewRecord(spec RawSpec, now time.Time) Record {
-	return Record{Spec: spec, Timeline: NewTimeline(string(spec["paused"]) == "true", now)}
-}
-
 // NewTimeline returns the timeline of a job that is first declared now.
 func NewTimeline(paused bool, now time.Time) Timeline {
 	t := Timeline{Generation: 1, Created: now}

@@ -89,7 +89,7 @@ func (f *followUps) observe(u store.Update) {
 	now := f.Now()
 	for id, entry := range u.Receipts {
 		receipts := f.receiptsOf(id.Job)
-		store.UpdateLedger(receipts, id, entry, now)
+		store.UpdateReceipts(receipts, id, entry, now)
 		setOrDelete(&f.receipts, id.Job, receipts, !receipts.Empty())
 		f.markChanged(id.Job)
 	}

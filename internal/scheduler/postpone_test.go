@@ -39,7 +39,7 @@ func TestAnEndedPauseMovesWithItsParameter(t *testing.T) {
 	declare := func(params ...string) jobstate.RawSpec {
 		return rawSpec(job.Spec{Name: "j", Schedule: "@every 10s", Shards: len(params), ShardParams: params})
 	}
-	j := jobstate.NewRecord(declare("acme", "bolt", "frozen"), at(1))
+	j := newJob(declare("acme", "bolt", "frozen"), at(1))
 	for _, shard := range []int{0, 2} {
 		j, _ = j.PauseShard(shard, at(2))
 		j = j.ResumeShard(shard, at(50), false)

@@ -52,7 +52,7 @@ func secs(t time.Time) string { return fmt.Sprintf("%.10g", t.Sub(origin).Second
 func newScript(t *testing.T, spec job.Spec) *script {
 	spec.Name, spec.Schedule = cmp.Or(spec.Name, "j"), cmp.Or(spec.Schedule, "@every 10s")
 	s := &script{t: t, now: at(1)}
-	s.put(jobstate.NewRecord(rawSpec(spec), s.now))
+	s.put(newJob(rawSpec(spec), s.now))
 	s.join("v1")
 	return s
 }
@@ -245,4 +245,8 @@ func rawSpec(spec job.Spec) (raw jobstate.RawSpec) {
 		panic(err)
 	}
 	return raw
+}
+
+func newJob(spec jobstate.RawSpec, now time.Time) jobstate.Record {
+	return jobstate.Record{Spec: spec, Timeline: jobstate.NewTimeline(string(spec["paused"]) == "true", now)}
 }

@@ -20,7 +20,7 @@ var outage = flag.Duration("outage", 20*time.Minute, "how long the per-second jo
 // One shard of a hundred stands for all, as each has a record of its own.
 func TestALongOutageTakesLittleSpaceAndIsRerunInOrder(t *testing.T) {
 	const shards = 100
-	parsed, err := jobstate.Parse("ns", mustJSON(jobstate.NewRecord(rawSpec(job.Spec{Name: "j", Schedule: "* * * * * *", Shards: shards}), origin)), 1)
+	parsed, err := jobstate.Parse("ns", mustJSON(newJob(rawSpec(job.Spec{Name: "j", Schedule: "* * * * * *", Shards: shards}), origin)), 1)
 	require.NoError(t, err)
 	env := scheduler.Env{Self: "a", Now: origin, Job: parsed, Wanted: true, MayStart: true, Slot: true}
 	shard := scheduler.NewShard(7)

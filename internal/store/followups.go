@@ -55,22 +55,22 @@ func (s *Store) State(ctx context.Context, name string) (StoredState, error) {
 func (s *Store) Flow(ctx context.Context, name string) (*flow.Receipts, StoredState, error) {
 	var update collector
 	err := s.scan(ctx, jobDir(flowDir, name), update.Changed)
-	ledger, now := &flow.Receipts{}, time.Now()
+	receipts, now := &flow.Receipts{}, time.Now()
 	for id, e := range update.Receipts {
-		UpdateLedger(ledger, id, e, now)
+		UpdateReceipts(receipts, id, e, now)
 	}
-	return ledger, DecodeState(update.States[name]), err
+	return receipts, DecodeState(update.States[name]), err
 }
 
 // Upstreams reads the receipts of a follow-up's upstreams.
 func (s *Store) Upstreams(ctx context.Context, after []string) ([]flow.Upstream, error) {
 	upstreams := make([]flow.Upstream, len(after))
 	for i, name := range after {
-		ledger, state, err := s.Flow(ctx, name)
+		receipts, state, err := s.Flow(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		upstreams[i] = flow.Upstream{Name: name, Receipts: ledger}
+		upstreams[i] = flow.Upstream{Name: name, Receipts: receipts}
 		if len(state.After) > 0 {
 			upstreams[i].State = &state.State
 		}

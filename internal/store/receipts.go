@@ -84,13 +84,13 @@ func decodeReceipt(id ReceiptID, e Entry) (_ scheduler.Receipt, ok bool) {
 	return r, err == nil && validShard(r.Shards-1) && validShard(r.Shard)
 }
 
-// UpdateLedger puts a receipt's entry into a ledger, or takes it out. A corrupt receipt
+// UpdateReceipts adds a stored receipt to the receipts, or removes it. A corrupt receipt
 // counts as absent, so its follow-ups wait until the shard is run again.
-func UpdateLedger(ledger *flow.Receipts, id ReceiptID, e Entry, now time.Time) {
+func UpdateReceipts(receipts *flow.Receipts, id ReceiptID, e Entry, now time.Time) {
 	if r, ok := decodeReceipt(id, e); ok {
-		ledger.Put(r, e.Revision, len(e.Value)+flow.ReceiptOverhead, now)
+		receipts.Put(r, e.Revision, len(e.Value)+flow.ReceiptOverhead, now)
 	} else {
-		ledger.Remove(id.Fire, id.Shard, id.Request)
+		receipts.Remove(id.Fire, id.Shard, id.Request)
 	}
 }
 
@@ -99,7 +99,7 @@ func spanRange(dir, job string, span flow.Span) registry.Range {
 	return registry.Range{From: dir + FirePrefix(job, span.Since), To: dir + FirePrefix(job, span.At) + "~"}
 }
 
-// LastReceipt returns what flow.Ledger.Revision does for a ledger that is up to date.
+// LastReceipt returns what flow.Receipts.Revision does once those are up to date.
 func (s *Store) LastReceipt(ctx context.Context, job string, span flow.Span) (int64, error) {
 	return s.conn.LastRevision(ctx, spanRange(flowDir, job, span))
 }

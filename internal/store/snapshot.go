@@ -19,10 +19,10 @@ type StoredJob struct {
 	// Windows holds the records of open windows. They are read after the shards, so they
 	// hold every failure that those show.
 	Windows []StoredWindows
-	// Blocked and Stall are those of a follow-up's state. Blocked also counts the windows
+	// Blocked and OldestBlocked are those of a follow-up's state. Blocked also counts the windows
 	// that it has given up and that are not in Windows yet.
-	Blocked int
-	Stall   flow.BlockedWindow
+	Blocked       int
+	OldestBlocked flow.BlockedWindow
 	// Refusal, if set, says why a write for the job cannot be made.
 	Refusal string
 }
@@ -111,7 +111,7 @@ func (s *Store) readBlocked(ctx context.Context, jobs map[string]*StoredJob) err
 		}
 		for _, e := range entries {
 			state := DecodeState(e)
-			flowing[0].Blocked, flowing[0].Stall = state.BlockedWindows()
+			flowing[0].Blocked, flowing[0].OldestBlocked = state.BlockedWindows()
 			flowing = flowing[1:]
 		}
 	}
