@@ -25,8 +25,8 @@ const (
 type readCache[K comparable, V any] struct {
 	mu      sync.Mutex
 	entries map[K]*cacheEntry[V]
-	// alwaysRefresh expires entries after one pollInterval, however slow the read is.
-	alwaysRefresh bool
+	// fixedExpiry expires entries after one pollInterval, however slow the read is.
+	fixedExpiry bool
 }
 
 // cacheEntry's fields are guarded by readCache.mu.
@@ -137,7 +137,7 @@ func (g *readCache[K, V]) refresh(s *server, c *call, entry *cacheEntry[V], last
 		answered := s.answered.Load()
 		representative = answered != nil && answered.Sub(r.began) > r.cost/2
 	}
-	if representative && !g.alwaysRefresh {
+	if representative && !g.fixedExpiry {
 		r.cacheFor = (cacheFactor * usual).Truncate(pollInterval) + pollInterval
 	}
 	return r

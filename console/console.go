@@ -73,7 +73,7 @@ func New(client *rota.Client, authorize Authorizer) (http.Handler, error) {
 		return nil, err
 	}
 	s := &server{client: client, authorize: authorize, clock: time.Now}
-	s.pings.alwaysRefresh = true
+	s.pings.fixedExpiry = true
 	s.mux.Handle("/", http.FileServerFS(files))
 	s.mux.HandleFunc(apiPath+"/", s.serveAPI(s.routes()))
 	return s, nil

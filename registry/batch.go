@@ -137,7 +137,7 @@ func (b *batch) etcd(lease clientv3.LeaseID) ([]clientv3.Cmp, []clientv3.Op) {
 // ErrTooLarge means that etcd can never take a write, because of its size.
 var ErrTooLarge = errors.New("the write is too large for etcd")
 
-// isTooLarge reports whether a request passed a limit of etcd's, or of gRPC's at either end.
+// isTooLarge reports whether a request exceeded etcd's limit on size or operations, or gRPC's limit on messages.
 func isTooLarge(err error) bool {
 	return errors.Is(err, rpctypes.ErrRequestTooLarge) || errors.Is(err, rpctypes.ErrTooManyOps) ||
 		status.Code(err) == codes.ResourceExhausted && strings.Contains(err.Error(), "message larger than max")

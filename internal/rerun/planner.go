@@ -126,7 +126,7 @@ func (p *Planner) KeepWindows(q *scheduler.Request, irregular map[int]window.Ran
 	case !differs:
 		return q, nil
 	case plan.Bytes() > maxPlanBytes:
-		return nil, errkind.Invalidf("the shards' windows in that time differ too much for one request; ask for fewer shards or a shorter time")
+		return nil, errkind.Invalidf("that time range has too many irregular windows to fit in one request; ask for fewer shards or a shorter range")
 	}
 	return requestFor(q.Cause, plan.Plan(parsed.Spec.Shards), shards), nil
 }

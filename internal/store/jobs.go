@@ -17,7 +17,7 @@ import (
 func DecodeJob(name string, e Entry) (jobstate.Record, error) {
 	j, err := jobstate.DecodeRecord(e.Value)
 	if err == nil && (j.Generation < 1 || j.Spec == nil && !j.Deleting) {
-		err = errors.New("it has no spec or no generation")
+		err = errors.New("a job's record needs both a spec and a generation of at least 1")
 	}
 	if err != nil {
 		return j, fmt.Errorf("%w: %s: %w", ErrCorrupt, JobKey(name), err)

@@ -84,7 +84,7 @@ func (t Record) begun() bool {
 	return t.Rerun == nil && (t.State == Running || t.Begun() || t.State == Failed && t.Since.IsZero())
 }
 
-// oneOff reports whether the run was submitted without a schedule.
+// oneOff reports whether the task never had a schedule, or an edit replaced its schedule with this one run.
 func (t Record) oneOff() bool { return t.Since.IsZero() || t.Last }
 
 // times returns nil unless the task recurs.

@@ -11,8 +11,8 @@ import (
 	"github.com/rota/rota/job/schedule"
 )
 
-// OpenWindows is a recurring task's side of its open windows. Their record has a key of
-// its own, which is only written together with the task.
+// OpenWindows is what a task's record holds about its open windows and their reruns. The windows
+// themselves have a key of their own, which is only written together with the task.
 type OpenWindows struct {
 	// Open counts the open windows, and OpenError is the newest one's error.
 	Open      int    `json:"open,omitempty"`
@@ -26,7 +26,7 @@ type OpenWindows struct {
 	Reruns window.Ranges `json:"reruns,omitempty"`
 	RerunRequests
 
-	// change is yet to be made to the record, and unsuccessful to be put into history.
+	// change is an edit of the open windows that is yet to be stored. unsuccessful is a rerun to add to history.
 	change       *window.Change
 	unsuccessful *RerunEnd
 }

@@ -126,7 +126,7 @@ func DecodeJob(name string, value []byte, revision int64) *Job {
 	j := &Job{Name: name, Value: value}
 	j.Job, j.Corrupt = jobstate.Decode(value, revision)
 	if j.Corrupt == nil && (j.Generation < 1 || j.Spec.Shards == 0 && !j.Deleting && j.record().Spec == nil) {
-		j.Job, j.Corrupt = jobstate.Job{Revision: revision}, errors.New("it has no spec or no generation")
+		j.Job, j.Corrupt = jobstate.Job{Revision: revision}, errors.New("a job's record needs both a spec and a generation of at least 1")
 	}
 	return j
 }

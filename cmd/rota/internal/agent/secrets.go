@@ -157,7 +157,8 @@ func leadingReference(text string) string {
 	return ""
 }
 
-// bodyEscape returns the escape function that keeps a value from changing the body's structure.
+// bodyEscape returns how to escape a secret for the body's Content-Type: JSON, a form or XML.
+// Other types are not escaped, and neither is a body that is only a secret.
 func (r *Request) bodyEscape() func(string) string {
 	if body := strings.TrimSpace(*r.Body); body == leadingReference(body) {
 		return unescaped
