@@ -25,7 +25,7 @@ const (
 type readCache[K comparable, V any] struct {
 	mu      sync.Mutex
 	entries map[K]*cacheEntry[V]
-	// fixedExpiry expires entries after one pollInterval, however slow the read is.
+	// fixedExpiry keeps the base cache time at pollInterval. Otherwise slow reads lengthen it.
 	fixedExpiry bool
 }
 

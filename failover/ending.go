@@ -17,8 +17,8 @@ type Ending struct {
 	AskedToYield bool
 	// Result is nil unless it set one.
 	Result *Bytes
-	// Stored, if set, is stored in place of the error's own text.
-	Stored string
+	// ErrorText, if set, is stored in place of the error's own text.
+	ErrorText string
 }
 
 // maxError is how much of an error's text is stored.
@@ -29,8 +29,8 @@ func (e Ending) Yielded() bool { return e.AskedToYield && errors.Is(e.Err, job.E
 
 // Text returns the error as it is stored, with its cause in front.
 func (e Ending) Text() string {
-	if e.Err == nil || e.Stored != "" {
-		return e.Stored
+	if e.Err == nil || e.ErrorText != "" {
+		return e.ErrorText
 	}
 	text := e.Err.Error()
 	if e.Cause != nil && !errors.Is(e.Err, e.Cause) {

@@ -5,7 +5,7 @@ import "errors"
 // Why a run's context was cancelled, as returned by [context.Cause].
 var (
 	// ErrShutdown: the node is stopping and its drain timeout has passed. The run resumes elsewhere,
-	// and this does not count as a retry. A handler whose work is ended by the shutdown may also
+	// and this uses up none of Retries. A handler whose work is ended by the shutdown may also
 	// return it, as soon as the node is stopping, with the same effect.
 	ErrShutdown = errors.New("node is shutting down")
 	// ErrLeaseLost: the node can no longer prove that it owns the shard. The run is repeated, and this
@@ -20,7 +20,7 @@ var (
 )
 
 // ErrYield is returned by a handler that stops early because [Yielding] asked it to. The run
-// resumes from its checkpoint, with Recovered set, and this does not count as a retry. If the
+// resumes from its checkpoint, with Recovered set, and this uses up none of Retries. If the
 // handler was not asked to yield, ErrYield is a failure like any other.
 var ErrYield = errors.New("run yielded")
 

@@ -25,7 +25,7 @@ func (w Writer) Dismiss(ctx context.Context, name string, filter status.WindowFi
 		}
 		open, records := j.OpenRanges(filter), j.PickWindows(filter)
 		if len(open) == 0 {
-			return 0, errkind.NotFoundf("there is no open window to dismiss")
+			return 0, errkind.NotFoundf("no open window matches, so there is nothing to dismiss")
 		}
 		if isQueue {
 			err = w.checkTaskDismissal(ctx, &queue, records, filter)

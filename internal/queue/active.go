@@ -13,10 +13,10 @@ type stage uint8
 const (
 	inactive stage = iota
 	reading
-	waiting  // for its time and a worker; it can still be cancelled
-	isolated // waiting for other suspects; it too can be cancelled
-	working  // it has a worker, from the start of its claim until its handler has returned
-	ending   // its last write is to be made
+	waiting          // for its time and a worker; it can still be cancelled
+	awaitingSuspects // waiting for other suspects; it too can be cancelled
+	working          // it has a worker, from the start of its claim until its handler has returned
+	ending           // its last write is to be made
 )
 
 // activeTask is one task from its read to its last write. All of it is guarded by queue.mu, but
@@ -59,7 +59,7 @@ func (q *queue) activate(p *Partition, id string) *activeTask {
 }
 
 // onlyWaits reports whether the task can be dropped and read again.
-func (t *activeTask) onlyWaits() bool { return t.stage == waiting || t.stage == isolated }
+func (t *activeTask) onlyWaits() bool { return t.stage == waiting || t.stage == awaitingSuspects }
 
 // isMine reports whether the task, as last read or written, is claimed by this session.
 func (t *activeTask) isMine() bool {

@@ -50,7 +50,7 @@ func (t *activeTask) run() {
 func (c *call) finish(ending failover.Ending) {
 	t, q := c.task, c.task.partition.queue
 	now := q.host.Clock.Read()
-	ending.Stored = ending.Text()
+	ending.ErrorText = ending.Text()
 	e := &end{ending: &ending, at: now.Wall}
 	if ending.Err == nil {
 		e.result = c.subResult(ending.Result, now.Wall)

@@ -120,7 +120,7 @@ func (q *queue) claimDue(now time.Time) (workersBusy bool, next time.Time) {
 			t.enter(working)
 			claims = append(claims, t)
 		default:
-			t.enter(isolated)
+			t.enter(awaitingSuspects)
 		}
 	}
 }

@@ -38,8 +38,8 @@ func growth(from, to string) int64 {
 func (q *queue) admitErrors(session host.Session, tasks []*activeTask) (landed func()) {
 	var bytes int64
 	for _, t := range tasks {
-		if e := t.end.ending; e != nil && store.TextBytes(e.Stored) > quota.ShortError {
-			bytes += max(growth(t.stored.Task.Error, e.Stored), 0)
+		if e := t.end.ending; e != nil && store.TextBytes(e.ErrorText) > quota.ShortError {
+			bytes += max(growth(t.stored.Task.Error, e.ErrorText), 0)
 		}
 	}
 	landed, err := q.admit(session, store.Work{Bytes: bytes, Level: quota.Tasks, Optional: true})
@@ -48,7 +48,7 @@ func (q *queue) admitErrors(session host.Session, tasks []*activeTask) (landed f
 	}
 	for _, t := range tasks {
 		if e := t.end.ending; e != nil {
-			e.Stored = store.ShortError(e.Stored)
+			e.ErrorText = store.ShortError(e.ErrorText)
 		}
 	}
 	return func() {}

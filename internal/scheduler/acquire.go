@@ -60,7 +60,7 @@ func (s *Shard) recover(parsed *jobstate.Parsed, now time.Time) {
 		r.Suspicion, r.Builds = suspicion, builds
 		r.Carried = true
 	default:
-		r.refundUnblamedTry()
+		r.refundBuildTryUnlessBlamed()
 		r.NotBefore = timeutil.OrElse(r.Crashed(now, parsed.Scatter(s.index, now.UnixNano())), r.NotBefore)
 	}
 	r.State, r.Started = Held, time.Time{}
@@ -68,13 +68,13 @@ func (s *Shard) recover(parsed *jobstate.Parsed, now time.Time) {
 
 // countCrash accounts for the death of the process during a run that is not recovered.
 func (r *Record) countCrash() {
-	r.refundUnblamedTry()
+	r.refundBuildTryUnlessBlamed()
 	r.Suspicion = r.AfterCrash()
 }
 
-func (r *Record) refundUnblamedTry() {
+func (r *Record) refundBuildTryUnlessBlamed() {
 	if !r.Blamed() {
-		r.refundTry()
+		r.refundBuildTry()
 	}
 }
 
@@ -84,9 +84,9 @@ func (r *Record) parks(build string) bool {
 	return r.CrashedTooOften() && slices.Contains(strings.Fields(r.Builds), build)
 }
 
-// refundTry gives a new build its one try back. The try is counted when the run is stored as started, but
+// refundBuildTry gives a new build its one try back. The try is counted when the run is stored as started, but
 // is only used up by a crash while the run is the only suspect.
-func (r *Record) refundTry() {
+func (r *Record) refundBuildTry() {
 	if r.CrashedTooOften() && !r.Started.IsZero() {
 		r.Builds = r.Builds[:max(0, strings.LastIndexByte(r.Builds, ' '))]
 	}

@@ -32,7 +32,7 @@ type active struct {
 func (s *Shard) advance(env *Env) Action {
 	parsed, r := env.Job, &s.record
 	before := *r
-	r.refundTry()
+	r.refundBuildTry()
 	if env.Command.Revision > r.LastCommand {
 		s.applyCommand(env)
 	}

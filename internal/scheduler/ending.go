@@ -33,7 +33,7 @@ func (s *Shard) Ended(parsed *jobstate.Parsed, now time.Time, ending failover.En
 		}
 	}
 
-	r.refundTry()
+	r.refundBuildTry()
 	r.Last, r.State, r.Started = attempt, Held, time.Time{}
 	r.Returned(ending, attempt.Outcome)
 	if !r.Suspect() {

@@ -19,7 +19,7 @@ type attempt struct {
 	// upstreams is the job's After. direct means that this run did not come from them.
 	upstreams []string
 	direct    bool
-	// abandoned means that its epoch has ended, so that its outcome is of no use. It is
+	// abandoned means that its lease or generation is gone, so that its outcome is of no use. It is
 	// guarded by shard.mu.
 	abandoned bool
 

@@ -11,12 +11,12 @@ import (
 // schedule is the workload that calls a job's handler for each run that the machine starts.
 type schedule struct {
 	shard *shard
-	// attempt is the handler that has not returned, perhaps from an earlier epoch.
+	// attempt is the handler that has not returned, perhaps from an earlier lease or generation.
 	attempt *attempt
 	// ticket is guarded by the job's slots.
 	ticket ticket
-	// suspect means that the node's suspects include this one, and asked that the machine
-	// has asked them in the present step.
+	// suspect means that the node's suspects include this one. asked means that the machine
+	// has called Admit in the present step.
 	suspect, asked bool
 	// fanOutTurn holds a value while a batch of sub-tasks is on its way. It is made at first use.
 	fanOutTurn chan struct{}

@@ -14,7 +14,7 @@ import (
 // Hint says when to read a task. It leaves the payload in etcd.
 type Hint struct {
 	ID string
-	// Due is in Unix milliseconds, rounded up. Never means that there is no need.
+	// Due is in Unix milliseconds, rounded up. It is Never if the task is gone or has failed.
 	Due int64
 }
 

@@ -84,7 +84,7 @@ func RemoveJob(name string, was Entry) Edit {
 	ops := []registry.Op{registry.Delete(JobKey(name)), registry.Delete(planKey(name))}
 	for _, dir := range []string{
 		shardsDir, commandsDir, historyDir, tasksDir, failedDir, retryingDir, stoppedDir, recurringDir,
-		requestsDir, triggersDir, flowDir, fannedDir, resultsDir, windowsDir, irregularDir,
+		requestsDir, triggersDir, flowDir, fannedDir, resultsDir, windowsDir, irregularDir, crashesDir,
 	} {
 		ops = append(ops, registry.DeleteDir(jobDir(dir, name)))
 	}

@@ -21,7 +21,7 @@ func Submit(stored *Record, submitted job.Task, now time.Time) (*Record, error) 
 	switch {
 	case stored == nil:
 		return newTask(submitted, now)
-	case stored.oneOff() && stored.begun() && stored.State != Failed:
+	case stored.oneOff() && stored.scheduledRunBegun() && stored.State != Failed:
 		return nil, ErrTooLate
 	case stored.Since.IsZero():
 		return newTask(submitted, now)
@@ -73,7 +73,7 @@ func (t Record) edited(submitted job.Task, now time.Time) (*Record, error) {
 	}
 	at := submitted.At.UTC()
 
-	if t.begun() {
+	if t.scheduledRunBegun() {
 		if times == nil {
 			t.NextAt = dueAfter(t.At, at, now)
 		} else if follows(at, timeutil.Latest(t.At, timeutil.OrElse(t.NextAt, times.Next(t.At)))) {
@@ -93,9 +93,9 @@ func (t Record) edited(submitted job.Task, now time.Time) (*Record, error) {
 		return fresh, err
 	}
 
-	t.Last = times == nil
+	t.ReplacesSchedule = times == nil
 	switch {
-	case t.Last:
+	case t.ReplacesSchedule:
 		t.At = dueAfter(t.Since, at, now)
 	case at.After(t.At) && follows(at, t.Since):
 		t.At = at
@@ -112,7 +112,7 @@ func (t *Record) setSchedule(schedule, zone string) {
 	former := t.timing()
 	t.Schedule, t.TimeZone, t.Former = schedule, zone, window.Timing{}
 	t.NextAt, t.RegularSince = time.Time{}, t.Since
-	if schedule == "" || t.begun() {
+	if schedule == "" || t.scheduledRunBegun() {
 		t.Former = former
 	}
 }
@@ -134,11 +134,11 @@ func dueAfter(last, at, now time.Time) time.Time {
 // has begun, and makes no more; it stays while it has open windows. For any other task it is
 // then too late.
 func (t Record) Cancel() (*Record, error) {
-	if t.begun() && t.oneOff() {
+	if t.scheduledRunBegun() && t.oneOff() {
 		return nil, ErrTooLate
 	}
 	t.setSchedule("", "")
-	if !t.begun() {
+	if !t.scheduledRunBegun() {
 		if t.Stopped {
 			t.Error = ""
 		}
@@ -149,7 +149,7 @@ func (t Record) Cancel() (*Record, error) {
 
 // Move changes when the first run that has not begun is due.
 func (t Record) Move(at time.Time) (*Record, error) {
-	begun, last := t.begun(), t.Since
+	begun, last := t.scheduledRunBegun(), t.Since
 	if begun {
 		last = t.At
 	}
@@ -172,7 +172,7 @@ func (t Record) Move(at time.Time) (*Record, error) {
 // reruns its open windows, and is resumed if it was stopped.
 func (t Record) Retry(w *window.Windows) (*Record, error) {
 	switch {
-	case t.State == Failed && t.begun():
+	case t.State == Failed && t.scheduledRunBegun():
 		// It has run before, so it can no longer be cancelled as one that never did.
 		t.State, t.NotBefore, t.Failed, t.Suspicion, t.MayHaveStarted = Pending, time.Time{}, 0, failover.Suspicion{}, true
 		return &t, nil

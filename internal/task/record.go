@@ -54,9 +54,9 @@ type Record struct {
 	Recurred bool `json:"recurred,omitempty"`
 	// NextAt is when the run after this one is due, if an edit said so after this one began.
 	NextAt time.Time `json:"nextAt,omitzero"`
-	// Last marks the one run that an edit has put in place of the schedule.
-	Last  bool           `json:"last,omitempty"`
-	Param failover.Bytes `json:"param,omitempty"`
+	// ReplacesSchedule marks the one run that an edit has put in place of the schedule.
+	ReplacesSchedule bool           `json:"last,omitempty"`
+	Param            failover.Bytes `json:"param,omitempty"`
 
 	// Reports marks a sub-task whose result a follow-up may read.
 	Reports bool `json:"reports,omitempty"`
@@ -79,13 +79,13 @@ func (t Record) Due() time.Time {
 // Retrying reports whether an attempt at the current run has failed, and the run has not ended.
 func (t Record) Retrying() bool { return t.Failed > 0 && t.State != Failed }
 
-// begun reports whether a handler has seen the run at At, or may have.
-func (t Record) begun() bool {
+// scheduledRunBegun reports whether a handler has seen the run at At, or may have.
+func (t Record) scheduledRunBegun() bool {
 	return t.Rerun == nil && (t.State == Running || t.Begun() || t.State == Failed && t.Since.IsZero())
 }
 
 // oneOff reports whether the task never had a schedule, or an edit replaced its schedule with this one run.
-func (t Record) oneOff() bool { return t.Since.IsZero() || t.Last }
+func (t Record) oneOff() bool { return t.Since.IsZero() || t.ReplacesSchedule }
 
 // times returns nil unless the task recurs.
 func (t Record) times() (*schedule.Schedule, error) {
@@ -123,7 +123,7 @@ func (t Record) Claim(self string, now time.Time, random float64) *Record {
 		}
 	}
 	if t.Rerun == nil {
-		if times, _ := t.times(); times != nil && !t.begun() {
+		if times, _ := t.times(); times != nil && !t.scheduledRunBegun() {
 			t.At = timeutil.Latest(t.At, times.Latest(now).UTC())
 		}
 		t.NotBefore = time.Time{}

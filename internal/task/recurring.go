@@ -127,7 +127,7 @@ func (t *Record) advance(now time.Time) {
 		t.RegularSince = run.At
 	}
 	t.Since, t.At, t.NextAt = t.At, t.NextAt, time.Time{}
-	t.Recurred, t.Qualified, t.Last = true, false, t.Schedule == "" && !t.At.IsZero()
+	t.Recurred, t.Qualified, t.ReplacesSchedule = true, false, t.Schedule == "" && !t.At.IsZero()
 	if t.Schedule != "" {
 		t.Former = window.Timing{}
 	}
@@ -153,7 +153,7 @@ func (t *Record) chooseNext(now time.Time) {
 // takeRerun makes the oldest window that waits for a rerun the current run, unless
 // another has begun.
 func (t *Record) takeRerun(now time.Time) {
-	if len(t.Reruns) == 0 || t.Rerun != nil || t.begun() || t.Stopped {
+	if len(t.Reruns) == 0 || t.Rerun != nil || t.scheduledRunBegun() || t.Stopped {
 		return
 	}
 	oldest := t.Reruns[0]
@@ -166,7 +166,7 @@ func (t *Record) takeRerun(now time.Time) {
 // if that is nothing. It stays, as failed, for as long as it has open windows.
 func (t Record) withState() *Record {
 	switch {
-	case t.Rerun != nil || t.begun():
+	case t.Rerun != nil || t.scheduledRunBegun():
 	case t.Stopped, t.At.IsZero() && (t.Open > 0 || t.change != nil):
 		t.State = Failed
 	case t.At.IsZero():
