@@ -13,7 +13,7 @@ import (
 const lanes = 12
 
 // ErrUnregistered ends a session whose registration or sequence keys are not as it left them.
-var ErrUnregistered = errors.New("the node's registration is gone")
+var ErrUnregistered = errors.New("the session's registration is gone")
 
 // lane sends batches one after another. Each requires the session's registration, and compares
 // and replaces the lane's sequence key. So of all copies of a batch that were sent, at most one
