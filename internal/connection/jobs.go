@@ -1,6 +1,7 @@
 package connection
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,9 +67,9 @@ func (c *Conn) loadJob(ctx context.Context, name string) (store.Entry, error) {
 }
 
 // Parse parses a job's record. Its error is an ErrCorrupt.
-func (c *Conn) Parse(entry store.Entry) (*jobstate.Parsed, error) {
-	parsed, err := jobstate.Parse(c.Namespace, entry.Value, entry.Revision)
-	if err != nil {
+func (c *Conn) Parse(stored *store.StoredJob) (*jobstate.Parsed, error) {
+	parsed, err := stored.Job.Parse(c.Namespace)
+	if err = cmp.Or(stored.DecodeError, err); err != nil {
 		return nil, fmt.Errorf("%w: %w", errkind.ErrCorrupt, err)
 	}
 	return parsed, nil
@@ -121,7 +122,7 @@ func (c *Conn) loadQueue(ctx context.Context, name string) (*store.Queue, error)
 	if isQueue {
 		return nil, ErrQueueDeleting
 	}
-	if _, err := c.Parse(entry); err != nil && entry.Exists() {
+	if _, err := c.Parse(store.NewStoredJob(entry)); err != nil && entry.Exists() {
 		return nil, err
 	}
 	return nil, fmt.Errorf("%w; a queue exists once a node that registers it has joined", errkind.ErrNotFound)

@@ -133,7 +133,7 @@ type liveNodes struct {
 
 // Decode returns what a job's own record says. Its shards are blank.
 func (r Reader) Decode(name string, entry store.Entry) *Job {
-	return r.decode(name, &store.StoredJob{Entry: entry}, liveNodes{})
+	return r.decode(name, store.NewStoredJob(entry), liveNodes{})
 }
 
 // fromLoaded is FromJob for an operation that needs all that LoadJob reads. It accepts a corrupt job.
@@ -186,7 +186,7 @@ func (r Reader) decode(name string, stored *store.StoredJob, nodes liveNodes) *J
 	for _, w := range stored.Windows {
 		j.Windows = append(j.Windows, windowsOf(w))
 	}
-	j.Parsed, j.Corrupt = r.Parse(stored.Entry)
+	j.Parsed, j.Corrupt = r.Parse(stored)
 	if j.Corrupt != nil {
 		return j
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/rota/rota/internal/flow"
-	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/job"
 	"github.com/rota/rota/registry"
 )
@@ -16,12 +15,6 @@ import (
 const stateName = "state"
 
 func stateKey(job string) string { return jobDir(flowDir, job) + stateName }
-
-// MayFlow reports whether a job may have receipts or a follow-up's state.
-func MayFlow(e Entry) bool {
-	j, _ := jobstate.Decode(e.Value, e.Revision) // A corrupt job has no runs.
-	return j.MayFlow()
-}
 
 // StoredState is a follow-up's state as read.
 type StoredState struct {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rota/rota/internal/flow"
+	"github.com/rota/rota/internal/jobstate"
 	"github.com/rota/rota/internal/names"
 	"github.com/rota/rota/internal/scheduler"
 	"github.com/rota/rota/registry"
@@ -14,8 +15,11 @@ import (
 // StoredJob is what operators need to see of a job.
 type StoredJob struct {
 	Entry
-	Shards   []StoredShard
-	Requests scheduler.Requests
+	// Job is the Entry decoded, unless DecodeError is set.
+	Job         jobstate.Job
+	DecodeError error
+	Shards      []StoredShard
+	Requests    scheduler.Requests
 	// Windows holds the records of open windows. They are read after the shards, so they
 	// hold every failure that those show.
 	Windows []StoredWindows
@@ -27,10 +31,17 @@ type StoredJob struct {
 	Refusal string
 }
 
+// NewStoredJob decodes a job's record, and reads nothing else.
+func NewStoredJob(e Entry) *StoredJob {
+	j := &StoredJob{Entry: e}
+	j.Job, j.DecodeError = jobstate.Decode(e.Value, e.Revision)
+	return j
+}
+
 // Snapshot reads all jobs with their records and requests, though not at one revision.
 func (s *Store) Snapshot(ctx context.Context) (map[string]*StoredJob, error) {
 	jobs := map[string]*StoredJob{}
-	err := s.scan(ctx, jobsDir, func(key string, e Entry) { jobs[names.Unescape(key[len(jobsDir):])] = &StoredJob{Entry: e} })
+	err := s.scan(ctx, jobsDir, func(key string, e Entry) { jobs[names.Unescape(key[len(jobsDir):])] = NewStoredJob(e) })
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +89,7 @@ func (s *Store) Snapshot(ctx context.Context) (map[string]*StoredJob, error) {
 
 // SnapshotJob is Snapshot for one job.
 func (s *Store) SnapshotJob(ctx context.Context, name string, entry Entry) (j *StoredJob, err error) {
-	j = &StoredJob{Entry: entry}
+	j = NewStoredJob(entry)
 	j.Requests, err = s.Requests(ctx, name)
 	if err == nil {
 		j.Shards, err = s.Shards(ctx, name)
@@ -100,7 +111,7 @@ func (s *Store) readBlocked(ctx context.Context, jobs map[string]*StoredJob) err
 	var keys []string
 	var flowing []*StoredJob
 	for name, j := range jobs {
-		if MayFlow(j.Entry) {
+		if j.Job.MayFlow() {
 			keys, flowing = append(keys, stateKey(name)), append(flowing, j)
 		}
 	}
