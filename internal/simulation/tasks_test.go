@@ -27,8 +27,7 @@ type taskAccount struct {
 	due       time.Time
 	cancelled bool
 	last      *attempt
-	// covered is where a recurring task's next window must begin, and windows holds its open ones.
-	covered time.Time
+	// windows holds a recurring task's open windows.
 	windows window.Windows
 }
 
