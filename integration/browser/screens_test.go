@@ -66,7 +66,7 @@ func rerunAFailedShard(t *testing.T, browser context.Context) {
 	p.see(`[aria-label=Errors] .badge`, "fixed by a rerun")
 	p.seeNo(`[aria-label=Why] .tone-bad`, "")
 	again := s.WaitEnded(5, rotatest.Job(markup))[4]
-	assert.Equal(t, []any{job.Rerun, 2, true}, []any{again.Run.Cause, again.Shard, again.ScheduledAt.Equal(fire)})
+	assert.Equal(t, []any{job.Rerun, 2, true}, []any{again.Cause, again.Shard, again.ScheduledAt.Equal(fire)})
 	s.WaitEnded(1, rotatest.Job("report"))
 	p.do(chromedp.KeyEvent("go"))
 	p.see("main", "Nothing needs attention")
