@@ -46,7 +46,7 @@ func (r Reader) LoadRuns(ctx context.Context, j *Job, filter history.Filter) ([]
 func (r Reader) history(ctx context.Context, jobs map[string]*store.StoredJob, filter history.Filter) ([]history.Run, error) {
 	merger, shard := history.NewMerger(filter), filter.Shard
 	for name, stored := range jobs {
-		j, _ := jobstate.Decode(stored.Value, stored.Revision) // A corrupt job still has a history.
+		j := &stored.Job // A corrupt job still has a history.
 		if j.Spec.Broadcast {
 			merger.SetBroadcast(name)
 		}

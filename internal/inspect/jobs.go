@@ -44,7 +44,7 @@ func (r Reader) jobs(ctx context.Context) ([]status.JobStatus, error) {
 	vertices, followers := map[string]jobstate.Spec{}, map[string][]string{}
 	lookup := func(name string) (jobstate.Spec, bool) {
 		if _, decoded := vertices[name]; !decoded && stored[name] != nil {
-			vertices[name] = vertexOf(stored[name].Entry)
+			vertices[name] = stored[name].Job.FullSpec()
 		}
 		return vertices[name], stored[name] != nil
 	}
@@ -87,7 +87,7 @@ func (r Reader) describe(ctx context.Context, j *Job) (status.JobStatus, error) 
 		// A new upstream is not yet marked as followed, and so is not in the graph.
 		var entry store.Entry
 		entry, err = r.Store.Job(ctx, name)
-		return vertexOf(entry), entry.Exists()
+		return store.NewStoredJob(entry).Job.FullSpec(), entry.Exists()
 	})
 	for _, name := range slices.Sorted(maps.Keys(graph)) {
 		if slices.Contains(graph[name].After, j.Name) {
@@ -102,7 +102,7 @@ func (r Reader) LoadGraph(ctx context.Context) (map[string]jobstate.Spec, error)
 	graph := map[string]jobstate.Spec{}
 	return graph, r.Store.Jobs(ctx, func(name string, e store.Entry) {
 		if j, err := jobstate.Decode(e.Value, e.Revision); err == nil && j.MayFlow() {
-			graph[name] = jobstate.Spec{Spec: j.Spec, Queue: j.Kind == jobstate.Queue}
+			graph[name] = j.FullSpec()
 		}
 	})
 }
@@ -202,12 +202,6 @@ func (r Reader) decode(name string, stored *store.StoredJob, nodes liveNodes) *J
 		}
 	}
 	return j
-}
-
-// vertexOf returns what package flow needs of a job. A corrupt job has no upstreams.
-func vertexOf(e store.Entry) jobstate.Spec {
-	j, _ := jobstate.Decode(e.Value, e.Revision)
-	return jobstate.Spec{Spec: j.Spec, Queue: j.Kind == jobstate.Queue}
 }
 
 func windowsOf(w store.StoredWindows) status.Windows {

@@ -60,6 +60,9 @@ type Job struct {
 	SpecError error `json:"-"`
 }
 
+// FullSpec returns the spec in force with its kind and quota, as a node would declare it.
+func (j *Job) FullSpec() Spec { return Spec{j.Spec, j.Kind == Queue, j.Quota} }
+
 // Decode reads a stored job. It fails only if the record is corrupt.
 func Decode(value []byte, revision int64) (Job, error) {
 	var stored struct {

@@ -20,7 +20,7 @@ type Queue struct {
 // DecodeQueue reads a job's entry, and reports whether it is that of a queue which this build can use.
 func DecodeQueue(e Entry) (_ Queue, ok bool) {
 	j, err := jobstate.Decode(e.Value, e.Revision)
-	q := Queue{jobstate.Spec{Spec: j.Spec, Queue: j.Kind == jobstate.Queue, Quota: j.Quota}, j.Timeline, e.Revision}
+	q := Queue{j.FullSpec(), j.Timeline, e.Revision}
 	return q, err == nil && j.SpecError == nil && q.Spec.Queue && j.Spec.Shards > 0 && j.Spec.Shards <= job.MaxPartitions
 }
 
